@@ -1,0 +1,1 @@
+"""Risk estimates, folds and resampling."""

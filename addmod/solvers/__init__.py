@@ -1,0 +1,1 @@
+"""Numerical solvers: arrays in, frozen dataclasses out."""
