@@ -1,5 +1,8 @@
 """Sparse additive models and their relatives, from a formula and a data frame."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from addmod.errors import (
     AddmodError,
     ConvergenceWarning,
@@ -10,14 +13,69 @@ from addmod.errors import (
     OptionError,
 )
 
+if TYPE_CHECKING:
+    from addmod import datasets
+    from addmod.models.cca import CCA, cca
+    from addmod.models.compare import compare
+    from addmod.models.cram import CRAM, cram
+    from addmod.models.dispatch import model
+    from addmod.models.graph import Graph, graph
+    from addmod.models.rkhs import RKHS, rkhs
+    from addmod.models.spam import SpAM, spam
+    from addmod.storage import load
+
 __version__ = "0.1.0"
 
+# A name's module is imported on first use, so that one method does not pay for the others.
+_MODULES = {
+    "CCA": "addmod.models.cca",
+    "CRAM": "addmod.models.cram",
+    "Graph": "addmod.models.graph",
+    "RKHS": "addmod.models.rkhs",
+    "SpAM": "addmod.models.spam",
+    "cca": "addmod.models.cca",
+    "compare": "addmod.models.compare",
+    "cram": "addmod.models.cram",
+    "datasets": "addmod.datasets",
+    "graph": "addmod.models.graph",
+    "load": "addmod.storage",
+    "model": "addmod.models.dispatch",
+    "rkhs": "addmod.models.rkhs",
+    "spam": "addmod.models.spam",
+}
+
 __all__ = [
+    "CCA",
+    "CRAM",
+    "RKHS",
     "AddmodError",
     "ConvergenceWarning",
     "DataError",
     "FormulaError",
+    "Graph",
     "LimitError",
     "ModelFileError",
     "OptionError",
+    "SpAM",
+    "cca",
+    "compare",
+    "cram",
+    "datasets",
+    "graph",
+    "load",
+    "model",
+    "rkhs",
+    "spam",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'addmod' has no attribute {name!r}")
+    module = import_module(_MODULES[name])
+    globals()[name] = module if module.__name__ == f"addmod.{name}" else getattr(module, name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *_MODULES, "__version__"})
