@@ -1,0 +1,78 @@
+"""The HTML writer. Styles are inline, because notebooks may strip a style sheet."""
+
+from __future__ import annotations
+
+from html import escape
+
+from addmod.report.layout import NUMBER, Grid, fact_lines, grid, visible
+from addmod.report.tables import Description, Facts
+
+_RULE = "solid currentColor"
+_TABLE = (
+    "border-collapse:collapse;table-layout:auto;width:100%;margin:0 0 1.1em;color:inherit;"
+    f"font-variant-numeric:tabular-nums;border-top:2px {_RULE};border-bottom:2px {_RULE}"
+)
+_CELL = "padding:.15em .6em;vertical-align:top"
+_CAPTION = "caption-side:top;text-align:left;font-weight:bold;color:inherit;padding:0 0 .3em"
+
+
+def write_html(description: Description) -> str:
+    # The two classes stop MathJax, in a notebook, from reading a name such as $x$ as mathematics.
+    parts = ['<div class="addmod tex2jax_ignore mathjax_ignore" style="max-width:50em">']
+    if description.title:
+        style = "font-weight:bold;font-size:1.15em;margin:0 0 .5em"
+        parts.append(f'<p style="{style}">{html_text(description.title)}</p>')
+    for block in description.blocks:
+        parts += _facts(block) if isinstance(block, Facts) else _table(grid(block))
+    for note in description.notes:
+        parts.append(f'<p style="font-size:.9em;margin:.25em 0">{html_text(note)}</p>')
+    return "\n".join([*parts, "</div>"])
+
+
+def html_text(text: str) -> str:
+    return escape(visible(text))
+
+
+def _cell(tag: str, text: str, *, right: bool = False, style: str = "", extra: str = "") -> str:
+    space = "nowrap" if NUMBER.fullmatch(text) else "pre-wrap"
+    style = f"text-align:{'right' if right else 'left'};white-space:{space};{style}"
+    return f'<{tag}{extra} style="{_CELL};{style}">{escape(text)}</{tag}>'
+
+
+def _label(text: str, style: str = "") -> str:
+    return _cell("th", text, style=f"font-weight:normal;{style}", extra=' scope="row"')
+
+
+def _row(cells: list[str]) -> str:
+    return f'<tr style="background:none">{"".join(cells)}</tr>'
+
+
+def _facts(facts: Facts) -> list[str]:
+    rows = []
+    for label, value, *other in fact_lines(facts):
+        cells = [_label(label, "opacity:.75;white-space:pre")]
+        if other:
+            cells += [_cell("td", value), _label(other[0], "opacity:.75"), _cell("td", other[1])]
+        else:
+            cells.append(_cell("td", value, style="overflow-wrap:anywhere", extra=' colspan="3"'))
+        rows.append(_row(cells))
+    return [f'<table style="{_TABLE}">', *rows, "</table>"]
+
+
+def _table(table: Grid) -> list[str]:
+    headings = [
+        _cell("th", column.heading, right=column.right, extra=' scope="col"')
+        for column in table.columns
+    ]
+    rows = [
+        _row(
+            [
+                _label(cell) if position < table.stubs else _cell("td", cell, right=column.right)
+                for position, (cell, column) in enumerate(zip(row, table.columns))
+            ]
+        )
+        for row in table.rows
+    ]
+    caption = [f'<caption style="{_CAPTION}">{escape(table.title)}</caption>'] * bool(table.title)
+    head = f'<thead style="border-bottom:1px {_RULE}">{_row(headings)}</thead>'
+    return [f'<table style="{_TABLE}">', *caption, head, "<tbody>", *rows, "</tbody>", "</table>"]
