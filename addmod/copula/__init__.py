@@ -1,0 +1,1 @@
+"""The Gaussian copula behind a nonparanormal graph: its correlation matrix and its margins."""

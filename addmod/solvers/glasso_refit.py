@@ -1,0 +1,124 @@
+"""Maximum likelihood on a given graph (Hastie, Tibshirani and Friedman, 2009, section 17.3)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from addmod.arrays import Floats, Ints
+from addmod.solvers.glasso_components import ranges_from_starts
+from addmod.solvers.glasso_sweeps import (
+    NOT_POSITIVE,
+    pull_towards,
+    regression_sweep,
+    spare_variances,
+)
+from addmod.solvers.precision import SparsePrecision, edge_keys, from_regressions, working_matrix
+
+MOST_SWEEPS = 1000
+_STRETCH = 1.4
+
+
+@dataclass(frozen=True)
+class Refit:
+    edges: Ints
+    precision: SparsePrecision
+    loss: float  # tr((S + ridge I) T) - log det T
+    residual: float
+    converged: bool
+
+
+class Refitter:
+    """Fits one graph after another, each starting from the covariance W of the last.
+
+    `ridge` is added to the diagonal of S, which gives a singular S a maximum on every graph.
+    """
+
+    def __init__(self, correlation: Floats, order: Ints, ridge: float = 0.0) -> None:
+        size = len(order)
+        self.correlation, self.order, self.ridge = correlation, order, ridge
+        self.position = np.argsort(order)
+        self.covariance = working_matrix(size)
+        np.fill_diagonal(self.covariance, 1.0 + ridge)
+        self.furthest = np.arange(size)  # the last position that each has ever been joined to
+
+    def fit(self, edges: Ints, tol: float) -> Refit | None:
+        """None if the likelihood has no maximum on this graph."""
+        pointers, columns = self._neighbours(edges)
+        blocks = ranges_from_starts(self._starts(), len(self.order))
+        refit = self._iterate(edges, pointers, columns, blocks, tol, _STRETCH)
+        if refit is None:  # The last W may be no start for this graph, whereas S always is.
+            pull_towards(self.correlation, self.order, blocks, self.covariance, 0.0)
+            np.fill_diagonal(self.covariance, 1.0 + self.ridge)
+            refit = self._iterate(edges, pointers, columns, blocks, tol, 1.0)
+        return refit
+
+    def moves(self, last: Refit, price: float, scales: Floats) -> Ints:
+        """The edges to add to the last fit or drop from it, best first, at `price` times `scales`.
+
+        Each is scored as a pair of variables given the neighbours that separate them, which is
+        exact where the graph is decomposable around the edge, and near it elsewhere.
+        """
+        size = len(self.order)
+        pointers, columns = self._neighbours(last.edges)
+        bounds = np.append(self._starts(), size)
+        reach = np.repeat(np.column_stack([bounds[:-1], bounds[1:]]), np.diff(bounds), axis=0)
+        pairs, spares = spare_variances(
+            self.correlation, self.order, reach, self.covariance, pointers, columns, scales, price
+        )
+        rows, others = np.divmod(pairs, size)
+        keys = edge_keys(self.order[rows], self.order[others], size)
+        paired = np.argsort(keys)
+        both_ends = np.flatnonzero(np.diff(keys[paired]) == 0)
+        one, other = paired[both_ends], paired[both_ends + 1]
+        keys, variance = keys[one], spares[one] * spares[other]
+        ends = np.divmod(keys, size)
+
+        prices = price * scales[ends] if len(scales) else np.full(len(keys), price)
+        gaps = self.correlation[ends] - self.covariance[rows[one], others[one]]
+        savings = -np.log1p(-np.minimum(gaps**2 / variance, 1 - 1e-9)) - prices
+        present = np.isin(keys, last.precision.edges, assume_unique=True)
+        entries = last.precision.values[np.searchsorted(last.precision.edges, keys[present])]
+        rises = np.log(0.5 + np.sqrt(0.25 + entries**2 * variance[present]))
+        savings[present] = prices[present] - rises
+        return keys[np.argsort(-savings, kind="stable")[: np.count_nonzero(savings > 0)]]
+
+    def _neighbours(self, edges: Ints) -> tuple[Ints, Ints]:
+        size = len(self.order)
+        first, second = (self.position[end] for end in np.divmod(edges, size))
+        rows, columns = np.divmod(
+            np.sort(np.append(first * size + second, second * size + first)), size
+        )
+        np.maximum.at(self.furthest, rows, columns)
+        pointers = np.searchsorted(rows, np.arange(size + 1))
+        return pointers.astype(np.int32), columns.astype(np.int32)
+
+    def _starts(self) -> Ints:
+        """The positions that no edge has ever passed over."""
+        covered = np.append(-1, np.maximum.accumulate(self.furthest)[:-1])
+        return np.flatnonzero(covered < np.arange(len(covered)))
+
+    def _iterate(
+        self, edges: Ints, pointers: Ints, columns: Ints, blocks: Ints, tol: float, overshoot: float
+    ) -> Refit | None:
+        slopes, variance = np.zeros(len(columns)), np.full(len(self.order), 1.0 + self.ridge)
+        change, stretch = 0.0, 1.0
+        for sweep in range(MOST_SWEEPS):
+            if not len(blocks):
+                break
+            changes = regression_sweep(
+                *(self.correlation, self.order, blocks, self.covariance),
+                *(pointers, columns, slopes, variance, stretch),
+            )
+            if changes.min() == NOT_POSITIVE:
+                return None
+            if sweep > 1 and changes.max() > 0.3 * change:
+                stretch = overshoot
+            change = float(changes.max())
+            # Errors in W are magnified in its inverse where a node is nearly determined.
+            blocks = blocks[changes > max(tol * variance.min(), 1e-13)]
+        matrix = from_regressions(np.diff(pointers), columns, slopes, variance)
+        precision = SparsePrecision.from_matrix(matrix, self.order)
+        loss = precision.loss(self.correlation) + self.ridge * precision.diagonal.sum()
+        return None if np.isnan(loss) else Refit(edges, precision, loss, change, not len(blocks))
