@@ -3,7 +3,7 @@
 CITATIONS = {
     "spam": "Ravikumar, P., Lafferty, J., Liu, H. and Wasserman, L. (2009). Sparse additive models. Journal of the Royal Statistical Society B, 71, 1009–1030.",
     "rkhs": "Raskutti, G., Wainwright, M. J. and Yu, B. (2012). Minimax-optimal rates for sparse additive models over kernel classes via convex programming. Journal of Machine Learning Research, 13, 389–427.",
-    "cram": "Foygel, R., Horrell, M., Drton, M. and Lafferty, J. (2012). Nonparametric reduced rank regression. Advances in Neural Information Processing Systems, 25.",
+    "cram": "Foygel, R., Horrell, M., Drton, M. and Lafferty, J. (2012). Nonparametric reduced rank regression. Advances in Neural Information Processing Systems, 25, 1628–1636.",
     "cca": "Balakrishnan, S., Puniyani, K. and Lafferty, J. (2012). Sparse additive functional and kernel CCA. Proceedings of the 29th International Conference on Machine Learning.",
     "nonparanormal": "Liu, H., Lafferty, J. and Wasserman, L. (2009). The nonparanormal: semiparametric estimation of high dimensional undirected graphs. Journal of Machine Learning Research, 10, 2295–2328.",
     "skeptic": "Liu, H., Han, F., Yuan, M., Lafferty, J. and Wasserman, L. (2012). High-dimensional semiparametric Gaussian copula graphical models. Annals of Statistics, 40, 2293–2326.",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from addmod.errors import OptionError
 from addmod.report.layout import visible
@@ -29,7 +29,7 @@ def single_axes(
         return figure, _tidy(figure.add_subplot())
     if not isinstance(ax, Axes):
         raise OptionError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
-    return cast("Figure", ax.figure.figure), ax
+    return ax.figure.figure, ax
 
 
 def panel_grid(

@@ -73,6 +73,8 @@ def _table(table: Grid) -> list[str]:
         )
         for row in table.rows
     ]
+    if table.rule is not None:
+        rows.insert(table.rule, f'</tbody><tbody style="border-top:1px {_RULE}">')
     caption = [f'<caption style="{_CAPTION}">{escape(table.title)}</caption>'] * bool(table.title)
     head = f'<thead style="border-bottom:1px {_RULE}">{_row(headings)}</thead>'
     return [f'<table style="{_TABLE}">', *caption, head, "<tbody>", *rows, "</tbody>", "</table>"]

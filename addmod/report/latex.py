@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 from addmod.report.latex_text import latex_text
 from addmod.report.layout import NUMBER, Grid, fact_lines, grid
 from addmod.report.tables import Description, Facts
 
-# A tabular cannot break across pages, so a long table is set as several.
-_ROWS_PER_PAGE = 40
+# A tabular cannot break across pages, so a long or wide table is set as several.
+_LINES_PER_PAGE = 40
 # About how many characters of \small fit the line of a plain article.
 _LINE = 76
+_SMALLER = ((r"\footnotesize", 88), (r"\scriptsize", 100))
+_LONG_TEXT = 34
 _FILL = r"@{\extracolsep{\fill}}"
 
 
@@ -54,30 +57,68 @@ def _tabular(columns: str, body: list[str], title: str = "") -> list[str]:
     ]
 
 
+def _box(source: str, share: float) -> str:
+    """A cell that wraps within a share of the line."""
+    return rf"\parbox[t]{{{share:.2f}\linewidth}}{{\raggedright\strut {source}\strut}}"
+
+
 def _facts(facts: Facts) -> list[str]:
     lines = fact_lines(facts)
-    margin = max((len(line[0]) for line in lines), default=0)
-    wide = rf"p{{{max(0.3, 0.96 - margin / _LINE):.2f}\linewidth}}@{{}}"
+    margin = min(0.4, max((len(line[0]) + 2 for line in lines), default=0) / _LINE)
+    second = min(0.4, max((len(line[2]) + 2 for line in lines if line[2:]), default=0) / _LINE)
     body = []
-    for label, value, *other in lines:
-        if other:
-            body.append(_row(map(_cell, [label, value, *other])))
-        else:
-            value = rf"\multicolumn{{3}}{{{wide}}}{{\raggedright {_cell(value)}}}"
-            body.append(_row([_cell(label), value]))
-    return _tabular("llll", body)
+    for label, *rest in lines:
+        value = (0.98 - margin - second) / 2
+        shares = [0.98 - margin] if len(rest) == 1 else [value, second, value]
+        boxes = (_box(_cell(text), share) for text, share in zip(rest, shares))
+        body.append(_row([_box(_cell(label), margin), "".join(boxes)]))
+    return _tabular("l@{}l", body)
 
 
 def _table(table: Grid) -> list[str]:
+    widths = [max(map(_length, [each.heading, *each.cells])) + 2 for each in table.columns]
+    if sum(widths) <= _LINE:
+        return _pages(table, [None] * len(widths))
+    kept = [min(width, _LONG_TEXT) for width in widths]
+    labels, values = table.columns[: table.stubs], table.columns[table.stubs :]
+    if sum(kept) > _SMALLER[-1][1] and len(values) > 1:
+        half = len(values) // 2
+        left = replace(table, columns=labels + values[:half])
+        right = replace(table, columns=labels + values[half:], title=_continued(table.title))
+        return _table(left) + _table(right)
+    size, line = next((each for each in _SMALLER if sum(kept) <= each[1]), _SMALLER[-1])
+    shares = [_LONG_TEXT / line if width > _LONG_TEXT else None for width in widths]
+    return [
+        rf"\begingroup{size}\setlength{{\tabcolsep}}{{2pt}}",
+        *_pages(table, shares),
+        r"\endgroup",
+    ]
+
+
+def _pages(table: Grid, shares: list[float | None]) -> list[str]:
+    """The table, with each column that has a share of the line wrapped within it."""
+
+    def row(cells: Iterable[str]) -> str:
+        return _row(_box(cell, share) if share else cell for cell, share in zip(cells, shares))
+
     columns = "".join("r" if column.right else "l" for column in table.columns)
-    rows = [_row(map(_cell, row)) for row in table.rows]
+    heading = [row(map(latex_text, table.headings)), r"\midrule"]
+    rows = [row(map(_cell, cells)) for cells in table.rows]
+    if table.rule is not None:
+        rows[table.rule] = f"\\midrule\n{rows[table.rule]}"
     lines = []
-    for start in range(0, max(1, len(rows)), _ROWS_PER_PAGE):
-        body = [_row(map(latex_text, table.headings)), r"\midrule"]
-        title = f"{table.title} (continued)".strip() if start else table.title
-        lines += _tabular(columns, body + rows[start : start + _ROWS_PER_PAGE], title)
-    width = sum(max(map(len, [each.heading, *each.cells])) + 2 for each in table.columns)
-    if width <= _LINE:
-        return lines
-    size = r"\footnotesize" if width < 1.25 * _LINE else r"\scriptsize"
-    return [rf"\begingroup{size}\setlength{{\tabcolsep}}{{2pt}}", *lines, r"\endgroup"]
+    longest = max((_length(cell) for cells in table.rows for cell in cells), default=0)
+    step = max(1, _LINES_PER_PAGE // (1 + longest // _LONG_TEXT if any(shares) else 1))
+    for start in range(0, max(1, len(rows)), step):
+        title = _continued(table.title) if start else table.title
+        lines += _tabular(columns, heading + rows[start : start + step], title)
+    return lines
+
+
+def _continued(title: str) -> str:
+    return f"{title.removesuffix('(continued)').strip()} (continued)".strip()
+
+
+def _length(text: str) -> int:
+    """Roughly the characters that `text` takes, where a code point takes eight."""
+    return len(text) + 8 * latex_text(text).count("{[U+")

@@ -63,7 +63,8 @@ _CLUSTER = re.compile("(.)([\u0300-\u036f]*)")
 def latex_text(text: str) -> str:
     """A character that pdflatex has no glyph for is shown by its code point, as [U+4E2D]."""
     clusters = _CLUSTER.findall(unicodedata.normalize("NFD", visible(text)))
-    return _TRAPS.sub("{}", "".join(_accented(base, marks) for base, marks in clusters))
+    source = _TRAPS.sub("{}", "".join(_accented(base, marks) for base, marks in clusters))
+    return source.replace(r"\textasciitilde{} ", r"$\sim$ ")  # A formula's tilde sits mid-line.
 
 
 def _accented(base: str, marks: str) -> str:

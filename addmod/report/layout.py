@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from dataclasses import dataclass
+from itertools import groupby
 
 import pandas as pd
 
@@ -28,11 +29,12 @@ class Column:
 
 @dataclass(frozen=True)
 class Grid:
-    """A table as text. Its first `stubs` columns label the rows."""
+    """A table as text. Its first `stubs` columns label the rows; a rule precedes row `rule`."""
 
     title: str
     columns: list[Column]
     stubs: int
+    rule: int | None
 
     @property
     def headings(self) -> list[str]:
@@ -73,7 +75,8 @@ def grid(table: Table) -> Grid:
             for value, cell in zip(values, cells)
         )
         columns.append(Column(_heading(name), cells, values, right))
-    return Grid(visible(table.title), columns, stubs)
+    rule = len(frame) - table.footer if 0 < table.footer < len(frame) else None
+    return Grid(visible(table.title), columns, stubs, rule)
 
 
 def pairs(facts: Facts) -> list[tuple[str, str]]:
@@ -81,13 +84,15 @@ def pairs(facts: Facts) -> list[tuple[str, str]]:
 
 
 def fact_lines(facts: Facts) -> list[tuple[str, ...]]:
-    """Long pairs first, one to a line; then the short ones, read down two columns."""
-    short: list[tuple[str, str]] = []
+    """A line for each long pair. A run of short pairs is read down two columns."""
     lines: list[tuple[str, ...]] = []
-    for pair in pairs(facts):
-        (short if display_width("".join(pair)) <= _HALF_LINE else lines).append(pair)
-    half = (len(short) + 1) // 2
-    lines.extend(left + right for left, right in zip(short[:half], [*short[half:], ("", "")]))
+    for short, group in groupby(pairs(facts), lambda p: display_width("".join(p)) <= _HALF_LINE):
+        run = list(group)
+        if not short or len(run) == 1:
+            lines += run
+            continue
+        half = (len(run) + 1) // 2
+        lines += [left + right for left, right in zip(run[:half], [*run[half:], ("", "")])]
     return lines
 
 

@@ -26,12 +26,14 @@ class Table:
     """A frame under a title.
 
     The index labels the rows, unless it is an unnamed `RangeIndex`. `formats` maps a column to a
-    format specification or to "pvalue". A missing value is left blank.
+    format specification or to "pvalue". A missing value is left blank. The last `footer` rows
+    stand under a rule.
     """
 
     title: str
     frame: pd.DataFrame
     formats: Mapping[str, str] = field(default_factory=dict)
+    footer: int = 0
 
 
 @storable("description")

@@ -58,11 +58,12 @@ def _facts(facts: Facts, width: int) -> list[str]:
             first, *rest = _wrap(row[1], max(width - margin, half)) or [""]
             lines += [_pad(f"{row[0]}:", margin) + first, *(" " * margin + line for line in rest)]
         else:
-            lines.append(_pad(_spread(*row[:2], half), width - half) + _spread(*row[2:], half))
+            lines.append(_pad(_spread(row[:2], half), width - half) + _spread(row[2:], half))
     return lines
 
 
-def _spread(label: str, value: str, width: int) -> str:
+def _spread(pair: tuple[str, ...], width: int) -> str:
+    label, value = pair
     label = f"{label}: " if label else ""
     return label + _pad(value, width - display_width(label), right=True)
 
@@ -79,4 +80,6 @@ def _table(table: Grid, width: int) -> list[str]:
         )
         for row in [table.headings, *table.rows]
     )
+    if table.rule is not None:
+        rows.insert(table.rule, "-" * width)
     return [*_wrap(table.title, width), heading, "-" * width, *rows]

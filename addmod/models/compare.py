@@ -1,0 +1,71 @@
+"""Several fits side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence, Sized
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from addmod.errors import OptionError
+from addmod.models.base import Results
+from addmod.report.summary import make_summary
+from addmod.report.tables import Description, Table
+
+if TYPE_CHECKING:
+    from addmod.report.escaped import Summary
+
+
+def compare(
+    results: Iterable[Results] | Mapping[str, Results],
+    *,
+    labels: Sequence[str] | None = None,
+    rename: Mapping[str, str] | None = None,
+    title: str = "Comparison of models",
+) -> Summary:
+    """A summary with a column for each fit, and the fits' terms (or edges) aligned in rows.
+
+    Args:
+        results: Fitted models, or a dict from column label to fitted model.
+        labels: The columns' labels. The default is (1), (2) and so on.
+        rename: Labels to print in place of terms, such as `{"s(nox)": "Air pollution"}`.
+        title: The table's title.
+    """
+    fits = _checked_fits(results)
+    if labels is None:
+        numbers = (f"({position})" for position in range(1, len(fits) + 1))
+        labels = list(results if isinstance(results, Mapping) else numbers)
+    if isinstance(labels, str) or not isinstance(labels, Sized) or len(labels) != len(fits):
+        raise OptionError(f"labels must be a list with one label for each of {len(fits)} models.")
+    cells, statistics = zip(*(fit._comparison() for fit in fits))
+    terms = _side_by_side([each.to_dict() for each in cells], labels)
+    rename = rename or {}
+    if unknown := [term for term in rename if term not in terms.index]:
+        raise OptionError(f"rename names {unknown[0]!r}, which is no row of the table.")
+    footer = _side_by_side(statistics, labels)
+    rows = pd.concat([terms.rename(index=rename), footer]).rename_axis(cells[0].index.name)
+    notes = list(dict.fromkeys(str(each.name) for each in cells if each.name))
+    return make_summary(Description(title, [Table("", rows, footer=len(footer))], notes))
+
+
+def _checked_fits(results: Iterable[Results] | Mapping[str, Results]) -> list[Results]:
+    listed = results.values() if isinstance(results, Mapping) else results
+    fits = list(listed) if isinstance(listed, Iterable) else []
+    if not fits:
+        raise OptionError("compare takes a list of fitted models, as in compare([first, second]).")
+    for position, fit in enumerate(fits, start=1):
+        if not isinstance(fit, Results):
+            raise OptionError(
+                f"Item {position} is a {type(fit).__name__}, not the results of an addmod model. "
+                "Pass what fit() returns."
+            )
+    if len({fit.kind == "graph" for fit in fits}) > 1:
+        raise OptionError("A graph has edges, not terms: compare graphs only with other graphs.")
+    return fits
+
+
+def _side_by_side(columns: Sequence[Mapping[str, str]], labels: Sequence[str]) -> pd.DataFrame:
+    """Rows in their order of first appearance, blank where a model lacks one."""
+    rows = list(dict.fromkeys(row for column in columns for row in column))
+    cells = [[column.get(row, "") for column in columns] for row in rows]
+    return pd.DataFrame(cells, pd.Index(rows, dtype=object), [str(label) for label in labels])
