@@ -1,4 +1,4 @@
-# mgcv's bam with select = TRUE and cubic regression splines. A term counts as kept above 0.1 edf.
+# mgcv's bam with cubic regression splines. A term counts as kept above 0.1 edf.
 source("exchange.R")
 suppressPackageStartupMessages(library(mgcv))
 
@@ -18,7 +18,7 @@ terms <- ifelse(grouped, sprintf("s(%s, bs = 're')", names),
 family <- switch(given$family, gaussian = gaussian(), binomial = binomial(), poisson = quasipoisson())
 
 timed <- best_time(function() {
-  bam(reformulate(terms[distinct > 1], "y"), family = family, data = train, select = TRUE,
+  bam(reformulate(terms[distinct > 1], "y"), family = family, data = train, select = given$select == 1,
       discrete = given$discrete == 1, nthreads = given$threads)
 }, given$repeats)
 
