@@ -1,0 +1,258 @@
+"""Columns of any type as floats, with the scale that says what the floats mean."""
+
+from __future__ import annotations
+
+import datetime
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Number
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from addmod.arrays import Floats
+from addmod.errors import DataError
+from addmod.formula.wording import listing, quote, suggestion
+from addmod.storable import storable
+
+_DAY = np.timedelta64(1, "D")
+_EPOCH = np.datetime64(0, "s")
+_WHOLE = re.compile(r"-?[0-9]+\.0")
+# read_csv takes these as missing, but not when spaces surround them.
+_PADDED_MISSING = frozenset({"NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>"})
+_DESCRIPTIONS = {
+    "number": "numbers",
+    "boolean": "True and False",
+    "factor": "labels",
+    "date": "dates",
+    "duration": "durations",
+}
+
+
+@storable("scale")
+@dataclass(frozen=True)
+class Scale:
+    """Factors and booleans are codes of `levels`; dates (since 1970) and durations are days."""
+
+    kind: str = "number"
+    levels: tuple[str, ...] = ()
+    ordered: bool = False
+    zone: str | None = None
+
+    @property
+    def description(self) -> str:
+        return _DESCRIPTIONS[self.kind] + (" with a time zone" if self.zone else "")
+
+    @cached_property
+    def codes(self) -> dict[str, int]:
+        """The code of each label. 2 and 2.0 are one level, and so are True and 1."""
+        exact = {label: code for code, label in enumerate(self.levels)}
+        others = {"False": "0", "True": "1"} if self.kind == "boolean" else {}
+        return {**{others.get(k, _without_zero(k)): c for k, c in exact.items()}, **exact}
+
+    def display(self, values: Floats) -> Any:
+        values = np.asarray(values, dtype=float)
+        if self.kind == "number":
+            return values
+        if self.levels:
+            labels = np.array([*self.levels, np.nan], dtype=object)
+            return labels[np.nan_to_num(values, nan=-1).astype(int)]
+        # A float of days resolves about a microsecond, so finer digits would be noise.
+        ticks = np.round(np.nan_to_num(values) * 86_400_000).astype("m8[ms]")
+        ticks[np.isnan(values)] = np.timedelta64("NaT", "ms")
+        if self.kind == "duration":
+            return pd.TimedeltaIndex(ticks)
+        dates = pd.DatetimeIndex(_EPOCH + ticks)
+        return dates.tz_localize("UTC").tz_convert(self.zone) if self.zone else dates
+
+    def numeric(self, name: str, values: Any) -> Floats:
+        """Values that a user typed, as floats. Dates and durations may be strings."""
+        series = pd.Series(values if pd.api.types.is_list_like(values) else [values])
+        if self.kind in ("date", "duration") and series.dtype.kind not in "iufb":
+            try:
+                series = (pd.to_datetime if self.kind == "date" else pd.to_timedelta)(series)
+            except (ValueError, TypeError):
+                example = quote(series.iloc[0])
+                raise DataError(f"{quote(name)} holds {self.description}, not {example}.") from None
+            if self.zone and series.dt.tz is None:
+                series = series.dt.tz_localize(self.zone)
+        return conform(read_column(name, series.array), self).values
+
+
+NUMBER = Scale()
+BOOLEAN = Scale("boolean", ("False", "True"))
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    name: str
+    values: Floats  # NaN where missing; may be a view of the caller's data
+    scale: Scale = NUMBER
+    text: bool = False  # labels that nobody declared a factor, and so may be a misreading
+    integers: Any = None  # the exact values, where they were integers
+
+    def take(self, rows: Any) -> Column:
+        integers = None if self.integers is None else self.integers[rows]
+        return Column(self.name, self.values[rows], self.scale, self.text, integers)
+
+    def with_seen_levels(self) -> Column:
+        """The same column, without the levels that no row has."""
+        if not self.scale.levels:
+            return self
+        seen = _seen_codes(self)
+        if len(seen) == len(self.scale.levels):
+            return self
+        codes = np.full(len(self.scale.levels), np.nan)
+        codes[seen] = np.arange(len(seen))
+        scale = replace(self.scale, levels=tuple(self.scale.levels[code] for code in seen))
+        return replace(self, values=_recode(self.values, codes), scale=scale)
+
+
+def read_column(name: str, array: Any) -> Column:
+    """Read a numpy or pandas array of any type."""
+    if type(array) is pd.arrays.NumpyExtensionArray:
+        array = np.asarray(array)
+    dtype = array.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        labels = [str(label) for label in dtype.categories]
+        return _from_labels(name, array.codes, labels, ordered=bool(dtype.ordered))
+    if dtype.kind in "fiub":
+        plain = isinstance(array, np.ndarray)
+        values = np.asarray(array, float) if plain else array.to_numpy(float, na_value=np.nan)
+        scale = BOOLEAN if dtype.kind == "b" else NUMBER
+        return Column(name, values, scale, integers=array if dtype.kind in "iu" else None)
+    if isinstance(dtype, pd.PeriodDtype):
+        return read_column(name, array.to_timestamp())
+    if isinstance(dtype, pd.ArrowDtype) and dtype.kind in "Mm":
+        convert = pd.to_datetime if dtype.kind == "M" else pd.to_timedelta
+        return read_column(name, convert(array.to_numpy(object, na_value=None)).array)
+    if dtype.kind == "m":
+        return Column(name, np.asarray(array) / _DAY, Scale("duration"))
+    if dtype.kind == "M":
+        zone = getattr(dtype, "tz", None)
+        stamps = np.asarray(array if zone is None else array.tz_convert(None))
+        return Column(name, (stamps - _EPOCH) / _DAY, Scale("date", zone=_zone_name(zone)))
+    if dtype.kind == "c":
+        raise DataError(f"{quote(name)} holds complex numbers. Use their real parts or moduli.")
+    return _read_objects(name, array)
+
+
+def _zone_name(zone: datetime.tzinfo | None) -> str | None:
+    if zone is None:
+        return None
+    return str(zone) if re.fullmatch(r"[\w/+:-]+", str(zone)) else "UTC"
+
+
+def _read_objects(name: str, array: Any) -> Column:
+    """Read text, or Python objects, each distinct one of which is looked at once."""
+    try:
+        codes, distinct = pd.factorize(array.astype(object) if array.dtype.kind in "US" else array)
+    except (TypeError, NotImplementedError):
+        raise DataError(
+            f"{quote(name)} holds lists or other compound values. Give each part its own column."
+        ) from None
+    items = list(distinct)
+    if all(isinstance(item, bool | np.bool_) for item in items) and items:
+        return Column(name, _recode(codes, np.array(items, dtype=float)), BOOLEAN)
+    if all(isinstance(item, datetime.timedelta | np.timedelta64) for item in items) and items:
+        inner = read_column(name, pd.to_timedelta(items).array)
+    elif all(isinstance(item, Number) and not isinstance(item, complex) for item in items):
+        whole = all(isinstance(item, int | np.integer) for item in items)
+        values = _recode(codes, np.array([float(item) for item in items]))
+        return Column(name, values, integers=array if whole else None)
+    elif all(isinstance(item, datetime.date | np.datetime64) for item in items):
+        zones = {getattr(item, "tzinfo", None) is not None for item in items}
+        if len(zones) > 1:
+            raise DataError(
+                f"{quote(name)} mixes dates with and without a time zone. Use one kind."
+            )
+        inner = read_column(name, pd.to_datetime(items, utc=True in zones).array)
+    else:
+        return _from_labels(name, codes, [_clean_label(item) for item in items], text=True)
+    return replace(inner, values=_recode(codes, inner.values))
+
+
+def _clean_label(item: object) -> str | None:
+    written = item.decode(errors="replace") if isinstance(item, bytes) else str(item)
+    label = written.strip()
+    return None if not label or (label != written and label in _PADDED_MISSING) else label
+
+
+def _from_labels(
+    name: str, codes: Any, labels: list[Any], *, ordered: bool = False, text: bool = False
+) -> Column:
+    """A factor whose levels are sorted if they were text. Equal labels are one level."""
+    distinct = [label for label in dict.fromkeys(labels) if label is not None]
+    levels = tuple(sorted(distinct) if text else distinct)
+    if not levels:
+        return Column(name, np.full(len(codes), np.nan))
+    place = {label: code for code, label in enumerate(levels)}
+    values = _recode(codes, np.array([place.get(label, np.nan) for label in labels], dtype=float))
+    return Column(name, values, Scale("factor", levels, ordered), text)
+
+
+def _recode(codes: Any, new: Floats) -> Floats:
+    """`new[codes]`, where a code of -1 or NaN gives NaN."""
+    if codes.dtype.kind == "f":
+        codes = np.fmax(codes, -1).astype(np.intp)
+    return np.append(new, np.nan)[codes]
+
+
+def _seen_codes(column: Column) -> Any:
+    counts = np.bincount(np.fmax(column.values, -1).astype(np.intp) + 1)
+    return np.flatnonzero(counts[1:])
+
+
+def _without_zero(label: str) -> str:
+    return label[:-2] if _WHOLE.fullmatch(label) else label
+
+
+def as_factor(column: Column, levels: Iterable[object] | None = None) -> Column:
+    """The column as a declared factor, with `levels` in the order given."""
+    if not column.scale.levels:
+        exact = column.values if column.integers is None else column.integers
+        codes, distinct = pd.factorize(exact, sort=True)
+        shown = distinct if column.scale.kind == "number" else column.scale.display(distinct)
+        labels = shown.astype(str) if isinstance(shown, pd.Index) else map(str, shown)
+        column = _from_labels(column.name, codes, list(labels))
+    if levels is not None:
+        column = conform(column, Scale("factor", tuple(dict.fromkeys(map(str, levels)))))
+    return replace(column, text=False)
+
+
+def conform(column: Column, scale: Scale) -> Column:
+    """New values on the scale that was fitted."""
+    if scale.levels:
+        return Column(column.name, _codes_on(as_factor(column), scale), scale)
+    given = column.scale
+    if given.kind == scale.kind and (given.zone is None) == (scale.zone is None):
+        return column if given.zone == scale.zone else replace(column, scale=scale)
+    if (given.kind == "boolean" and scale.kind == "number") or np.isnan(column.values).all():
+        return Column(column.name, column.values, scale)
+    example = given.display(column.values[~np.isnan(column.values)][:1])[0]
+    convert = {"number": "pd.to_numeric", "date": "pd.to_datetime", "duration": "pd.to_timedelta"}
+    remedy = "dt.tz_localize" if given.kind == scale.kind else convert[scale.kind]
+    raise DataError(
+        f"{quote(column.name)} held {scale.description} in the fit, but here it holds "
+        f"{given.description}, such as {quote(example)}. Convert it with {remedy}()."
+    )
+
+
+def _codes_on(column: Column, scale: Scale) -> Floats:
+    if column.scale.levels == scale.levels:
+        return column.values
+    codes = np.full(len(column.scale.levels), np.nan)
+    for seen in _seen_codes(column):
+        label = column.scale.levels[seen]
+        code = scale.codes.get(label, scale.codes.get(_without_zero(label)))
+        if code is None:
+            raise DataError(
+                f"{quote(column.name)} has the level {quote(label)}, which is not among those of "
+                f"the fit: {listing(scale.levels)}.{suggestion(label, scale.levels)} "
+                "Recode it, or set it to missing."
+            )
+        codes[seen] = code
+    return _recode(column.values, codes)

@@ -1,0 +1,139 @@
+"""Treat new rows exactly as the fitted ones were treated."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from addmod.arrays import Floats, Ints
+from addmod.errors import AddmodError, ModelFileError
+from addmod.formula.misreads import check_alignment
+from addmod.formula.parametric import Design
+from addmod.formula.recipes import Recipe, check_no_infinity, require_columns
+from addmod.formula.rows import read_weights
+from addmod.formula.tables import Table, open_table
+
+# Below this many rows, a copy costs less than finding out whether it is needed.
+_ROWS_WORTH_A_VIEW = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class NewRows:
+    """One entry for each input row, with NaN in place of what is missing."""
+
+    index: pd.Index
+    covariates: Floats  # may be a read-only view of the caller's data
+    parametric: Floats
+    offset: Floats | None
+    response: Floats | None
+    weights: Floats | None = None  # with the response, if the weights were a column
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Encoder:
+    """The names, levels and learned transforms of a fit. It holds none of its rows."""
+
+    names: tuple[str, ...]
+    recipes: dict[int, Recipe]  # by position, of the variables that are not plain numeric columns
+    design: Design = field(default_factory=Design)
+    offsets: tuple[Recipe, ...] = ()
+    responses: tuple[Recipe, ...] = ()
+    weights: str | None = None
+
+    def encode(
+        self,
+        data: Any,
+        *,
+        variables: Ints | None = None,
+        parametric: bool = True,
+        response: bool = False,
+    ) -> NewRows:
+        """Encode `variables` (None: all), in that order, reading only the columns behind them.
+
+        `parametric=False` leaves out the parametric terms and the offset.
+        """
+        table = open_table(data)
+        check_alignment(table)
+        rows = len(table)
+        wanted = range(len(self.names)) if variables is None else np.asarray(variables).tolist()
+        offset = responses = weights = None
+        if parametric and self.offsets:
+            offset = np.sum([recipe.apply(table) for recipe in self.offsets], axis=0)
+        if response:
+            responses = np.array([recipe.apply(table) for recipe in self.responses])
+            responses = responses.reshape(len(self.responses), rows)
+            if self.weights is not None:
+                weights = np.array(read_weights(self.weights, table)[0])
+        return NewRows(
+            table.index,
+            self._covariates(table, wanted),
+            self.design.apply(table) if parametric and self.design.blocks else np.empty((0, rows)),
+            offset,
+            responses,
+            weights,
+        )
+
+    def columns(
+        self, *, variables: Ints | None = None, parametric: bool = True, response: bool = False
+    ) -> list[str]:
+        """The columns that `encode` reads when it is given the same options."""
+        wanted = range(len(self.names)) if variables is None else np.asarray(variables).tolist()
+        recipes = [self.recipes.get(i) or Recipe(self.names[i]) for i in wanted]
+        if parametric:
+            recipes += [*(factor.recipe for factor in self.design.factors), *self.offsets]
+        if response:
+            recipes += [*self.responses, *([Recipe(self.weights)] if self.weights else [])]
+        inputs = ([r.source] if isinstance(r.source, str) else r.inputs for r in recipes)
+        return list(dict.fromkeys(name for names in inputs for name in names))
+
+    def _covariates(self, table: Table, wanted: Any) -> Floats:
+        plain = [row for row, i in enumerate(wanted) if i not in self.recipes]
+        names = [self.names[wanted[row]] for row in plain]
+        require_columns(table, names)
+        positions = np.full(len(wanted), -1)
+        positions[plain] = table.locate(names)
+        if len(table) >= _ROWS_WORTH_A_VIEW and (found := table.view_numbers(positions)):
+            values, finite = found
+            copied = np.ones(len(wanted), dtype=bool)
+        else:
+            values = np.empty((len(wanted), len(table)))
+            copied, finite = table.copy_numbers(positions, values)
+        for row in np.flatnonzero(~(copied & finite)).tolist():
+            name = self.names[wanted[row]]
+            if copied[row]:
+                check_no_infinity(name, values[row], table)
+            else:
+                values[row] = (self.recipes.get(wanted[row]) or Recipe(name)).apply(table)
+                table.forget()
+        return values
+
+    def to_state(self) -> dict[str, Any]:
+        """The encoder as JSON's types and numpy arrays. The user's functions are only named."""
+        return {
+            "names": list(self.names),
+            "recipes": [[position, recipe.to_state()] for position, recipe in self.recipes.items()],
+            "design": self.design.to_state(),
+            "offsets": [recipe.to_state() for recipe in self.offsets],
+            "responses": [recipe.to_state() for recipe in self.responses],
+            "weights": self.weights,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], context: Mapping[str, Any] | None = None) -> Encoder:
+        """Restore an encoder. Its expressions pass the same reader as a typed formula."""
+        context = context or {}
+        try:
+            return cls(
+                tuple(state["names"]),
+                {int(i): Recipe.from_state(recipe, context) for i, recipe in state["recipes"]},
+                Design.from_state(state["design"], context),
+                tuple(Recipe.from_state(recipe, context) for recipe in state["offsets"]),
+                tuple(Recipe.from_state(recipe, context) for recipe in state["responses"]),
+                state["weights"],
+            )
+        except (AddmodError, KeyError, TypeError, ValueError, AttributeError) as error:
+            raise ModelFileError("The saved formula is damaged. Save the model again.") from error

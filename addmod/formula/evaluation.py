@@ -1,0 +1,213 @@
+"""Compute an expression by walking its tree. Only tabled and handed-over functions are called."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from addmod.errors import AddmodError, DataError, FormulaError
+from addmod.formula.columns import Column, as_factor, read_column
+from addmod.formula.expressions import called
+from addmod.formula.functions import (
+    ADVICE,
+    CONSTANTS,
+    ELEMENTWISE,
+    FUNCTION_NAMES,
+    LEARNING,
+    State,
+    table_name,
+)
+from addmod.formula.misreads import check_text
+from addmod.formula.wording import listing, quote, shorten, suggestion
+
+_OPERATORS: dict[type, Any] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.FloorDiv: np.floor_divide,
+    ast.Mod: np.mod,
+    ast.Pow: np.power,
+    ast.USub: np.negative,
+    ast.UAdd: np.positive,
+    **dict.fromkeys((ast.BitAnd, ast.And), np.logical_and),
+    **dict.fromkeys((ast.BitOr, ast.Or), np.logical_or),
+    **dict.fromkeys((ast.Invert, ast.Not), np.logical_not),
+    ast.Eq: np.equal,
+    ast.NotEq: np.not_equal,
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
+}
+R_SPELLINGS = {"TRUE": "True", "T": "True", "FALSE": "False", "F": "False", "NULL": "None"}
+
+
+def check_function(name: str, context: Mapping[str, Any]) -> None:
+    if callable(context.get(name)) or table_name(name) in FUNCTION_NAMES:
+        return
+    if name in ADVICE:
+        raise FormulaError(f"{name}() {ADVICE[name]}")
+    raise FormulaError(
+        f"{shorten(name)}() is not a function that formulas know."
+        f"{suggestion(table_name(name), sorted(FUNCTION_NAMES))} "
+        f"Hand over your own as context={{{quote(name)}: function}}."
+    )
+
+
+def evaluate_constant(node: ast.expr, context: Mapping[str, Any]) -> Any:
+    """The value of an option, which may name entries of `context` but no column."""
+    return evaluate(node, "The value", {**CONSTANTS, **context}, context, {})
+
+
+def evaluate(
+    tree: ast.expr,
+    label: str,
+    values: Mapping[str, Any],
+    functions: Mapping[str, Any],
+    states: dict[int, State],
+) -> Any:
+    """Compute a tree. `states` holds what its calls have learned, and is filled at first use."""
+    try:
+        with np.errstate(all="ignore"):
+            return _Walk(values, functions, states).value(tree)
+    except AddmodError:
+        raise
+    except Exception as error:  # numpy, formulaic and the user's functions raise what they like.
+        reason = shorten(" ".join(str(error).split()), 160) or type(error).__name__
+        raise DataError(f"{shorten(label)} cannot be computed: {reason}") from error
+
+
+class _Walk:
+    def __init__(
+        self, values: Mapping[str, Any], functions: Mapping[str, Any], states: dict[int, State]
+    ) -> None:
+        self._values, self._functions, self._states = values, functions, states
+        self._learners = 0
+
+    def value(self, node: Any) -> Any:
+        if isinstance(node, ast.Constant):
+            return node.value
+        if isinstance(node, ast.Name):
+            return self._name(node.id)
+        if isinstance(node, ast.List | ast.Tuple):
+            return [self.value(item) for item in node.elts]
+        if isinstance(node, ast.Call):
+            return self._call(node)
+        if isinstance(node, ast.Compare):
+            sides = [self.value(side) for side in (node.left, *node.comparators)]
+            return reduce(np.logical_and, map(_compare, node.ops, sides, sides[1:]))
+        operator = _OPERATORS[type(node.op)]
+        if isinstance(node, ast.UnaryOp):
+            return _plain(operator(_numbers(self.value(node.operand))))
+        operands = node.values if isinstance(node, ast.BoolOp) else (node.left, node.right)
+        return _plain(reduce(operator, [_numbers(self.value(operand)) for operand in operands]))
+
+    def _name(self, name: str) -> Any:
+        if name in self._values:
+            return self._values[name]
+        if name.upper() in R_SPELLINGS:
+            raise FormulaError(f"Write {R_SPELLINGS[name.upper()]} in place of {name}.")
+        raise FormulaError(
+            f"{quote(name)} is not known. Write its value, or pass it as "
+            f"context={{{quote(name)}: ...}}."
+        )
+
+    def _call(self, node: ast.Call) -> Any:
+        written = called(node) or ""
+        check_function(written, self._functions)
+        name = table_name(written)
+        own = self._functions.get(written)
+        if name == "C" and not callable(own):
+            return self._factor(node)
+        arguments = [self.value(argument) for argument in node.args]
+        options = {str(keyword.arg): self.value(keyword.value) for keyword in node.keywords}
+        if callable(own):
+            result = own(*map(_series, arguments), **{k: _series(v) for k, v in options.items()})
+            if np.ndim(result) != 1:
+                return np.asarray(result) if np.ndim(result) else result
+            return read_column(f"{written}()", pd.Series(result).array)
+        if name in LEARNING and arguments:
+            self._learners += 1
+            state = self._states.setdefault(self._learners, {})
+            return LEARNING[name](state, _numbers(arguments[0]), *arguments[1:], **options)
+        function, counts = ELEMENTWISE.get(name, (None, (3,) if name == "where" else (1,)))
+        if options or len(arguments) not in counts:
+            wanted = " or ".join(map(str, counts))
+            raise FormulaError(f"{written}() takes {wanted} unnamed argument(s).")
+        if function is not None:
+            return _plain(function(*map(_numbers, arguments)))
+        if name == "where":
+            choices = (c if isinstance(c, str) else _numbers(c) for c in arguments[1:])
+            return np.where(_numbers(arguments[0]) != 0, *choices)
+        return arguments[0]
+
+    def _factor(self, node: ast.Call) -> Column:
+        if len(node.args) not in (1, 2) or {k.arg for k in node.keywords} - {"levels", "contrasts"}:
+            raise FormulaError('C() takes a column, a coding such as Treatment("a"), and levels=.')
+        value = self.value(node.args[0])
+        column = value if isinstance(value, Column) else read_column("C()", np.asarray(value))
+        levels = next((self.value(k.value) for k in node.keywords if k.arg == "levels"), None)
+        return as_factor(column, levels)
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _numbers(value: Any) -> Any:
+    """An operand as floats, so that no integer overflows and no huge power is ever worked out."""
+    if isinstance(value, Column):
+        if value.scale.kind == "factor":
+            check_text(value)
+            raise DataError(
+                f"{quote(value.name)} holds labels ({listing(value.scale.levels, 3)}), so it "
+                "cannot be used in arithmetic. Compare it with a label, or convert it to numbers."
+            )
+        return value.values
+    if isinstance(value, str | dict) or value is None:
+        raise TypeError(f"{'a basis' if isinstance(value, dict) else quote(value)} is not a number")
+    return np.asarray(value, dtype=float)
+
+
+def _series(value: Any) -> Any:
+    """An argument as the user's own function expects it."""
+    if isinstance(value, Column):
+        return pd.Series(value.scale.display(value.values), name=value.name, copy=True)
+    return (
+        pd.Series(value, copy=True) if isinstance(value, np.ndarray) and value.ndim == 1 else value
+    )
+
+
+def _compare(operator: ast.cmpop, left: Any, right: Any) -> Any:
+    if isinstance(operator, ast.In | ast.NotIn):
+        if isinstance(right, str) or not isinstance(right, Iterable):
+            raise TypeError("'in' needs a list on its right")
+        found = reduce(np.logical_or, [_compare(ast.Eq(), left, item) for item in right])
+        return found if isinstance(operator, ast.In) else np.logical_not(found)
+    function = _OPERATORS[type(operator)]
+    labelled = [s for s in (left, right) if isinstance(s, Column) and s.scale.kind != "number"]
+    if not labelled:
+        return function(_numbers(left), _numbers(right))
+    column = labelled[0]
+    check_text(column)
+    if column.scale.kind == "factor":
+        if not (column.scale.ordered or isinstance(operator, ast.Eq | ast.NotEq)):
+            raise DataError(f"The levels of {quote(column.name)} have no order. Use == or in.")
+        if len(labelled) == 2 and left.scale != right.scale:
+            return function(left.scale.display(left.values), right.scale.display(right.values))
+    return function(
+        *(
+            column.scale.numeric(column.name, side)
+            if isinstance(side, str) or (column.scale.kind == "factor" and np.isscalar(side))
+            else side.values
+            if side in labelled
+            else _numbers(side)
+            for side in (left, right)
+        )
+    )

@@ -1,0 +1,177 @@
+"""Read what stands inside a call into a tree that holds only harmless kinds of node.
+
+Python parses the text but never runs it: `evaluation` walks the tree.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from dataclasses import dataclass, field
+
+from addmod import limits
+from addmod.formula.tokens import BACKQUOTED, STRING, WORD, Token, check_nesting, unquote
+from addmod.formula.wording import spelling
+
+NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?![\w.])"
+KEYWORDS = frozenset({"True", "False", "None", "and", "or", "not", "in"})
+
+_PIECE = re.compile(
+    rf"(?P<string>(?:r(?=[\"']))?{STRING})|(?P<quoted>{BACKQUOTED})|(?P<number>{NUMBER})"
+    rf"|(?P<word>{WORD})|(?P<space>\s+)|(?P<sign>[-+*/%<>=!&|~,()\[\]])|(?P<stray>.)",
+    re.DOTALL,
+)
+_ALLOWED = (
+    *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.List, ast.Tuple, ast.Load, ast.Constant),
+    *(ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.BitAnd, ast.BitOr),
+    *(ast.unaryop, ast.boolop, ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.In),
+    *(ast.NotIn, ast.Name, ast.Call, ast.keyword),
+)
+_ONLY = (
+    "An expression may hold columns, numbers, strings, arithmetic, comparisons and calls of named "
+    "functions. For anything else, pass a function in context=."
+)
+
+
+@dataclass(frozen=True)
+class Expression:
+    text: str  # reads back as the same expression
+    label: str = field(compare=False)  # without back-quotes
+    tree: ast.expr = field(compare=False)
+    names: tuple[str, ...] = field(compare=False)  # of columns and constants
+    functions: tuple[str, ...] = field(compare=False)
+
+
+# A plain column is only its name, which keeps very long formulas cheap.
+Source = str | Expression
+
+
+def label_of(source: Source) -> str:
+    return source if isinstance(source, str) else source.label
+
+
+def names_in(source: Source) -> tuple[str, ...]:
+    return (source,) if isinstance(source, str) else source.names
+
+
+def read_tree(token: Token) -> ast.expr:
+    """Parse a token. Names and strings hide behind aliases meanwhile, so any name is allowed."""
+    remedy = "Compute it as a column of the data."
+    limits.check_limit(len(token.text), limits.TERM_CHARACTERS, "The length of one term", remedy)
+    hidden: dict[str, re.Match[str]] = {}
+
+    def disguise(match: re.Match[str]) -> str:
+        kind, text = match.lastgroup, match[0]
+        if kind == "stray":
+            power = "Write a power with **, as in I(x**2)."
+            raise token.part(*match.span()).error(power if text == "^" else _ONLY)
+        if kind in ("sign", "number") or text in KEYWORDS:
+            return text if kind == "sign" else f" {text} "
+        if kind == "space":
+            return " "
+        alias = f"_{len(hidden)}"
+        hidden[alias] = match
+        return f" {alias} "
+
+    code = _PIECE.sub(disguise, token.text).strip()
+    # Python warns of these mistakes only when it compiles, which never happens here.
+    try:
+        tree = ast.parse(code, mode="eval").body
+    except (SyntaxError, ValueError):
+        raise token.error(
+            "This cannot be read. Check its commas and brackets, and put a name that holds spaces "
+            "or signs in back-quotes."
+        ) from None
+    except (RecursionError, MemoryError):
+        check_nesting(limits.NESTING + 1)
+    return _restore(tree, hidden, token, 0)  # type: ignore[return-value]
+
+
+def _restore(node: ast.AST, hidden: dict[str, re.Match[str]], token: Token, depth: int) -> ast.AST:
+    """Check a node and all below it, and put names and strings back."""
+    check_nesting(depth)
+    if not isinstance(node, _ALLOWED):
+        raise token.error(_ONLY)
+    if isinstance(node, ast.Name):
+        match = hidden[node.id]
+        if match.lastgroup == "string":
+            return ast.Constant(_string(match[0]))
+        node.id = unquote(match[0]) if match.lastgroup == "quoted" else match[0]
+        node.col_offset, node.end_col_offset = match.span()
+        return node
+    if isinstance(node, ast.keyword):
+        if node.arg is None:
+            raise token.error(_ONLY)
+        node.col_offset, node.end_col_offset = hidden[node.arg].span()
+        node.arg = hidden[node.arg][0]
+    for name, child in ast.iter_fields(node):
+        if isinstance(child, ast.AST):
+            setattr(node, name, _restore(child, hidden, token, depth + 1))
+        elif isinstance(child, list):
+            child[:] = [_restore(item, hidden, token, depth + 1) for item in child]
+    if isinstance(node, ast.Call):
+        if not isinstance(node.func, ast.Name):
+            raise token.error(_ONLY)
+        if len({keyword.arg for keyword in node.keywords}) < len(node.keywords):
+            raise token.error("An option is given twice.")
+        if node.func.id == "Q" and (column := only_string(node)) is not None:
+            return ast.Name(column, col_offset=0, end_col_offset=0)  # type: ignore[call-arg]
+    return node
+
+
+def _string(literal: str) -> str:
+    """A string's value. Other backslashes than those before \\ or a quote stay, for matches()."""
+    return literal[2:-1] if literal[0] == "r" else re.sub(r"\\([\\\"'])", r"\1", literal[1:-1])
+
+
+def only_string(call: ast.Call) -> str | None:
+    """The argument of a call that has one string and nothing else."""
+    if len(call.args) == 1 and not call.keywords and isinstance(call.args[0], ast.Constant):
+        return call.args[0].value if isinstance(call.args[0].value, str) else None
+    return None
+
+
+def called(node: ast.AST) -> str | None:
+    """The name of the function, if the node is a call."""
+    return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else None
+
+
+def as_source(tree: ast.expr) -> Source:
+    if isinstance(tree, ast.Name):
+        return tree.id
+    names: list[ast.Name] = []
+    functions: list[str] = []
+    _collect(tree, names, functions)
+    ids = [node.id for node in names]
+    label = text = _print(tree)
+    if any(spelling(name) != name for name in ids):
+        for node in names:
+            node.id = spelling(node.id)
+        text = _print(tree)
+        for node, name in zip(names, ids):
+            node.id = name
+    return Expression(text, label, tree, tuple(dict.fromkeys(ids)), tuple(dict.fromkeys(functions)))
+
+
+def _print(tree: ast.expr) -> str:
+    if isinstance(tree, ast.Call) and not tree.keywords:
+        ids = [node.id for node in (tree.func, *tree.args) if isinstance(node, ast.Name)]
+        if len(ids) == len(tree.args) + 1:  # As in log(x), thousands of which may be written.
+            return f"{ids[0]}({', '.join(ids[1:])})"
+    return ast.unparse(tree)
+
+
+def _collect(node: ast.AST, names: list[ast.Name], functions: list[str]) -> None:
+    children = list(ast.iter_child_nodes(node))
+    if isinstance(node, ast.Name):
+        names.append(node)
+    elif isinstance(node, ast.Call):
+        functions.append(called(node) or "")
+        # C()'s further arguments describe the coding, and name no column.
+        children = node.args[:1] if called(node) == "C" else children[1:]  # type: ignore[assignment]
+    for child in children:
+        _collect(child, names, functions)
+
+
+def read_source(text: str) -> Source:
+    return as_source(read_tree(Token("call", text, 0, text)))

@@ -1,0 +1,251 @@
+"""Recognise what a misread file leaves in a table, and name the cause."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from addmod.arrays import Floats
+from addmod.errors import DataError
+from addmod.formula.columns import Column
+from addmod.formula.wording import listing, near_match, quote, shorten, spelling
+
+if TYPE_CHECKING:
+    from addmod.formula.tables import Table
+
+_CLEAN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_DRESSED_NUMBER = re.compile(
+    r"['=\"(<>~]{0,2}\s?[-+−–]?\s?([$€£¥]|USD|EUR|GBP|CHF)?\s?[-+−]?[.,]?\d[\d.,'’_\s]*"
+    r"([eE][-+]?\d+)?\s?([%$€£¥]|USD|EUR|GBP|CHF)?[-)\"*]?"
+)
+_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s?[^\W\d]{1,4}")
+_DECIMAL_COMMA = re.compile(r"[-+]?[\d.\s]*,\d+([eE][-+]?\d+)?")
+_DATE = re.compile(
+    r"\d{1,4}([-/.])(\d{1,2}|[A-Za-z]{3})\1\d{1,4}([ T].*)?|\d{4}-\d\d|\d\d?:\d\d(:\d\d)?"
+    r"|(\d\d? )?[A-Z][a-z]{2,8}\.? (\d\d?, )?\d{4}"
+)
+_NAMELESS = re.compile(r"Unnamed: \d+(\.\d+)?|_duplicated_\d+|__index_level_\d+__|\s*")
+_ID_NAME = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*|index|row_?(names?|id|num(ber)?))|.*[a-z]I[Dd]")
+_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|totale|totaal|somme|suma):?")
+_SEPARATORS = {";": '";"', "\t": r'"\t"', "|": '"|"', ",": '","', " ": r'r"\s+"'}
+
+# Up to this many distinct codes or dates, kept as text, are taken as labels.
+_FEW_LEVELS = 12
+
+
+def check_text(column: Column) -> None:
+    """Refuse text that is mostly numbers or dates."""
+    if not column.text:
+        return
+    levels, name = column.scale.levels, quote(column.name)
+    few = len(levels) <= _FEW_LEVELS
+    if few and all(level.isdecimal() for level in levels):
+        return
+    as_labels = f"If they are labels, write C({shorten(spelling(column.name))})."
+    if column.name.strip() in levels and _is_mostly(_DRESSED_NUMBER, column):
+        raise DataError(
+            f"{name} holds its own name, {quote(column.name.strip())}, among numbers: the header "
+            "row is repeated in the data. Remove that row from the file and read it again."
+        )
+    if _is_mostly(_DATE, column) and not _is_mostly(_DRESSED_NUMBER, column, but=_DATE):
+        if few:
+            return
+        example = next(filter(_DATE.fullmatch, levels))
+        raise DataError(
+            f"{name} holds dates or times as text, such as {quote(example)}. "
+            f"Convert it with pd.to_datetime(). {as_labels}"
+        )
+    if _is_mostly(_DRESSED_NUMBER, column) or (not few and _is_mostly(_WITH_UNIT, column)):
+        example, remedy = _number_remedy(levels)
+        raise DataError(
+            f"{name} holds numbers as text, such as {quote(example)}. {remedy} {as_labels}"
+        )
+
+
+def _is_mostly(
+    pattern: re.Pattern[str], column: Column, but: re.Pattern[str] | None = None
+) -> bool:
+    """Whether most distinct labels match. A frequent mark for missing values counts once."""
+    levels = column.scale.levels
+    sample = levels[:: len(levels) // 500 + 1]
+    hits = sum(bool(pattern.fullmatch(s[:60]) and not (but and but.fullmatch(s))) for s in sample)
+    return 2 * hits > len(sample)
+
+
+def _number_remedy(levels: Sequence[str]) -> tuple[str, str]:
+    """The value that kept a column from being read as numbers, and what to do about it."""
+    odd = [level for level in levels if not _CLEAN_NUMBER.fullmatch(level)]
+    if not odd:
+        return levels[0], "Convert it with pd.to_numeric()."
+    commas = [level for level in odd if _DECIMAL_COMMA.fullmatch(level)]
+    if commas:
+        return commas[0], 'Read the file with decimal="," (or thousands=",", if that is meant).'
+    if any(character.isdigit() for character in odd[0]):
+        return odd[0], "Remove the signs, units or separators, then use pd.to_numeric()."
+    return odd[0], (
+        f"If that marks a missing value, read the file with na_values=[{quote(odd[0])}]; "
+        "if it is a heading, note or total, remove its row."
+    )
+
+
+def check_not_identifier(column: Column, *, named: bool) -> None:
+    """Refuse a factor that has about a level a row. One `named` in the formula has more room."""
+    levels = column.scale.levels
+    rows = int(np.count_nonzero(~np.isnan(column.values)))
+    crowded = len(levels) > _FEW_LEVELS and len(levels) > rows * (0.9 if named else 0.5)
+    if (column.text or not named) and (crowded or len(levels) == rows >= 8):
+        raise _identifier(column.name, len(levels), rows, levels[0], "C")
+
+
+def check_not_numbering(name: str, values: Floats) -> None:
+    """Refuse whole numbers that all differ, in a column whose name says that they identify."""
+    if _ID_NAME.fullmatch(name.strip()) and len(values) >= 8 and _all_differ(values):
+        raise _identifier(name, len(values), len(values), f"{values[0]:.0f}", "s")
+
+
+def _identifier(name: str, count: int, rows: int, example: str, call: str) -> DataError:
+    written = shorten(spelling(name))
+    return DataError(
+        f"{quote(name)} looks like an identifier: it has {count:,} different values in {rows:,} "
+        f"rows, such as {quote(example)}. Leave it out with - {written}, "
+        f"or write {call}({written}) if it is meant."
+    )
+
+
+def _all_differ(values: Floats) -> bool:
+    seen = values[~np.isnan(values)]
+    return bool((seen == np.round(seen)).all()) and len(np.unique(seen)) == len(seen)
+
+
+def nameless_columns(table: Table) -> list[str]:
+    """The columns that had no heading in their file."""
+    joined = "\n".join(table.names)
+    marks = ("Unnamed: ", "_duplicated_", "__index_level_")
+    if "" in table or " " in table or any(mark in joined for mark in marks):
+        return [name for name in table.names if _NAMELESS.fullmatch(name)]
+    return []
+
+
+def check_leftover(table: Table, name: str) -> None:
+    """Pass a nameless column that is empty or a saved index, which `.` then leaves out."""
+    column = table.column(name)
+    if np.isnan(column.values).all():
+        return
+    before = table.names[: table.positions[name]]
+    leading = all(_NAMELESS.fullmatch(other) for other in before)
+    if name.startswith("__index") or (leading and _all_differ(column.values)):
+        return
+    written = spelling(name)
+    raise DataError(
+        f"The column {quote(name)} has values but no heading. If a title stands above the header, "
+        f"read the file with skiprows=. Otherwise leave it out with - {written}, or name it."
+    )
+
+
+def check_alignment(table: Table) -> None:
+    """Refuse a table whose first column became the index, so that each name is one place off."""
+    index = table.index
+    if index.dtype.kind != "f" or index.name is not None or not table.names or not len(index):
+        return
+    last = table.array(len(table.names) - 1)
+    if last.dtype == np.float64 and np.isnan(last).all():
+        raise DataError(f"The last column, {quote(table.names[-1])}, is empty. {SHIFTED}")
+
+
+SHIFTED = (
+    "If the file's rows end with a separator, its first column became the index and the others "
+    "moved left: read it with index_col=False."
+)
+
+
+def absent_column(table: Table, name: str) -> str:
+    """Say that a column is absent, and why if the table shows it."""
+    absent = f"The data have no column {quote(name)}."
+    match = near_match(name, table.names)
+    if match is not None and match.strip() == name.strip():
+        return (
+            f"{absent} There is {quote(match)}, with stray spaces: "
+            "remove them with data.rename(columns=str.strip)."
+        )
+    if cause := misread_header(table, name):
+        return f"{absent} {cause}"
+    if name in table.index.names:
+        return f"{absent} It is the index: call data.reset_index() first."
+    repaired = name.encode().decode("latin-1")
+    if not name.isascii() and repaired in table:
+        return f'{absent} There is {quote(repaired)}: read the file with encoding="utf-8".'
+    if match is not None:
+        return f"{absent} Did you mean {shorten(spelling(match))}?"
+    return f"{absent} The columns are {listing(table.names, 8) or 'none'}."
+
+
+def misread_header(table: Table, name: str | None = None) -> str | None:
+    """The cause, if the header seems to be unsplit, missing, or below the top of the file."""
+    names = table.names
+    if len(names) == 1 and names[0].startswith("sep="):
+        return (
+            f"The file starts with {quote(names[0])}: read it with that separator and skiprows=1."
+        )
+    for separator, written in _SEPARATORS.items():
+        for heading in names[:3]:
+            parts = [part.strip(' "') for part in heading.split(separator)]
+            alone = len(names) == 1 and separator not in ", " and len(parts) > 1
+            if alone or (
+                name in parts and len(parts) > 1 and (len(names) == 1 or separator != " ")
+            ):
+                return (
+                    f"The header {quote(heading)} was not split: read the file with sep={written}."
+                )
+    if name is not None and any(name in re.split(r"\s*[;\t,]\s*", c) for c in _top_cells(table)):
+        return (
+            "That name is among the first rows, so a title was read as the header: "
+            "skip the lines above the real one with skiprows=."
+        )
+    if len(names) > 1 and 2 * sum(
+        "." in n and bool(_CLEAN_NUMBER.fullmatch(n)) for n in names
+    ) > len(names):
+        return "The headings are numbers: if the file has no header, use header=None and names=."
+    return None
+
+
+def _top_cells(table: Table) -> Iterable[str]:
+    for label in table.index[:10]:
+        yield from (str(part).strip() for part in (label if isinstance(label, tuple) else [label]))
+    if not isinstance(table.names, list) or len(table.names) > 5000:
+        return
+    for position in range(len(table.names)):
+        try:
+            cells = table.array(position)[:10]
+        except DataError:
+            continue
+        if cells.dtype.kind not in "fiub":
+            yield from (cell.strip() for cell in cells if isinstance(cell, str))
+
+
+def check_no_total(row_name: str, numbers: Sequence[Floats], factors: Iterable[Column]) -> None:
+    """Refuse a last row that sums the others, or that is the only one labelled as a total."""
+    remedy = "Remove it, as with data.iloc[:-1] or read_csv(skipfooter=1)."
+    for column in factors:
+        last = column.values[-1]
+        if column.text and not np.isnan(last):
+            label = column.scale.levels[int(last)]
+            if _TOTAL.fullmatch(label) and np.count_nonzero(column.values == last) == 1:
+                raise DataError(
+                    f"The last row ({row_name}) is a total: {quote(column.name)} is "
+                    f"{quote(label)} there. {remedy}"
+                )
+    sums = sum(map(_ends_in_sum, numbers))
+    if sums >= 2 and 2 * sums >= len(numbers):
+        raise DataError(f"The last row ({row_name}) is a total of the rows above it. {remedy}")
+
+
+def _ends_in_sum(values: Floats) -> bool:
+    # In most data one of the first few values already rules it out.
+    last = float(values[-1])
+    if len(values) < 8 or not all(abs(v) < abs(last) or v != v for v in values[:7].tolist()):
+        return False
+    with np.errstate(all="ignore"):
+        return abs(float(np.nansum(values[:-1])) - last) <= 1e-3 * abs(last)

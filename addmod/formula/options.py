@@ -1,0 +1,159 @@
+"""The options of `s()` and `ti()`, and which of them go together."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from addmod import limits
+from addmod.errors import AddmodError, OptionError, check_count, check_number
+from addmod.formula.evaluation import evaluate_constant
+from addmod.formula.syntax import Atom
+from addmod.formula.wording import quote, shorten, suggestion
+from addmod.storable import storable
+
+_SPLINE = ("k", "knots", "df", "fx")
+_OPTIONS_OF_BASIS = {
+    "cr": _SPLINE,
+    "cc": _SPLINE,
+    "kernel": ("h", "df"),
+    "loclin": ("h", "df"),
+    "linear": (),
+}
+_NAMES = {"s": ("bs", *_SPLINE, "h", "keep", "by"), "ti": ("bs", "k", "df", "fx", "keep")}
+_OTHER_BASES = {
+    **dict.fromkeys(("tp", "ts", "cs", "ps", "bs", "ds", "gp", "ad"), 'The nearest is bs="cr".'),
+    "cp": 'The cyclic spline is bs="cc".',
+    "re": "There are no random effects: s(g) is a factor that is kept or dropped whole.",
+    **dict.fromkeys(("fs", "sz"), "For a curve per level, write s(x, by=g)."),
+}
+
+
+@storable("smooth_options")
+@dataclass(frozen=True)
+class SmoothOptions:
+    """What was written in `s()`. None means that an option was not given."""
+
+    bs: Any = None
+    k: int | None = None
+    knots: tuple[float, ...] | None = None
+    df: float | None = None
+    fx: bool = False
+    h: float | None = None
+    keep: bool = False
+
+    def __hash__(self) -> int:
+        # The user's own smoother need not be hashable.
+        basis = self.bs if isinstance(self.bs, str) else None
+        return hash((basis, self.k, self.knots, self.df, self.fx, self.h, self.keep))
+
+
+def read_options(atom: Atom, context: Mapping[str, Any]) -> SmoothOptions:
+    given = {}
+    for keyword in atom.options:
+        name = keyword.arg or ""
+        place = atom.token.part(keyword.col_offset, keyword.end_col_offset or 0)
+        if place.text != name:
+            place = atom.token
+        if name not in _NAMES[atom.kind]:
+            known = _NAMES[atom.kind]
+            raise place.error(
+                f"{atom.kind}() has no option {shorten(name)}=.{suggestion(name, known)} "
+                f"Its options are {', '.join(known)}."
+            )
+        try:
+            value = _read_value(name, keyword.value, context)
+        except limits.LimitError:
+            raise
+        except AddmodError as error:
+            raise place.error(shorten(str(error), 300)) from None
+        if value is not None and value is not False:
+            given[name] = value
+    if problem := _conflict(atom.kind, given):
+        raise atom.token.error(problem)
+    return SmoothOptions(**given)
+
+
+def _read_value(name: str, node: ast.expr, context: Mapping[str, Any]) -> Any:
+    if name == "bs" and isinstance(node, ast.Name) and node.id not in context:
+        raise OptionError(
+            f'Put the basis in quotes, as in bs="cr", or pass {quote(node.id)} in context=.'
+        )
+    value = evaluate_constant(node, context)
+    if value is None:
+        return None
+    if name == "bs":
+        return _basis(value, named=isinstance(node, ast.Name))
+    if name == "knots":
+        return _knots(value)
+    if name in ("fx", "keep"):
+        if not isinstance(value, bool | np.bool_):
+            raise OptionError(f"{name} must be True or False, not {value!r}.")
+        return bool(value)
+    if name == "k":
+        whole = isinstance(value, float) and value.is_integer()
+        count = check_count("k", int(value) if whole else value, least=3)
+        limits.check_limit(count, limits.KNOTS, "k", "Use fewer knots.")
+        return count
+    if isinstance(value, int) and abs(value) > 10**300:
+        value = np.inf
+    return (
+        check_number(name, value, 1) if name == "df" else check_number(name, value, 0, strict=True)
+    )
+
+
+def _basis(value: object, *, named: bool) -> object:
+    if isinstance(value, str) and value in _OPTIONS_OF_BASIS:
+        return value
+    if named and not isinstance(value, str | int | float | list | tuple):
+        return value
+    choices = ", ".join(f'"{basis}"' for basis in _OPTIONS_OF_BASIS)
+    advice = _OTHER_BASES.get(str(value), f"Choose from {choices}, or a smoother in context=.")
+    raise OptionError(f"bs={quote(value)} is not supported. {advice}")
+
+
+def _knots(value: object) -> tuple[float, ...]:
+    try:
+        knots = np.asarray(value, dtype=float)
+    except (TypeError, ValueError, OverflowError):
+        knots = np.empty(0)
+    if knots.ndim != 1 or len(knots) < 2 or not np.isfinite(knots).all():
+        raise OptionError(
+            "knots must be a list of finite numbers, as in knots=[0, 5, 10]. For a count, use k=."
+        )
+    limits.check_limit(len(knots), limits.KNOTS, "The number of knots", "Use fewer.")
+    if len(np.unique(knots)) < len(knots):
+        raise OptionError("knots must all differ.")
+    return tuple(np.sort(knots).tolist())
+
+
+def _conflict(kind: str, given: dict[str, Any]) -> str | None:
+    basis = given.get("bs", "cr")
+    built_in = isinstance(basis, str)
+    if kind == "ti" and not (built_in and basis == "cr"):
+        return 'ti() is built from natural cubic splines, so it takes only bs="cr".'
+    for name in given:
+        if name not in ("bs", "keep", *(_OPTIONS_OF_BASIS[basis] if built_in else ())):
+            takers = [f'bs="{key}"' for key, names in _OPTIONS_OF_BASIS.items() if name in names]
+            chosen = f'bs="{basis}"' if built_in else "your own smoother"
+            return f"{name}= does not apply to {chosen}. It goes with {' or '.join(takers)}."
+    for name in ("fx", "h"):
+        if "df" in given and name in given:
+            return f"df= and {name}= both set the smoothness. Give one of them."
+    count = given.get("k")
+    knots = given.get("knots", ())
+    if len(knots) == 2 and basis != "cc":
+        return 'knots= needs at least three, ends included. For a line, write bs="linear".'
+    if len(knots) > 2:
+        if count not in (None, len(knots)):
+            return f"k={count} does not agree with the {len(knots)} knots. Give one of them."
+        count = len(knots)
+    if count is not None:
+        most = (count - 1) ** 2 if kind == "ti" else count - 1 - (basis == "cc")
+        if given.get("df", 0) > most:
+            return f"{count} knots allow at most df={most}. Lower df=, or use more knots."
+    return None

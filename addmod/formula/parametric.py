@@ -1,0 +1,188 @@
+"""The columns of the parametric terms."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from addmod import limits
+from addmod.arrays import Floats
+from addmod.errors import FormulaError
+from addmod.formula.columns import Column
+from addmod.formula.contrasts import Block, coding, full_rank_blocks
+from addmod.formula.expressions import Source, label_of
+from addmod.formula.recipes import Recipe
+from addmod.formula.tables import Table
+from addmod.formula.wording import quote
+
+MISSING_LEVEL = "missing"
+
+
+@dataclass(frozen=True)
+class Factor:
+    """One variable of the parametric terms, numeric or categorical."""
+
+    recipe: Recipe
+    contrast: Floats | int = 0  # a matrix, or the reference level
+    fill: Floats | None = None  # what stands for a missing value, where the fit had some
+
+    def width(self, reduced: bool) -> int:
+        own = len(self.recipe.scale.levels) or len(self.recipe.parts) or 1
+        return own + (self.fill is not None) - reduced
+
+    def columns(self, values: Floats, reduced: bool) -> Floats:
+        values = np.atleast_2d(values)
+        categorical = bool(self.recipe.scale.levels)
+        if self.fill is None and not categorical:
+            return values
+        gaps = np.isnan(values[0])
+        if self.fill is not None:
+            values = np.where(gaps, self.fill[:, None], values)
+            if not categorical:
+                return np.vstack([values, gaps])
+        if reduced and isinstance(self.contrast, np.ndarray):
+            coded = self.contrast.T[:, np.fmax(values[0], 0).astype(int)]
+        else:
+            codes = np.arange(self.width(False))
+            codes = codes[codes != self.contrast] if reduced else codes
+            coded = values == codes[:, None]
+        return np.where(gaps, np.nan, coded) if self.fill is None and gaps.any() else coded
+
+
+@dataclass(frozen=True)
+class Design:
+    """Makes the parametric columns of any rows."""
+
+    factors: tuple[Factor, ...] = ()
+    blocks: tuple[Block, ...] = ()
+
+    def apply(self, table: Table) -> Floats:
+        return self.assemble([factor.recipe.apply(table) for factor in self.factors], len(table))
+
+    def assemble(self, values: Sequence[Floats], rows: int) -> Floats:
+        widths = _widths(self.factors, self.blocks)
+        _check_size(sum(widths), rows)
+        out = np.empty((sum(widths), rows))
+        start = 0
+        for block, width in zip(self.blocks, widths):
+            product, *others = (self.factors[i].columns(values[i], reduced) for i, reduced in block)
+            for other in others:  # The first factor varies fastest, as in statsmodels.
+                product = (other[:, None] * product).reshape(len(other) * len(product), rows)
+            out[start : start + width] = product
+            start += width
+        return out
+
+    def to_state(self) -> dict[str, Any]:
+        return {
+            "factors": [[f.recipe.to_state(), f.contrast, f.fill] for f in self.factors],
+            "blocks": [[list(pair) for pair in block] for block in self.blocks],
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], context: Mapping[str, Any]) -> Design:
+        return cls(
+            tuple(
+                Factor(Recipe.from_state(r, context), c, fill) for r, c, fill in state["factors"]
+            ),
+            tuple(tuple((int(i), bool(r)) for i, r in block) for block in state["blocks"]),
+        )
+
+
+@dataclass(frozen=True)
+class Parametric:
+    design: Design
+    values: Floats
+    names: tuple[str, ...]
+    terms: dict[str, slice]
+
+
+def learn_parametric(
+    terms: list[tuple[Source, ...]],
+    learn: Callable[[Source], tuple[Recipe, Column]],
+    *,
+    rows: int,
+    intercept: bool,
+    context: Mapping[str, Any],
+) -> Parametric:
+    terms = sorted(terms, key=len)
+    place = {source: i for i, source in enumerate(dict.fromkeys(itertools.chain(*terms)))}
+    learned = [learn(source) for source in place]
+    described = [_describe(recipe, column, context) for recipe, column in learned]
+    factors = tuple(factor for factor, _ in described)
+    numbered = [tuple(place[source] for source in term) for term in terms]
+    blocks = _blocks(numbered, factors, intercept)
+    design = Design(factors, tuple(itertools.chain(*blocks)))
+    values = design.assemble([column.values for _, column in learned], rows)
+    names: list[str] = []
+    spans = {}
+    for term, its_blocks in zip(terms, blocks):
+        start = len(names)
+        for block in its_blocks:
+            choices = [described[i][1][reduced] for i, reduced in reversed(block)]
+            names += [":".join(reversed(parts)) for parts in itertools.product(*choices)]
+        if len(names) > start:
+            spans[":".join(map(label_of, term))] = slice(start, len(names))
+    check_distinct([*names, *["Intercept"] * intercept])
+    return Parametric(design, values, tuple(names), spans)
+
+
+def _describe(
+    recipe: Recipe, column: Column, context: Mapping[str, Any]
+) -> tuple[Factor, tuple[list[str], list[str]]]:
+    """A factor, and the names of its columns: all of them, and when reduced."""
+    label, levels = recipe.label, list(recipe.scale.levels)
+    values = np.atleast_2d(column.values)
+    gaps = np.isnan(values[0])
+    incomplete = bool(gaps.any())
+    if not levels:
+        names = [f"{label}[{part}]" for part in recipe.parts] or [label]
+        if not incomplete:
+            return Factor(recipe), (names, names)
+        fill = np.zeros(len(values)) if gaps.all() else values[:, ~gaps].mean(axis=1)
+        names.append(f"{label}[{MISSING_LEVEL}]")
+        return Factor(recipe, fill=fill), (names, names)
+    code = np.array([float(len(levels))]) if incomplete else None
+    if incomplete:
+        levels.append(f"({MISSING_LEVEL})" if MISSING_LEVEL in levels else MISSING_LEVEL)
+    suffixes, contrast = coding(recipe.source, recipe.scale, levels, context)
+    full = [f"{label}[{level}]" for level in levels]
+    return Factor(recipe, contrast, code), (full, [label + suffix for suffix in suffixes])
+
+
+def _blocks(
+    terms: list[tuple[int, ...]], factors: Sequence[Factor], intercept: bool
+) -> list[list[Block]]:
+    """Each term's blocks. Numeric terms matter to formulaic only where a factor multiplies them."""
+    categorical = frozenset(i for i, factor in enumerate(factors) if factor.recipe.scale.levels)
+    blocks: dict[tuple[int, ...], list[Block]] = {t: [tuple((i, False) for i in t)] for t in terms}
+    if intercept and all(len(term) == 1 for term in terms):
+        return [[((i, i in categorical),)] for (i,) in terms]
+    numeric_parts = {frozenset(t) - categorical for t in terms if not categorical.isdisjoint(t)}
+    coded = tuple(term for term in terms if frozenset(term) - categorical in numeric_parts)
+    if coded:
+        blocks.update(zip(coded, full_rank_blocks(coded, categorical, intercept)))
+    return [blocks[term] for term in terms]
+
+
+def _widths(factors: Sequence[Factor], blocks: Sequence[Block]) -> list[int]:
+    return [math.prod(factors[i].width(reduced) for i, reduced in block) for block in blocks]
+
+
+def _check_size(columns: int, rows: int) -> None:
+    limits.check_memory(
+        columns * (8 * rows + 200),
+        f"{columns:,} parametric columns of {rows:,} rows",
+        "Write s(g) for a factor with many levels, or cross fewer factors.",
+    )
+
+
+def check_distinct(labels: Sequence[str]) -> None:
+    if len(set(labels)) < len(labels):
+        seen: set[str] = set()
+        twice = next(label for label in labels if label in seen or seen.add(label))  # type: ignore[func-returns-value]
+        raise FormulaError(f"Two terms would both be called {quote(twice)}. Rename a column.")

@@ -1,0 +1,246 @@
+"""How one variable is made from a table's columns: learned in the fit, repeated on new rows."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from addmod import limits
+from addmod.arrays import Bools, Floats
+from addmod.errors import DataError, FormulaError
+from addmod.formula.columns import NUMBER, Column, Scale, conform, read_column
+from addmod.formula.evaluation import evaluate
+from addmod.formula.expressions import Expression, Source, called, label_of, read_source
+from addmod.formula.functions import CONSTANTS, State
+from addmod.formula.misreads import absent_column
+from addmod.formula.tables import Table
+from addmod.formula.wording import quote, shorten
+
+
+@dataclass(frozen=True)
+class Recipe:
+    source: Source
+    scale: Scale = NUMBER
+    parts: tuple[str, ...] = ()  # the columns of a basis such as poly(x, 2)
+    inputs: dict[str, Scale] = field(default_factory=dict)
+    constants: dict[str, Any] = field(default_factory=dict)
+    functions: dict[str, Any] = field(default_factory=dict)  # the user's; None until handed over
+    states: dict[int, State] = field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        return label_of(self.source)
+
+    def apply(self, table: Table) -> Floats:
+        """The variable on new rows, with NaN where a column that it needs is missing."""
+        if isinstance(self.source, str):
+            require_columns(table, [self.source])
+            values = conform(table.column(self.source), self.scale).values
+            check_no_infinity(self.source, values, table)
+            return values
+        for name, function in self.functions.items():
+            if function is None:
+                raise FormulaError(
+                    f"{shorten(self.label)} needs your function {name}(), which is not saved "
+                    f"with a model. Load the model with context={{{quote(name)}: {name}}}."
+                )
+        require_columns(table, self.inputs)
+        columns = [conform(table.column(name), scale) for name, scale in self.inputs.items()]
+        return _compute(self, columns, table, None, learn=False)[1].values
+
+    def to_state(self) -> dict[str, Any]:
+        if isinstance(self.source, str):
+            return {"column": self.source, "scale": _scale_state(self.scale)}
+        return {
+            "expression": self.source.text,
+            "label": self.source.label,
+            "scale": _scale_state(self.scale),
+            "parts": list(self.parts),
+            "inputs": {name: _scale_state(scale) for name, scale in self.inputs.items()},
+            "constants": self.constants,
+            "functions": list(self.functions),
+            "states": [[call, _pack(state)] for call, state in self.states.items()],
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], context: Mapping[str, Any]) -> Recipe:
+        scale = _read_scale(state["scale"])
+        if "column" in state:
+            return cls(str(state["column"]), scale)
+        source = read_source(state["expression"])
+        return cls(
+            source if isinstance(source, str) else replace(source, label=str(state["label"])),
+            scale,
+            tuple(state["parts"]),
+            {name: _read_scale(entry) for name, entry in state["inputs"].items()},
+            dict(state["constants"]),
+            {name: context.get(name) for name in state["functions"]},
+            {int(call): _unpack(entry) for call, entry in state["states"]},
+        )
+
+
+def learn_recipe(
+    source: Source, table: Table, used: Bools | None, context: Mapping[str, Any]
+) -> tuple[Recipe, Column]:
+    """A variable's recipe, and its values on the used rows (None: all)."""
+
+    def read(name: str) -> Column:
+        return table.column(name) if used is None else table.column(name).take(used)
+
+    if isinstance(source, str):
+        column = _seen(read(source))
+        check_no_infinity(source, column.values, table, used)
+        return Recipe(source, column.scale), column
+    columns = [read(name) for name in source.names if name in table]
+    # Only a coding's levels= may name a constant without being among the expression's names.
+    constants = {name for name in source.names if name not in table}
+    if "C" in source.functions:
+        constants |= _names_in_levels(source, context)
+    known = ChainMap(context, CONSTANTS)  # type: ignore[arg-type]
+    draft = Recipe(
+        source,
+        inputs={column.name: column.scale for column in columns},
+        constants={name: _constant(name, known[name], len(table)) for name in sorted(constants)},
+        functions={f: context[f] for f in source.functions if callable(context.get(f))},
+    )
+    parts, column = _compute(draft, columns, table, used, learn=True)
+    if called(source.tree) == "C":
+        # What C() returns is checked against its levels, and the error then lists the fitted ones.
+        for name, scale in draft.inputs.items():
+            if scale.kind == "factor" and len(columns) == 1:
+                draft.inputs[name] = columns[0].with_seen_levels().scale
+    return replace(draft, scale=column.scale, parts=parts), column
+
+
+def _names_in_levels(source: Expression, context: Mapping[str, Any]) -> set[str]:
+    import ast
+
+    lists = [n.value for n in ast.walk(source.tree) if getattr(n, "arg", None) == "levels"]  # type: ignore[attr-defined]
+    return {node.id for node in lists if isinstance(node, ast.Name) and node.id in context}
+
+
+def _seen(column: Column) -> Column:
+    column = column.with_seen_levels()
+    if column.scale.kind in ("factor", "boolean") and not column.scale.levels:
+        return Column(column.name, column.values)
+    limits.check_limit(
+        len(column.scale.levels),
+        limits.FACTOR_LEVELS,
+        f"The number of levels of {quote(column.name)}",
+        "Merge rare levels, or leave the column out.",
+    )
+    return column
+
+
+def _constant(name: str, value: Any, rows: int) -> Any:
+    """A value from the context, as a copy that can be saved."""
+    plain = value.tolist() if hasattr(value, "tolist") else value
+    items = list(plain) if isinstance(plain, list | tuple | range | set) else [plain]
+    simple = all(item is None or isinstance(item, str | int | float) for item in items)
+    if (
+        not simple
+        or len(items) == rows > limits.KNOTS
+        or (len(items) == rows and hasattr(value, "shape"))
+    ):
+        raise FormulaError(
+            f"{quote(name)} in context= must be a number, a string, a short list or a function. "
+            "Values that belong to rows go in the data, as a column."
+        )
+    return items if isinstance(plain, list | tuple | range | set) else plain
+
+
+def _compute(
+    recipe: Recipe, columns: list[Column], table: Table, used: Bools | None, *, learn: bool
+) -> tuple[tuple[str, ...], Column]:
+    """Evaluate an expression on the rows where all of its columns are present."""
+    assert isinstance(recipe.source, Expression)
+    label = recipe.label
+    complete = ~np.logical_or.reduce([np.isnan(column.values) for column in columns])
+    count = int(np.count_nonzero(complete))
+    if count == 0:
+        shape = (len(recipe.parts),) if recipe.parts else ()
+        return recipe.parts, Column(label, np.full((*shape, len(complete)), np.nan), recipe.scale)
+    for column in columns:
+        check_no_infinity(column.name, column.values, table, used)
+    whole = count == len(complete)
+    values = {**recipe.constants, **{c.name: c if whole else c.take(complete) for c in columns}}
+    result = evaluate(recipe.source.tree, label, values, recipe.functions, recipe.states)
+    parts, column = _as_column(label, result, count)
+    column = _seen(column) if learn else conform(column, recipe.scale)
+    if not learn and parts != recipe.parts:
+        raise DataError(f"{shorten(label)} gives other columns than it did in the fit.")
+    if not np.isfinite(column.values).all():
+        flat = np.atleast_2d(column.values)
+        part, row = np.argwhere(~np.isfinite(flat))[0]
+        rows = np.flatnonzero(complete) if used is None else np.flatnonzero(used)[complete]
+        inputs = ", ".join(
+            f"{shorten(c.name)} = {c.scale.display(c.values[complete][row : row + 1])[0]}"
+            for c in columns[:3]
+        )
+        raise DataError(
+            f"{shorten(label)} is {'undefined' if np.isnan(flat[part, row]) else 'infinite'} in "
+            f"{table.row_name(rows[row])}, where {inputs}. Change the expression (log1p takes "
+            "zeros), or remove such rows."
+        )
+    if whole:
+        return parts, column
+    spread = np.full((*column.values.shape[:-1], len(complete)), np.nan)
+    spread[..., complete] = column.values
+    return parts, Column(label, spread, column.scale)
+
+
+def _as_column(label: str, result: Any, count: int) -> tuple[tuple[str, ...], Column]:
+    if isinstance(result, np.ndarray) and result.ndim == 2 and result.dtype.kind in "fiub":
+        result = {str(i): column for i, column in enumerate(result.T)}
+    parts: tuple[str, ...] = ()
+    if isinstance(result, dict) and result:
+        parts, result = tuple(result), Column(label, np.array(list(result.values()), dtype=float))
+    elif isinstance(result, np.ndarray) and result.ndim == 1:
+        result = read_column(label, result)
+    if not isinstance(result, Column) or result.values.shape[-1] != count:
+        raise DataError(f"{shorten(label)} must give one value for each row.")
+    return parts, replace(result, name=label)
+
+
+def require_columns(table: Table, names: Iterable[str]) -> None:
+    for name in names:
+        if name not in table:
+            raise DataError(absent_column(table, name))
+
+
+def check_no_infinity(name: str, values: Floats, table: Table, used: Bools | None = None) -> None:
+    infinite = np.isinf(values)
+    if infinite.any():
+        row = int(infinite.argmax())
+        place = table.row_name(row if used is None else np.flatnonzero(used)[row])
+        raise DataError(
+            f"{quote(name)} is infinite in {place}. Correct the value, or set it to NaN if it "
+            "is missing."
+        )
+
+
+def _scale_state(scale: Scale) -> dict[str, Any]:
+    return {**asdict(scale), "levels": list(scale.levels)}
+
+
+def _read_scale(state: dict[str, Any]) -> Scale:
+    return Scale(**{**state, "levels": tuple(state["levels"])})
+
+
+def _pack(value: Any) -> Any:
+    """What a function learned, in JSON's types, whose keys cannot be numbers."""
+    if isinstance(value, dict):
+        return {"items": [[key, _pack(item)] for key, item in value.items()]}
+    if isinstance(value, list | tuple):
+        return [_pack(item) for item in value]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _unpack(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _unpack(item) for key, item in value["items"]}
+    return value

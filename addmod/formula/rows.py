@@ -1,0 +1,131 @@
+"""Which rows are used: one positional mask, from missing values and weights."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from addmod.arrays import Bools, Floats
+from addmod.errors import DataError
+from addmod.formula.columns import read_column
+from addmod.formula.misreads import SHIFTED, check_text
+from addmod.formula.recipes import require_columns
+from addmod.formula.tables import Table, as_array
+from addmod.formula.wording import quote
+
+
+def read_weights(weights: Any, table: Table) -> tuple[Floats | None, str | None]:
+    """The weights of all rows, and the column that they come from, if one does."""
+    if weights is None:
+        return None, None
+    name = None
+    if isinstance(weights, str) or (np.isscalar(weights) and str(weights) in table):
+        name = str(weights)
+        require_columns(table, [name])
+        column = table.column(name)
+    else:
+        aligned = _aligned(weights, table.index) if isinstance(weights, pd.Series) else weights
+        column = read_column("weights", as_array("weights", aligned))
+    if len(column.values) != len(table):
+        raise DataError(f"There are {len(column.values):,} weights for {len(table):,} rows.")
+    if column.scale.kind not in ("number", "boolean"):
+        check_text(column)
+        raise DataError(f"Weights must be numbers, but these are {column.scale.description}.")
+    values = column.values
+    wrong = (values < 0) | np.isinf(values)
+    if wrong.any():
+        row = int(wrong.argmax())
+        raise DataError(
+            f"Weights must be finite and not negative, but {table.row_name(row)} has {values[row]}."
+        )
+    # weights=data["w"] means the same as weights="w".
+    own_name = str(getattr(weights, "name", None))
+    if own_name in table and np.array_equal(table.column(own_name).values, values, equal_nan=True):
+        name = own_name
+    return values, name
+
+
+def _aligned(weights: pd.Series, index: pd.Index) -> pd.Series:
+    """Weights in the order of the rows, where their labels leave no doubt about it."""
+    if weights.index.equals(index):
+        return weights
+    # A fresh Series of the right length may be meant by position or by label.
+    unlabelled = len(weights) == len(index) and weights.index.equals(pd.RangeIndex(len(index)))
+    if not unlabelled and weights.index.is_unique and weights.index.nlevels == index.nlevels:
+        rows = weights.index.get_indexer(index)
+        if (rows >= 0).all():
+            return weights.iloc[rows]
+    raise DataError(
+        "The index of the weights differs from that of the data. Pass weights.to_numpy() to match "
+        "them by position, or weights.loc[data.index] to match them by label."
+    )
+
+
+def choose_rows(
+    table: Table,
+    essential: Iterable[tuple[str, Floats]],
+    covariates: Iterable[tuple[str, Floats]],
+    *,
+    complete_covariates: bool,
+    weights: Floats | None,
+    missing: str,
+    model: str,
+) -> tuple[Bools, dict[str, int]]:
+    """The rows to use, and how many were dropped for each reason.
+
+    `essential` are the columns of the response, weights and offsets. `complete_covariates` says
+    that some covariate, not listed, has no gaps.
+    """
+    weighted = np.ones(len(table), dtype=bool) if weights is None else weights != 0
+    lacking, _, needed = _gaps(essential, weighted, table, missing)
+    candidates = weighted & ~lacking
+    some, every, counts = _gaps(covariates, candidates, table, missing)
+    if model in ("cca", "graph") and not complete_covariates:
+        candidates &= ~every  # Empty rows say nothing, so losing them is no loss.
+    used = candidates & ~some if missing == "drop" else candidates
+    total, kept = int(np.count_nonzero(candidates)), int(np.count_nonzero(used))
+    if total == 0:
+        cause = f"{_worst(needed or counts, table)}" if weighted.any() else "All weights are zero."
+        raise DataError(f"No row can be used. {cause}")
+    if 2 * kept < total:
+        option = "pairwise" if model == "graph" else "level"
+        raise DataError(
+            f"Missing values would drop {total - kept:,} of {total:,} rows. {_worst(counts, table)} "
+            f'Keep the rows with missing="{option}", leave those columns out, or call dropna() first.'
+        )
+    unweighted = len(table) - int(np.count_nonzero(weighted))
+    dropped = {"missing": len(table) - kept - unweighted, "zero weight": unweighted}
+    return used, {reason: count for reason, count in dropped.items() if count}
+
+
+def _gaps(
+    columns: Iterable[tuple[str, Floats]], among: Bools, table: Table, missing: str
+) -> tuple[Bools, Bools, dict[str, int]]:
+    """The rows where some column is missing, those where all are, and the count by column."""
+    some, every = np.zeros(len(table), dtype=bool), np.ones(len(table), dtype=bool)
+    counts = {}
+    for name, values in columns:
+        gaps = np.isnan(values)
+        gaps &= among
+        every &= gaps
+        if count := int(np.count_nonzero(gaps)):
+            if missing == "raise":
+                raise DataError(
+                    f"{quote(name)} is missing in {table.row_name(int(gaps.argmax()))} "
+                    f'({count:,} in all). Fill the gaps, or drop such rows with missing="drop".'
+                )
+            some |= gaps
+            counts[name] = count
+    return some, every, counts
+
+
+def _worst(counts: dict[str, int], table: Table) -> str:
+    worst = sorted(counts, key=counts.__getitem__, reverse=True)[:4]
+    listed = ", ".join(f"{quote(name)} ({counts[name]:,})" for name in worst)
+    last = table.names[-1]
+    emptied = last in counts and np.isnan(table.column(last).values).all()
+    shifted = emptied and not table.index.equals(pd.RangeIndex(len(table)))
+    return f"Most are missing in {listed}." + (f" {SHIFTED}" if shifted else "")

@@ -1,0 +1,241 @@
+"""One view of every kind of table. A column is read only when it is asked for."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from addmod.arrays import Bools, Floats, Ints
+from addmod.errors import DataError
+from addmod.formula.columns import Column, read_column
+from addmod.formula.copying import Piece, copy_rows, finite_rows
+from addmod.formula.wording import quote
+
+
+class Table:
+    """Columns by name, each a numpy or pandas array."""
+
+    def __init__(self, labels: list[Any], index: pd.Index, load: Callable[[int], Any]) -> None:
+        self.names: list[str] = labels if set(map(type, labels)) <= {str} else [*map(str, labels)]
+        self.positions = dict(zip(self.names, range(len(labels))))
+        self.index = index
+        self.array = load
+        self._columns: dict[str, Column] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.positions
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    @cached_property
+    def _repeated(self) -> set[str]:
+        return {name for name, count in Counter(self.names).items() if count > 1}
+
+    def locate(self, names: Sequence[str]) -> Ints:
+        """The positions of columns that exist."""
+        if len(self.positions) < len(self.names) and (twice := self._repeated.intersection(names)):
+            raise DataError(f"Several columns are named {quote(min(twice))}. Rename or drop one.")
+        return np.fromiter(map(self.positions.__getitem__, names), np.intp, len(names))
+
+    def column(self, name: str) -> Column:
+        if name not in self._columns:
+            self._columns[name] = read_column(name, self.array(self.locate([name])[0]))
+        return self._columns[name]
+
+    def forget(self) -> None:
+        """Free the converted columns."""
+        self._columns = {}
+
+    def row_name(self, row: int) -> str:
+        label = self.index[row]
+        return f"row {label}" if isinstance(label, int | np.integer) else f"row {quote(label)}"
+
+    def copy_numbers(self, positions: Ints, out: Floats) -> tuple[Bools, Bools]:
+        """Copy the plain numeric columns among `positions` (-1: skip) to those rows of `out`.
+
+        Returns which rows were copied, and which of those are surely finite.
+        """
+        copied = np.zeros(len(positions), dtype=bool)
+        pieces: list[Piece] = []
+        for start, stop, piece in self._runs(positions):
+            if type(piece) is np.ndarray and piece.dtype.kind in "fiu":
+                pieces.append((start, stop, piece))
+        if len(pieces) == len(positions):
+            copied[:] = True
+        else:
+            for start, stop, _ in pieces:
+                copied[start:stop] = True
+        return copied, copy_rows(pieces, out)
+
+    def view_numbers(self, positions: Ints) -> tuple[Floats, Bools] | None:
+        """The columns as a read-only view, if they lie side by side; and which are finite."""
+        return None
+
+    def _runs(self, positions: Ints) -> list[tuple[int, int, Any]]:
+        """Stretches of `positions`, each with its columns as the rows of one array."""
+        arrays = [(i, self.array(p)) for i, p in enumerate(positions.tolist()) if p >= 0]
+        return [(i, i + 1, a[None]) for i, a in arrays if type(a) is np.ndarray]
+
+
+class _PandasTable(Table):
+    """Reads pandas' blocks, since its public calls cost more per column than the copy itself."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        manager = frame._mgr
+        self._blocks = [block.values for block in manager.blocks]
+        self._block_of, self._row_of = manager.blknos.copy(), manager.blklocs.copy()
+        self._frame = frame
+        blocks, block_of, row_of = self._blocks, self._block_of, self._row_of
+
+        def load(position: int) -> Any:
+            block = blocks[block_of[position]]
+            return block[row_of[position]] if block.ndim == 2 else block
+
+        super().__init__(frame.columns.tolist(), frame.index, load)
+
+    def _runs(self, positions: Ints) -> list[tuple[int, int, Any]]:
+        if not len(positions):
+            return []
+        block = np.where(positions < 0, -1, self._block_of[positions])
+        row = self._row_of[positions]
+        breaks = np.flatnonzero((block[1:] != block[:-1]) | (row[1:] != row[:-1] + 1)) + 1
+        edges = [0, *breaks.tolist(), len(positions)]
+        starts = np.append(0, breaks)
+        runs = []
+        for start, stop, number, first in zip(
+            edges, edges[1:], block[starts].tolist(), row[starts].tolist()
+        ):
+            if number >= 0 and type(values := self._blocks[number]) is np.ndarray:
+                whole = len(values) == stop - start
+                runs.append(
+                    (start, stop, values if whole else values[first : first + stop - start])
+                )
+        return runs
+
+    def view_numbers(self, positions: Ints) -> tuple[Floats, Bools] | None:
+        runs = self._runs(positions)
+        if len(runs) != 1 or len(runs[0][2]) != len(positions):
+            return None
+        view = runs[0][2].view()
+        if view.dtype != np.float64 or not view.flags.c_contiguous:
+            return None
+        view.flags.writeable = False
+        return view, finite_rows(view)
+
+
+def open_table(data: Any) -> Table:
+    if isinstance(data, pd.DataFrame):
+        return _PandasTable(data)
+    if isinstance(data, Mapping):
+        return _open_mapping(data)
+    kind = f"{type(data).__module__.partition('.')[0]}.{type(data).__name__}"
+    if kind.startswith("dask"):
+        raise DataError("A Dask DataFrame cannot be used here. Call .compute() on it first.")
+    if isinstance(data, pd.Series):
+        raise DataError("data is a Series, but a table is needed. For one row, use iloc[[i]].")
+    if isinstance(data, str) or hasattr(data, "__fspath__"):
+        raise DataError("data must be a table, not a file's name. Read it with pd.read_csv().")
+    import narwhals as nw
+
+    if "pyarrow" in sys.modules and isinstance(data, sys.modules["pyarrow"].RecordBatch):
+        data = sys.modules["pyarrow"].Table.from_batches([data])
+    try:
+        frame = nw.from_native(data, pass_through=True)
+    except nw.exceptions.DuplicateError:
+        raise DataError("Several columns have the same name. Rename or drop one.") from None
+    if isinstance(frame, nw.LazyFrame):
+        raise DataError(f"data is a lazy table ({kind}). Call .collect() on it first.")
+    if not isinstance(frame, nw.DataFrame):
+        raise DataError(
+            f"data must be a pandas, polars or Arrow table or a dict of columns, not a {kind}. "
+            "Name the columns with pd.DataFrame(data, columns=[...])."
+        )
+    names = frame.columns
+    return Table(names, pd.RangeIndex(len(frame)), lambda i: _foreign(frame.get_column(names[i])))
+
+
+def _foreign(series: Any) -> Any:
+    """A narwhals series as the array that pandas would hold."""
+    import narwhals as nw
+
+    dtype = series.dtype
+    if dtype.is_float() or (dtype.is_integer() and not series.null_count()):
+        return series.to_numpy()
+    if dtype.is_integer():
+        return pd.array(series.to_list(), dtype="Int64")
+    if dtype == nw.Datetime and dtype.time_zone:
+        stamps = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+        return pd.DatetimeIndex(stamps).tz_localize("UTC").tz_convert(dtype.time_zone).array
+    if dtype == nw.Enum:
+        return pd.Categorical(series.to_list(), categories=list(dtype.categories), ordered=True)
+    if dtype == nw.Categorical:
+        native = series.to_native()
+        # Arrow keeps an order of levels; polars' own is that of first appearance anywhere.
+        return (
+            native.to_pandas().array
+            if hasattr(native, "chunks")
+            else pd.Categorical(native.to_list())
+        )
+    if dtype.is_nested():
+        return np.fromiter(series.to_list(), dtype=object, count=len(series))
+    return series.to_numpy()
+
+
+def as_array(name: str, values: Any) -> Any:
+    """A list, array or series of any library as a numpy or pandas array of one dimension."""
+    if isinstance(values, pd.Series | pd.Index):
+        return values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
+    if isinstance(values, np.ma.MaskedArray | list | tuple | range) and _is_flat(values):
+        return as_array(name, pd.Series(values, dtype=None if len(values) else float))
+    if isinstance(values, pd.api.extensions.ExtensionArray):
+        return values
+    if type(values).__module__.startswith(("polars", "pyarrow")):
+        import narwhals as nw
+
+        if hasattr(values, "buffers"):
+            values = sys.modules["pyarrow"].chunked_array([values])
+        if isinstance(series := nw.from_native(values, allow_series=True), nw.Series):
+            return _foreign(series)
+    if not hasattr(values, "__array__") or np.ndim(values) != 1:
+        raise DataError(f"{quote(name)} must be one column: a list, a Series or a flat array.")
+    return np.asarray(values)
+
+
+def _is_flat(values: Any) -> bool:
+    return getattr(values, "ndim", 1) == 1
+
+
+def _open_mapping(data: Mapping[Any, Any]) -> Table:
+    """A dict of columns. A single value stands for a constant column."""
+    labels, columns = list(data), list(data.values())
+    sized = [
+        hasattr(c, "__len__") and not isinstance(c, str | bytes) and getattr(c, "ndim", 1) > 0
+        for c in columns
+    ]
+    lengths = {len(c): label for label, c, has in zip(labels, columns, sized) if has}
+    if len(lengths) > 1:
+        (first, one), (second, other) = list(lengths.items())[:2]
+        raise DataError(
+            f"The columns differ in length: {quote(one)} has {first:,} values and "
+            f"{quote(other)} has {second:,}."
+        )
+    count = next(iter(lengths), 1)
+    indexes = [column.index for column in columns if isinstance(column, pd.Series)]
+    if not all(index.equals(indexes[0]) for index in indexes):
+        raise DataError("The Series in data have different indexes. Join them in a DataFrame.")
+
+    def load(position: int) -> Any:
+        column = columns[position]
+        if not sized[position]:
+            single = np.asarray(column)
+            column = np.full(count, single) if single.dtype.kind in "fiub" else [column] * count
+        return as_array(str(labels[position]), column)
+
+    return Table(labels, indexes[0] if indexes else pd.RangeIndex(count), load)

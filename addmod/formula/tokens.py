@@ -1,0 +1,108 @@
+"""Cut a formula into operands and operators, each of which knows its place in the text.
+
+A call is one token. formulaic's tokenizer sees only the operators between aliases (`algebra`),
+because it miscounts brackets inside strings, and importing it takes longer than a small fit.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from addmod import limits
+from addmod.errors import FormulaError
+
+BACKQUOTED = r"`(?:[^`]|``)*`"
+STRING = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
+WORD = r"[\w.]+"
+
+_TOKEN = re.compile(
+    rf"""\s*(?:
+        (?P<call>{WORD}\([^()\[\]{{}}"'`]*\))
+      | (?P<opening>{WORD}\s*\(|\{{)
+      | (?P<word>{WORD})
+      | (?P<operator>\*\*|%in%|[-+~*/:^()])
+      | (?P<quoted>{BACKQUOTED})
+      | (?P<stray>\S)
+    )""",
+    re.VERBOSE,
+)
+_BRACKET = re.compile(rf"{BACKQUOTED}|{STRING}|[()\[\]{{}}\"'`]", re.DOTALL)
+_STRAY = {
+    "|": "Random effects such as (1|g) are not supported. Write s(g) for a factor that selection "
+    "may drop, or C(g) for one that stays.",
+    "`": "This back-quote is never closed.",
+    **dict.fromkeys("\"'", "A column's name goes in back-quotes, as in `crime rate`."),
+    **dict.fromkeys("<>=!&", "Put a comparison inside I(), as in I(x > 0); sides are joined by ~."),
+    **dict.fromkeys("$[", "Name the column alone, in back-quotes if it holds such a character."),
+    ",": "Join terms with +.",
+}
+
+
+class Token(NamedTuple):
+    kind: str
+    text: str
+    start: int
+    formula: str
+
+    def error(self, message: str) -> FormulaError:
+        """An error that shows the neighbourhood of this token, and underlines it."""
+        width = max(1, min(len(self.text), 50))
+        first, last = max(0, self.start - 25), self.start + width + 15
+        before = ("..." if first else "") + self.formula[first : self.start]
+        after = self.formula[self.start : last] + ("..." if last < len(self.formula) else "")
+        excerpt = re.sub(r"\s", " ", before + after)
+        return FormulaError(f"{message}\n    {excerpt}\n    {' ' * len(before)}{'^' * width}")
+
+    def part(self, start: int, stop: int) -> Token:
+        return Token(self.kind, self.text[start:stop], self.start + start, self.formula)
+
+
+def split_tokens(formula: str) -> list[Token]:
+    """The tokens of a formula, the last of which has the kind "end"."""
+    limits.check_limit(
+        len(formula),
+        limits.FORMULA_CHARACTERS,
+        "The formula's length",
+        'Write s(.) or s(matches("...")) in place of a list of terms.',
+    )
+    tokens = []
+    position = 0
+    while match := _TOKEN.match(formula, position):
+        kind = match.lastgroup or ""
+        start, position = match.span(kind)
+        if kind == "opening":
+            kind, position = "call", _closing(Token(kind, match[kind], start, formula))
+        token = Token(kind, formula[start:position], start, formula)
+        if kind == "stray":
+            remedy = "A name that holds it goes in back-quotes, as in `crime rate`."
+            raise token.error(_STRAY.get(token.text, f"{token.text!r} has no meaning. {remedy}"))
+        tokens.append(token)
+    return [*tokens, Token("end", "", len(formula.rstrip()), formula)]
+
+
+def _closing(opening: Token) -> int:
+    """The position after the bracket that closes `opening`."""
+    depth = 0
+    for match in _BRACKET.finditer(opening.formula, opening.start):
+        if match[0] in ("(", "[", "{"):
+            depth += 1
+            check_nesting(depth)
+        elif match[0] in (")", "]", "}"):
+            depth -= 1
+            if depth == 0:
+                return match.end()
+        elif len(match[0]) == 1:
+            quote = Token("stray", match[0], match.start(), opening.formula)
+            raise quote.error("This quote is never closed.")
+    raise opening.error("This bracket is never closed.")
+
+
+def check_nesting(depth: int) -> None:
+    if depth > limits.NESTING:
+        remedy = "Compute the expression as a column of the data, or remove brackets."
+        limits.check_limit(depth, limits.NESTING, "The formula's depth of nesting", remedy)
+
+
+def unquote(text: str) -> str:
+    return text[1:-1].replace("``", "`")
