@@ -40,6 +40,9 @@ class NormalMargins:
     def spans(self) -> Floats:
         return self.values(np.array([[-3.0, 3.0]]))
 
+    def bends(self) -> Floats:
+        return np.zeros(len(self.means))
+
     def take(self, variables: Ints) -> NormalMargins:
         return NormalMargins(self.means[variables], self.deviations[variables])
 
@@ -50,6 +53,14 @@ class QuantileMargins:
     starts: Ints  # of each variable's knots
     stops: Ints
     knots: Floats  # rows: value, score, slope, and the lowest and highest score of a tied value
+
+    def __post_init__(self) -> None:
+        # Compiled code checks no bounds, and these may come from a file.
+        inside = (
+            (self.starts >= 0) & (self.starts < self.stops) & (self.stops <= self.knots.shape[1])
+        )
+        if len(self.knots) != 5 or self.starts.shape != self.stops.shape or not inside.all():
+            raise ValueError("the knots do not match their ranges")
 
     def scores(self, values: Floats) -> tuple[Floats, Floats]:
         """The normal score of each value, and the logarithm of the map's slope there."""
@@ -63,6 +74,14 @@ class QuantileMargins:
 
     def spans(self) -> Floats:
         return np.column_stack([self.knots[0, self.starts], self.knots[0, self.stops - 1]])
+
+    def bends(self) -> Floats:
+        """How far each map strays from a straight line, in scores."""
+        scores = self.scores(np.linspace(*self.spans().T, 20, axis=1))[0]
+        bends: Floats = np.abs(scores - np.linspace(scores[:, 0], scores[:, -1], 20, axis=1)).mean(
+            axis=1
+        )
+        return bends
 
     def take(self, variables: Ints) -> QuantileMargins:
         return QuantileMargins(self.starts[variables], self.stops[variables], self.knots)

@@ -10,7 +10,6 @@ import numpy as np
 from addmod.arrays import Floats
 from addmod.selection.graph_search import EdgeSearch
 from addmod.solvers.glasso import GlassoSolution
-from addmod.solvers.glasso_refit import Refit
 
 PATH_GAMMA = 0.5
 _PATIENCE = 3
@@ -21,7 +20,6 @@ class ScoredPath:
     solutions: list[GlassoSolution]
     loglik: Floats  # NaN where the lasso or the refit did not converge
     ebic: Floats
-    refits: list[Refit | None]
 
 
 def log_likelihood(loss: float, size: int, nobs: float) -> float:
@@ -33,19 +31,19 @@ def score_path(
     path: Iterable[GlassoSolution], search: EdgeSearch, gamma: float, *, least: int
 ) -> ScoredPath:
     """Score the first `least` points, and go on until the criterion has clearly turned."""
-    solutions, refits, logliks, ebics = [], [], [], []
+    solutions: list[GlassoSolution] = []
+    logliks, ebics, refit = [], [], None
     best, best_edges, stale = np.inf, 0, 0
     for solution in path:
         edges = solution.precision.edges
         repeated = bool(solutions) and np.array_equal(edges, solutions[-1].precision.edges)
-        refit: Refit | None = refits[-1] if repeated else search.refit(edges)
+        refit = refit if repeated else search.refit(edges)
         loglik = ebic = np.nan
         if refit is not None and refit.converged and solution.converged:
             loss = refit.loss - search.refitter.ridge * refit.precision.diagonal.sum()
             loglik = log_likelihood(loss, search.size, search.evidence.nobs)
             ebic = search.penalty(gamma) * search.edge_count(edges) - 2 * loglik
         solutions.append(solution)
-        refits.append(refit)
         logliks.append(loglik)
         ebics.append(ebic)
         if ebic < best and not repeated:
@@ -56,4 +54,4 @@ def score_path(
         full = len(edges) == search.size * (search.size - 1) // 2
         if len(solutions) >= least and (stale >= _PATIENCE or swollen or full):
             break
-    return ScoredPath(solutions, np.array(logliks), np.array(ebics), refits)
+    return ScoredPath(solutions, np.array(logliks), np.array(ebics))

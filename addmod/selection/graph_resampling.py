@@ -46,13 +46,14 @@ class Stars:
         return shares
 
 
-def shuffled_rows(values: Floats, rng: np.random.Generator, count: int) -> list[Ints]:
+def shuffled_rows(values: Floats, seed: int, count: int) -> list[Ints]:
     """Random orders of the rows that pick the same rows however the frame was sorted or scaled."""
     ranks = midranks(values)
     ranks -= np.nanmean(ranks, axis=1, keepdims=True)
     np.nan_to_num(ranks, copy=False)
     distances = np.abs(ranks)
     canonical = np.lexsort([*ranks[:50], distances.max(axis=0), distances.sum(axis=0)])
+    rng = np.random.default_rng(seed)
     return [canonical[rng.permutation(len(canonical))] for _ in range(count)]
 
 
@@ -62,14 +63,17 @@ def subsample_size(nobs: int) -> int:
 
 
 def stars(
-    resampler: Resampler, lams: Floats, subsamples: Sequence[Ints], cutoff: float, n_jobs: int | None
+    resampler: Resampler,
+    lams: Floats,
+    subsamples: Sequence[Ints],
+    cutoff: float,
+    n_jobs: int | None,
 ) -> Stars:
     """The smallest lambda before the instability first passes `cutoff`."""
     size = len(resampler.values)
     instability: list[float] = []
     tallies: list[tuple[Ints, Floats]] = []
-    # Edges that are pure noise come in near this lambda, and soon pass any cut-off.
-    first = max(_LAMS_PER_PASS, np.count_nonzero(lams > 2.2 / np.sqrt(len(subsamples[0]))))
+    first = _count_above_noise(lams, len(subsamples[0]))
     for part in progress(_passes(lams, first), "StARS"):
         graphs = run_jobs(partial(_subsample_edges, resampler, part), subsamples, n_jobs=n_jobs)
         for found in zip(*progress(graphs, "Subsamples", len(subsamples)), strict=True):
@@ -84,18 +88,24 @@ def stars(
 
 
 def cross_validate(
-    resampler: Resampler, lams: Floats, least: int, training: Sequence[Ints], n_jobs: int | None
+    resampler: Resampler, lams: Floats, training: Sequence[Ints], n_jobs: int | None
 ) -> Floats:
-    """Each fold's held-out loss, for the first `least` lambdas and until the mean has turned."""
+    """Each fold's held-out loss, at one lambda after another until the mean has turned."""
     whole = estimate_correlation(resampler.values, resampler.method)
+    first = _count_above_noise(lams, len(training[0]))
     losses = np.empty((len(training), 0))
-    for part in progress(_passes(lams, least), "Cross-validation"):
+    for part in progress(_passes(lams, first), "Cross-validation"):
         folds = run_jobs(partial(_fold_losses, resampler, whole, part), training, n_jobs=n_jobs)
         losses = np.hstack([losses, list(progress(folds, "Folds", len(training)))])
         means = np.nan_to_num(losses.mean(axis=0), nan=np.inf)
-        if np.argmin(means) < len(means) - 1:
+        if np.argmin(means) < len(means) - 2:
             break
     return losses
+
+
+def _count_above_noise(lams: Floats, rows: int) -> int:
+    """Edges of pure noise come in near 2 / sqrt(n), and a criterion seldom wants to go far below."""
+    return max(_LAMS_PER_PASS, int(np.count_nonzero(lams > 2.2 / np.sqrt(rows))))
 
 
 def _passes(lams: Floats, first: int) -> list[Floats]:

@@ -19,6 +19,7 @@ _MOST_FALSE_EDGES = 400  # that the loosest stage of the search may expect
 _MOST_ROUNDS = 100
 _MOST_REFUSALS = 4
 _RIDGE = 1e-3
+_INFLATION = np.pi**2 / 9  # n times the null variance of a sine-transformed rank correlation
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,16 @@ class Evidence:
 
     nobs: float  # behind a typical correlation
     singular: bool
-    inflation: float  # the variance of a null correlation, over that of Pearson's
     scales: Floats  # of each pair's price: 0 if known, inf if forbidden; empty if all are 1
+
+
+def price_scales(weights: Floats, shared: Floats, nobs: float) -> Floats:
+    """Known edges are free and forbidden ones priceless. Fewer shared rows make a pair dearer."""
+    scales = nobs / np.maximum(shared, 1)
+    if len(weights):
+        fixed = (weights == 0) | np.isinf(weights)
+        return np.where(fixed, weights, scales if len(shared) else 1.0)
+    return scales
 
 
 @dataclass(frozen=True)
@@ -71,34 +80,55 @@ class EdgeSearch:
         gammas = [g for g in GAMMAS if self.penalty(g) > loosest] or [GAMMAS[-1]]
         if gamma is not None:
             gammas = [*(g for g in gammas if g < gamma), gamma]
-        current = self.descend(self.refit(start.edges) or start, loosest)
+        current = self.descend(start, np.full(2, loosest))
+        false_edges = self._false_edges(current, np.full(2, loosest))
         stages = []
         for value in progress(gammas, "Refining the graph", len(gammas)):
-            current = self.descend(current, self.penalty(value))
-            count = len(current.edges)
-            chance = chdtrc(1, self.penalty(value) / self._null_scale(count))
-            stages.append(Stage(value, current, float((pairs - count) * chance)))
+            penalties = np.full(2, self.penalty(value))
+            if gamma is None:
+                penalties += _sign_surcharges(current, false_edges)
+            current = self.descend(current, penalties)
+            false_edges = self._false_edges(current, penalties)
+            stages.append(Stage(value, current, false_edges))
+            # Stricter stages keep fewer edges, and so cannot make up such a gap.
+            if gamma is None and len(current.edges) < max(stage.merit for stage in stages):
+                break
         return stages
 
-    def descend(self, current: Refit, penalty: float) -> Refit:
-        """Add and drop edges for as long as the refitted criterion falls."""
-        price = penalty / self.evidence.nobs
+    def descend(self, current: Refit, penalties: Floats) -> Refit:
+        """Add and drop edges while the criterion falls. Negative edges pay the first penalty."""
+        prices = penalties / self.evidence.nobs
         refused: list[int] = []
         for _ in range(_MOST_ROUNDS):
-            moves = self.refitter.moves(current, price, self.evidence.scales)
+            moves = self.refitter.moves(current, prices, self.evidence.scales)
             moves = self._allowed(moves[~np.isin(moves, refused)], current)
             if not len(moves) or len(refused) == _MOST_REFUSALS:
                 break
-            bar = current.loss + price * self.edge_count(current.edges)
+            bar = self._priced_loss(current, prices)
             for batch in _batches(moves, self.size):
                 trial = self.refit(np.setxor1d(current.edges, batch, assume_unique=True))
-                if trial is not None and trial.loss + price * self.edge_count(trial.edges) < bar:
+                if trial is not None and self._priced_loss(trial, prices) < bar:
                     current = trial
                     break
             else:
                 refused.append(moves[0])
                 current = self.refit(current.edges) or current
+            # Among thousands of edges, the last few close calls are not worth a refit each.
+            if (
+                len(batch) < len(current.edges) / 500
+                and bar - self._priced_loss(current, prices) < prices.min()
+            ):
+                break
         return current
+
+    def _priced_loss(self, refit: Refit, prices: Floats) -> float:
+        edges, negative = refit.precision.edges, refit.precision.values > 0
+        counts = self.edge_count(edges[negative]), self.edge_count(edges[~negative])
+        return float(refit.loss + prices @ counts)
+
+    def _false_edges(self, refit: Refit, penalties: Floats) -> float:
+        absent = self.size * (self.size - 1) / 2 - len(refit.edges)
+        return float(absent * chdtrc(1, penalties / self._null_scale(len(refit.edges))).mean())
 
     def _allowed(self, moves: Ints, current: Refit) -> Ints:
         """Join no two nodes that both have so many neighbours that few rows are left to judge."""
@@ -110,7 +140,19 @@ class EdgeSearch:
     def _null_scale(self, edges: int) -> float:
         """The mean of an absent edge's likelihood ratio statistic, with Bartlett's correction."""
         nobs = self.evidence.nobs
-        return self.evidence.inflation * nobs / max(nobs - 2.5 - 2 * edges / self.size, 1.0)
+        return _INFLATION * nobs / max(nobs - 2.5 - 2 * edges / self.size, 1.0)
+
+
+def _sign_surcharges(refit: Refit, false_edges: float) -> Floats:
+    """Minus twice the log prior odds of each sign against an even split, from the firm edges.
+
+    Noise takes either sign, whereas most real graphs lean to one, which makes the other suspect.
+    """
+    partial = refit.precision.partial_correlations
+    firm = partial[np.argsort(-np.abs(partial))[: max(0, round(len(partial) - false_edges))]]
+    counts = np.array([np.sum(firm < 0), np.sum(firm > 0)]) + 2
+    surcharges: Floats = -2 * np.log(2 * counts / counts.sum())
+    return surcharges
 
 
 def _batches(moves: Ints, size: int) -> Iterator[Ints]:

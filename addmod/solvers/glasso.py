@@ -44,7 +44,9 @@ class GlassoProblem:
         """The diagonal of W."""
         if not self.penalize_diagonal:
             return np.ones(len(self.correlation))
-        return 1 + lam * (self.weights.diagonal() if len(self.weights) else np.ones(len(self.correlation)))
+        return 1 + lam * (
+            self.weights.diagonal() if len(self.weights) else np.ones(len(self.correlation))
+        )
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,6 @@ class GlassoSolution:
     lam: float
     precision: SparsePrecision
     residual: float
-    sweeps: int
     converged: bool
 
 
@@ -135,7 +136,7 @@ class _Descent:
                 self.allowance = min(1.5 * self.allowance + 0.1, 100.0)
             if residual <= tol or sweeps >= MOST_SWEEPS:
                 precision = SparsePrecision.from_matrix(matrix, self.linkage.order)
-                return GlassoSolution(lam, precision, residual, sweeps, residual <= tol)
+                return GlassoSolution(lam, precision, residual, residual <= tol)
 
     def _sweep(self, lam: float, blocks: Ints, tol: float, stretch: float) -> Floats:
         while True:
@@ -153,7 +154,9 @@ class _Descent:
             more = ((0, 0), (0, self.slopes.shape[1]))
             self.neighbours, self.slopes = np.pad(self.neighbours, more), np.pad(self.slopes, more)
 
-    def _penalised(self, lam: float, blocks: Ints) -> tuple[Floats, Floats, Ints, float, Ints, Floats]:
+    def _penalised(
+        self, lam: float, blocks: Ints
+    ) -> tuple[Floats, Floats, Ints, float, Ints, Floats]:
         correlation, order, blocks, covariance = self._layout(blocks)
         return correlation, self.problem.weights, order, lam, blocks, covariance
 

@@ -54,9 +54,11 @@ class Refitter:
             refit = self._iterate(edges, pointers, columns, blocks, tol, 1.0)
         return refit
 
-    def moves(self, last: Refit, price: float, scales: Floats) -> Ints:
-        """The edges to add to the last fit or drop from it, best first, at `price` times `scales`.
+    def moves(self, last: Refit, prices: Floats, scales: Floats) -> Ints:
+        """The edges to add to the last fit or drop from it, best first.
 
+        An edge costs its entry of `scales` times the first of `prices` if its partial correlation
+        is negative, and the second if positive.
         Each is scored as a pair of variables given the neighbours that separate them, which is
         exact where the graph is decomposable around the edge, and near it elsewhere.
         """
@@ -64,6 +66,7 @@ class Refitter:
         pointers, columns = self._neighbours(last.edges)
         bounds = np.append(self._starts(), size)
         reach = np.repeat(np.column_stack([bounds[:-1], bounds[1:]]), np.diff(bounds), axis=0)
+        price = float(prices.min())
         pairs, spares = spare_variances(
             self.correlation, self.order, reach, self.covariance, pointers, columns, scales, price
         )
@@ -75,13 +78,14 @@ class Refitter:
         keys, variance = keys[one], spares[one] * spares[other]
         ends = np.divmod(keys, size)
 
-        prices = price * scales[ends] if len(scales) else np.full(len(keys), price)
         gaps = self.correlation[ends] - self.covariance[rows[one], others[one]]
-        savings = -np.log1p(-np.minimum(gaps**2 / variance, 1 - 1e-9)) - prices
+        gains = -np.log1p(-np.minimum(gaps**2 / variance, 1 - 1e-9))
         present = np.isin(keys, last.precision.edges, assume_unique=True)
         entries = last.precision.values[np.searchsorted(last.precision.edges, keys[present])]
-        rises = np.log(0.5 + np.sqrt(0.25 + entries**2 * variance[present]))
-        savings[present] = prices[present] - rises
+        gains[present] = np.log(0.5 + np.sqrt(0.25 + entries**2 * variance[present]))
+        gaps[present] = -entries
+        costs = np.where(gaps > 0, prices[1], prices[0]) * (scales[ends] if len(scales) else 1.0)
+        savings = np.where(present, costs - gains, gains - costs)
         return keys[np.argsort(-savings, kind="stable")[: np.count_nonzero(savings > 0)]]
 
     def _neighbours(self, edges: Ints) -> tuple[Ints, Ints]:
@@ -109,15 +113,14 @@ class Refitter:
                 break
             changes = regression_sweep(
                 *(self.correlation, self.order, blocks, self.covariance),
-                *(pointers, columns, slopes, variance, stretch),
+                *(pointers, columns, slopes, variance, tol / 2, stretch),
             )
             if changes.min() == NOT_POSITIVE:
                 return None
             if sweep > 1 and changes.max() > 0.3 * change:
                 stretch = overshoot
             change = float(changes.max())
-            # Errors in W are magnified in its inverse where a node is nearly determined.
-            blocks = blocks[changes > max(tol * variance.min(), 1e-13)]
+            blocks = blocks[changes > tol]
         matrix = from_regressions(np.diff(pointers), columns, slopes, variance)
         precision = SparsePrecision.from_matrix(matrix, self.order)
         loss = precision.loss(self.correlation) + self.ridge * precision.diagonal.sum()

@@ -65,19 +65,25 @@ def _combine_rows(
 
 
 @subkernel
-def _store_column(covariance: Floats, node: int, start: int, new: Floats, stretch: float) -> float:
-    """Move a row and column of W to `new`, or `stretch` times as far. Returns the distance."""
+def _store_column(
+    covariance: Floats, node: int, start: int, new: Floats, stretch: float, least: float
+) -> float:
+    """Move a row and column of W to `new`, or `stretch` times as far. Returns the distance.
+
+    Writing a column is the slowest step of a sweep, so a move shorter than `least` is left out.
+    """
     size = len(new)
     row = covariance[node, start : start + size]
     new[node - start] = row[node - start]
     squares = 0.0
     for i in range(size):
-        step = new[i] - row[i]
-        squares += step * step
-        row[i] += stretch * step
-    column = covariance[start : start + size, node]
-    for i in range(size):
-        column[i] = row[i]
+        squares += (new[i] - row[i]) ** 2
+    if squares > least * least:
+        for i in range(size):
+            row[i] += stretch * (new[i] - row[i])
+        column = covariance[start : start + size, node]
+        for i in range(size):
+            column[i] = row[i]
     return float(np.sqrt(squares))
 
 
@@ -221,7 +227,7 @@ def lasso_sweep(
                 changes[block] = NOT_POSITIVE
                 return changes
             variance[node] = left
-            change = _store_column(covariance, node, start, fitted, stretch)
+            change = _store_column(covariance, node, start, fitted, stretch, 0.0)
             changes[block] = max(changes[block], change)
     return changes
 
@@ -331,9 +337,14 @@ def regression_sweep(
     columns: Ints,
     slopes: Floats,
     variance: Floats,
+    tol: float,
     stretch: float,
 ) -> Floats:
-    """Regress each node on its given neighbours once, with no penalty. Returns the changes."""
+    """Regress each node on its given neighbours once, with no penalty.
+
+    Returns each block's largest change to a column of W, over that node's residual variance:
+    errors in W are magnified in its inverse where a node is nearly determined.
+    """
     changes = np.zeros(len(blocks))
     room = np.max(pointers[1:] - pointers[:-1])
     factor, line = np.empty((room, room)), np.empty(len(order))
@@ -357,8 +368,8 @@ def regression_sweep(
                     beta[c] -= factor[a, c] * beta[a]
             variance[node] = left
             _combine_rows(covariance, start, rows, beta, count, fitted)
-            change = _store_column(covariance, node, start, fitted, stretch)
-            changes[block] = max(changes[block], change)
+            change = _store_column(covariance, node, start, fitted, stretch, tol * left)
+            changes[block] = max(changes[block], change / left)
             # Only the free entries overshoot: those of edges are known exactly.
             for row in rows:
                 covariance[node, row] = covariance[row, node] = fitted[row - start]

@@ -49,6 +49,14 @@ class SparsePrecision:
         first, second = self.ends
         return -self.values / np.sqrt(self.diagonal[first] * self.diagonal[second])
 
+    def scaled(self, factor: float) -> SparsePrecision:
+        return SparsePrecision(factor * self.diagonal, self.edges, factor * self.values)
+
+    def correlate(self, noise: Floats) -> Floats:
+        """Turn columns of independent standard normals into normals with this precision."""
+        factor = linalg.cholesky(self.dense().T, overwrite_a=True, check_finite=False)
+        return linalg.solve_triangular(factor, noise, check_finite=False) if noise.size else noise
+
     def dense(self) -> Floats:
         matrix = np.diag(self.diagonal)
         first, second = self.ends

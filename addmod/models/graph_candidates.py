@@ -1,0 +1,107 @@
+"""One graphical lasso problem with its labels: what a path and a fit both draw on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from addmod.arrays import Floats
+from addmod.errors import DataError, warn_unconverged
+from addmod.models.graph_path import GraphPath
+from addmod.models.graph_record import GraphChoice, GraphEstimate, GraphSource
+from addmod.models.graph_results import GraphResults
+from addmod.runtime.progress import progress
+from addmod.selection.graph_ebic import log_likelihood
+from addmod.selection.graph_grid import GRID_SIZE, automatic_lams
+from addmod.selection.graph_search import EdgeSearch, Evidence, price_scales
+from addmod.solvers.glasso import (
+    FIT_TOLERANCE,
+    PATH_TOLERANCE,
+    GlassoProblem,
+    GlassoSolution,
+    glasso_path,
+)
+from addmod.solvers.glasso_components import Linkage, link_nodes
+
+if TYPE_CHECKING:
+    from addmod.models.graph import Graph
+
+_MOST_NODES_TIGHT = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    model: Graph
+    source: GraphSource
+    problem: GlassoProblem
+    shared: Floats  # rows behind each correlation; empty if no value is missing
+
+    @cached_property
+    def linkage(self) -> Linkage:
+        return link_nodes(self.problem.correlation, self.problem.weights)
+
+    def grid(self, count: int = GRID_SIZE, min_ratio: float | None = None) -> Floats:
+        size, nobs = len(self.source.names), self.source.pair_nobs
+        return automatic_lams(self.linkage.largest_lam, size, nobs, count, min_ratio)
+
+    def solve(self, lams: Sequence[float] | Floats, tol: float) -> Iterator[GlassoSolution]:
+        path = glasso_path(self.problem, lams, tol=tol, linkage=self.linkage)
+        return progress(path, "Graphical lasso", len(lams))
+
+    @property
+    def tolerance(self) -> float:
+        return FIT_TOLERANCE if len(self.source.names) <= _MOST_NODES_TIGHT else PATH_TOLERANCE
+
+    def path(self, lams: Floats, tol: float | None) -> GraphPath:
+        solutions = list(self.solve(lams, tol or self.tolerance))
+        _warn_if_unconverged(max(solutions, key=lambda solution: solution.residual))
+        return GraphPath(self, solutions)
+
+    def search(self) -> EdgeSearch:
+        nobs = self.source.pair_nobs
+        evidence = Evidence(
+            nobs,
+            self.model._repaired.singular,
+            price_scales(self.problem.weights, self.shared, nobs),
+        )
+        return EdgeSearch(self.problem, self.linkage.order, evidence)
+
+    def results(
+        self, solution: GlassoSolution, choice: GraphChoice, path: GraphPath
+    ) -> GraphResults:
+        precision = solution.precision
+        log_determinant = precision.log_determinant()
+        if np.isnan(log_determinant):
+            raise DataError(
+                f"No positive definite precision matrix was found at lam={solution.lam:g}, as the "
+                "correlations are nearly singular. Raise lam."
+            )
+        _warn_if_unconverged(solution)
+        loss = precision.trace_with(self.problem.correlation) - log_determinant
+        estimate = GraphEstimate(
+            lam=solution.lam,
+            precision=precision,
+            variances=self.problem.variances(solution.lam if choice.search is None else 0.0),
+            log_determinant=log_determinant,
+            loglik=log_likelihood(loss, precision.size, self.source.pair_nobs),
+            residual=solution.residual,
+            converged=solution.converged,
+        )
+        frame = self.model._frame
+        encoder = frame.encoder if frame else None
+        variables = frame.variables if frame else None
+        return GraphResults(
+            self.source, choice, estimate, self.model._margins, encoder, variables, path
+        )
+
+
+def _warn_if_unconverged(solution: GlassoSolution) -> None:
+    if not solution.converged:
+        warn_unconverged(
+            f"The graph at lam={solution.lam:g} stopped at an optimality residual of "
+            f"{solution.residual:.1e}. Raise lam, or leave out variables that nearly repeat others."
+        )
