@@ -21,14 +21,37 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
+def _cached(function: Function, options: dict[str, Any]) -> Function:
+    try:
+        return cast(Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # Neither the install nor the home folder is writable.
+        return cast(Function, numba.njit(**options)(function))
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # Neither the install nor the home folder is writable.
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+    return _cached(function, _OPTIONS)
 
 
 def subkernel(function: Function) -> Function:
     """Compile a function that only kernels call, which spares it a Python wrapper."""
     return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def bare_kernel(function: Function) -> Function:
+    """A kernel that allocates nothing, and so counts no references.
+
+    Each slice of an array otherwise costs an atomic operation, for which threads contend.
+    """
+    return _cached(function, _OPTIONS | {"_nrt": False})
+
+
+def bare_subkernel(function: Function) -> Function:
+    """A subkernel that allocates nothing."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function))
+
+
+def scalar_subkernel(function: Function) -> Function:
+    """A bare subkernel whose sums stay in order, because vector gathers are slower than loads."""
+    options = _OPTIONS | {"_nrt": False, "fastmath": {"contract"}}
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **options)(function))

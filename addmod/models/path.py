@@ -1,0 +1,136 @@
+"""The penalised fits along a grid of lambdas."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from addmod.arrays import Floats, Ints
+from addmod.errors import DataError, check_number
+from addmod.selection.cross_validation import CrossValidation
+from addmod.selection.estimator import path_risk
+from addmod.selection.method import Method
+from addmod.solvers.backfit import Solution
+from addmod.solvers.problem import Problem
+from addmod.storable import storable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+@storable("path")
+@dataclass(frozen=True)
+class PathRecord:
+    labels: tuple[str, ...]
+    lams: Floats
+    terms: Ints  # those that are nonzero somewhere
+    norms: Floats  # lambda by term of `terms`
+    risk: dict[str, Any]  # columns by lambda
+    dispersion: float  # behind Cp
+    saturated: bool
+
+    def entry_lams(self, terms: Ints) -> Floats:
+        """The largest lambda of the grid at which each term is nonzero."""
+        first = pd.Series(self.lams[(self.norms > 0).argmax(axis=0)], self.terms)
+        return first.reindex(terms).to_numpy(float)
+
+
+def path_record(
+    labels: tuple[str, ...],
+    problem: Problem,
+    method: Method,
+    solutions: list[Solution],
+    validation: CrossValidation | None,
+    saturated: bool,
+) -> PathRecord:
+    basis = problem.design.basis
+    terms = np.unique(np.concatenate([solution.terms for solution in solutions]))
+    norms = np.zeros((len(solutions), len(terms)))
+    for row, solution in zip(norms, solutions):
+        owner = np.arange(len(solution.terms)).repeat(basis.pieces.width[solution.terms])
+        squares = np.bincount(owner, (solution.coefs[:, : len(owner)] ** 2).sum(axis=0))
+        row[np.searchsorted(terms, solution.terms)] = np.sqrt(squares / len(solution.coefs))
+    df, risk = path_risk(problem, method, solutions)
+    columns: dict[str, Any] = {
+        "terms": np.count_nonzero(norms, axis=1),
+        "df": df,
+        "deviance": np.array([each.mean_deviance for each in solutions]) * problem.total_weight,
+        **risk.criteria,
+    }
+    if validation is not None:
+        chosen = validation.chosen[1]
+        columns |= {"cv": validation.risk[:, chosen], "cv_se": validation.error[:, chosen]}
+        if len(validation.relaxations) > 1:
+            pairs = zip(validation.relaxations, validation.risk.T)
+            columns |= {f"cv_relax_{relax:g}": values for relax, values in pairs}
+    for name in ("converged", "violation", "sweeps"):
+        columns[name] = np.array([getattr(solution, name) for solution in solutions])
+    lams = np.array([solution.lam for solution in solutions])
+    return PathRecord(labels, lams, terms, norms, columns, risk.dispersion, saturated)
+
+
+class Path:
+    """The penalised fits from the largest lambda down."""
+
+    def __init__(self, record: PathRecord, at: Callable[[float], Any] | None) -> None:
+        self._record, self._at = record, at
+
+    @property
+    def lams(self) -> pd.Index:
+        return pd.Index(self._record.lams.copy(), name="lam")
+
+    @property
+    def norms(self) -> pd.DataFrame:
+        """Each term's root mean square: lambda by term."""
+        record = self._record
+        norms = np.zeros((len(record.lams), len(record.labels)))
+        norms[:, record.terms] = record.norms
+        return pd.DataFrame(norms, self.lams, self._labels, copy=False)
+
+    @property
+    def risk(self) -> pd.DataFrame:
+        """By lambda: the size of the fit, each estimate of its risk, and its convergence."""
+        return pd.DataFrame(self._record.risk, self.lams)
+
+    @property
+    def converged(self) -> pd.Series:
+        return self.risk["converged"]
+
+    @property
+    def saturated(self) -> bool:
+        """Whether the path stopped early, because the classes were separated."""
+        return self._record.saturated
+
+    def at(self, lam: float) -> Any:
+        """The results of the penalised fit at `lam`, which need not be on the grid."""
+        if self._at is None:
+            raise DataError("A loaded model holds no training rows, so it cannot fit again.")
+        return self._at(check_number("lam", lam, 0))
+
+    def plot(self, *, ax: Axes | None = None) -> Figure:
+        """Draw `norms` against lambda."""
+        from addmod.report.path_plots import plot_norms
+
+        record = self._record
+        return plot_norms(pd.DataFrame(record.norms, self.lams, self._labels[record.terms]), ax=ax)
+
+    @cached_property
+    def _labels(self) -> pd.Index:
+        return pd.Index(self._record.labels, name="term")
+
+    def __len__(self) -> int:
+        return len(self._record.lams)
+
+    def __repr__(self) -> str:
+        lams, most = self._record.lams, self._record.risk["terms"].max()
+        end = "; it stops where the classes are separated" if self.saturated else ""
+        return (
+            f"<Path: {len(lams)} lambdas from {lams[0]:.4g} to {lams[-1]:.4g}, "
+            f"with up to {most:,} of {len(self._record.labels):,} terms{end}>"
+        )

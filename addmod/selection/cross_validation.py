@@ -1,0 +1,186 @@
+"""Choose lambda and `relax` by cross-validation, stopping once the risk has turned.
+
+All folds walk down the path together. At each lambda a fold offers its support to the refit, and
+each blend of the two fits is scored on the held-out rows.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from addmod.arrays import Bools, Floats
+from addmod.runtime.parallel import run_jobs
+from addmod.runtime.progress import progress
+from addmod.selection.folds import Folds
+from addmod.selection.method import Method, Relaxer
+from addmod.solvers.backfit import Backfitter, Solution
+from addmod.solvers.problem import Problem
+
+T = {"z": 1.0, "zl": 0.0, "nostop": 0}
+T.update(eval(os.environ.get("TUNE", "{}")))
+
+RELAXATIONS = (0.0, 0.5, 1.0)
+_LAMS_AT_ONCE = 3
+_FOLD_TOLERANCE = 2e-2
+# Below this many values, the work is too short to share among threads.
+_SMALLEST_SHARED = 150_000
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """`risk` and `error` are lambda by relaxation. A risk is NaN where a fold did not converge."""
+
+    solutions: list[Solution]
+    relaxations: Sequence[float]
+    risk: Floats
+    error: Floats  # of the difference from the chosen candidate
+    chosen: tuple[int, int]
+    folds: int
+
+
+class _Fold:
+    def __init__(self, problem: Problem, test: Bools, method: Method, relaxations: Floats) -> None:
+        self.problem, self.test, self.method, self.relaxations = problem, test, method, relaxations
+        self.solver: Backfitter | None = None
+        self.relaxer: Relaxer | None = None
+
+    def step(self, lam: float) -> tuple[Floats, tuple[int, int]]:
+        """Held-out predictors by relaxation, and the sizes of the two fits."""
+        self.solver = self.solver or self.method.solver(self.problem)
+        solution = self.solver.solve(lam, _FOLD_TOLERANCE)
+        penalized = refitted = self.solver.eta[:, self.test] * (1 if solution.converged else np.nan)
+        size = len(solution.terms)
+        if self.relaxations.any():
+            self.relaxer = self.relaxer or self.method.relaxer(self.problem)
+            self.relaxer.follow(solution)
+            refitted, size = self.relaxer.eta[..., self.test], len(self.relaxer.terms)
+        blends = penalized + self.relaxations[:, None, None] * (refitted - penalized)
+        return blends, (len(solution.terms), size)
+
+
+def _advance(lams: Floats, walker: _Fold | Backfitter) -> tuple[_Fold | Backfitter, list]:
+    step = walker.step if isinstance(walker, _Fold) else walker.solve
+    return walker, [step(lam) for lam in lams]
+
+
+class _Scores:
+    """Held-out losses so far: candidate by held-out row."""
+
+    def __init__(self, problem: Problem, folds: Folds) -> None:
+        self.problem = problem
+        self.rows = np.concatenate([np.flatnonzero(test) for test in folds.test])
+        self.weights = problem.weights[self.rows]
+        if problem.design.rows is not None:
+            self.weights = self.weights / self.weights.sum()
+        self.repeats = len(self.rows) / folds.test.any(axis=0).sum()
+        self.kept: list[Floats] = []
+        self.risk: list[Floats] = []
+
+    def add(self, predictors: Floats) -> None:
+        problem = self.problem
+        losses = problem.family.deviance(problem.response[:, self.rows], predictors).sum(axis=1)
+        self.risk.append(losses @ self.weights + problem.extra_deviance)
+        self.kept.append(predictors if problem.design.rows is None else losses)
+
+    def error(self, at: tuple[int, int], lam: int) -> Floats:
+        """The standard error of the risks at `lam`, less that of candidate `at`."""
+        difference = self.kept[lam] - self.kept[at[0]][at[1]]
+        if self.problem.design.rows is None:
+            # Compressed rows have no losses of their own, so take the noise to be constant.
+            noise = (self.risk[at[0]][at[1]] - self.problem.extra_deviance) / difference.shape[1]
+            return 2 * np.sqrt(noise * (difference**2).sum(axis=(1, 2)) / self.problem.nobs)
+        difference -= (difference @ self.weights)[:, None]
+        return np.sqrt(difference**2 @ self.weights**2 * self.repeats)
+
+    def best(self) -> tuple[int, int]:
+        risk = np.nan_to_num(np.array(self.risk), nan=np.inf)
+        # Of candidates that tie but for rounding, the first has the largest lambda.
+        lam, relax = np.argwhere(risk <= risk.min() + 1e-9 * abs(risk.min()))[0]
+        return int(lam), int(relax)
+
+
+def cross_validate(
+    problem: Problem,
+    solver: Backfitter,
+    method: Method,
+    folds: Folds,
+    lams: Floats,
+    relaxations: Sequence[float],
+    n_jobs: int | None,
+) -> CrossValidation:
+    """`solver` is that of all rows, and goes down `lams` with the folds."""
+    shares = np.array(relaxations)
+    walkers: list[_Fold | Backfitter] = [
+        _Fold(problem.on(train), test, method, shares)
+        for train, test in zip(folds.train, folds.test)
+    ]
+    walkers.append(solver)
+    design = problem.design
+    if (
+        n_jobs is None
+        and design.row_count * len(design.basis) * len(problem.response) < _SMALLEST_SHARED
+    ):
+        n_jobs = 1
+    scores, solutions, sizes = _Scores(problem, folds), list[Solution](), []
+    for start in progress(range(0, len(lams), _LAMS_AT_ONCE), "Cross-validating"):
+        job = partial(_advance, lams[start : start + _LAMS_AT_ONCE])
+        advanced = list(run_jobs(job, walkers, n_jobs=n_jobs))
+        walkers = [walker for walker, _ in advanced]
+        for *steps, solution in zip(*(found for _, found in advanced)):
+            scores.add(np.concatenate([predictors for predictors, _ in steps], axis=-1))
+            sizes.append(np.mean([size for _, size in steps], axis=0))
+            solutions.append(solution)
+        if _has_turned(scores, np.array(sizes), solutions[-1], shares):
+            break
+    chosen = _choose(scores, solutions, shares)
+    error = np.array([scores.error(chosen, lam) for lam in range(len(solutions))])
+    return CrossValidation(solutions, relaxations, np.array(scores.risk), error, chosen, len(folds))
+
+
+def _has_turned(scores: _Scores, sizes: Floats, last: Solution, shares: Floats) -> bool:
+    risk, problem = np.array(scores.risk), scores.problem
+    best, now = scores.best(), len(risk) - 1
+    if problem.is_saturated(last.mean_deviance, risk[0, 0]) or np.isnan(risk[-3:]).all():
+        return True
+    if now < 5:
+        return False
+    terms = np.count_nonzero(problem.design.widths[:-1])
+    # A plateau may be a gap between strong terms and weak ones, so it is not a turn.
+    recent, earlier = np.fmin.reduce(risk[-3:]), np.fmin.reduce(risk[:-3])
+    error = scores.error(best, now)
+    behind = risk[now] - risk[best]
+    settled = recent >= earlier - 1e-4 * abs(risk[best])
+    # A blend that trails by much more than its recent pace will not catch up.
+    hopeless = behind > 2 * error + 4 * np.maximum(earlier - recent, 0)
+    has_noise = sizes[-1, 0] >= min(0.95 * terms, 1.5 * sizes[-1, 1] + 8) or shares.max() == 0
+    noise_level = np.sqrt(
+        max(risk[best] - problem.extra_deviance, 0) * problem.information / problem.nobs
+    )
+    exhausted = problem.family.is_linear and last.lam < noise_level / 3
+    return bool(
+        (settled | hopeless).all()
+        and (has_noise or exhausted)
+        and not T["nostop"]
+        or T["nostop"]
+        and now > T["nostop"]
+    )
+
+
+def _choose(scores: _Scores, solutions: list[Solution], shares: Floats) -> tuple[int, int]:
+    """The refit with the least risk, unless a denser candidate is clearly better."""
+    risk, best = np.nan_to_num(np.array(scores.risk), nan=np.inf), scores.best()
+    if T.get("hook"):
+        T["hook"](scores, solutions)
+    if shares[-1] == 1:
+        refit = int(np.argmin(risk[:, -1]))
+        if risk[refit, -1] - risk[best] <= T["z"] * scores.error(best, refit)[-1]:
+            return refit, len(shares) - 1
+    for lam in range(best[0]):
+        if risk[lam, best[1]] - risk[best] <= T["zl"] * scores.error(best, lam)[best[1]]:
+            return lam, best[1]
+    return best

@@ -1,0 +1,1 @@
+"""What one term can do: smooth a residual, and be evaluated at new values."""

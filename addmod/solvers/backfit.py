@@ -1,0 +1,378 @@
+"""Soft-thresholded backfitting from one lambda to the next.
+
+Sweeps run on a working set. The other terms are checked, and admitted if they violate the
+optimality conditions. Other families wrap each round of sweeps in a proximal Newton step.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from addmod.arrays import Floats, Ints
+from addmod.solvers.acceleration import anderson_weights, newton_change
+from addmod.solvers.problem import Problem
+from addmod.solvers.screening import Screen
+from addmod.solvers.sweeps import Curvature, measure_blocks, sweep
+
+# The largest violation of the optimality conditions, as a share of lambda.
+PATH_TOLERANCE = 5e-3
+FINAL_TOLERANCE = 1e-7
+
+_MOST_ROUNDS = 200
+_MOST_SWEEPS = 5000
+_ANDERSON_MEMORY = 5
+_MOST_NEWTON_COLUMNS = 3000
+_SMALLEST_SCREENED = 200_000
+_NO_WEIGHTS = np.zeros(0)
+_IDENTITY = Curvature(np.zeros(0, np.int64), _NO_WEIGHTS, _NO_WEIGHTS)
+
+
+@dataclass(frozen=True)
+class Shrinkage:
+    """The rule that follows each smooth. The default scales a term towards zero as a whole."""
+
+    nuclear: bool = False  # shrink the singular values of a term's curves instead
+    variances: Floats | None = None  # by column: the kernel's eigenvalues, for rho |f|_H
+    rho: Callable[[float], float] | None = None  # as a function of lambda
+
+
+@dataclass(frozen=True)
+class Solution:
+    """One point of a path, stored sparsely."""
+
+    lam: float
+    terms: Ints  # the nonzero terms, in order
+    coefs: Floats  # response by column of `terms` and the fixed block, on orthonormal columns
+    mean_deviance: float
+    violation: float  # as a share of lambda
+    sweeps: int
+    converged: bool
+
+
+class Backfitter:
+    """The changing state of one path. `eta` holds the linear predictor of every row."""
+
+    def __init__(self, problem: Problem, rule: Shrinkage = Shrinkage()) -> None:  # noqa: B008
+        self.problem, self.rule = problem, rule
+        self.design = design = problem.design
+        basis, responses = design.basis, len(problem.response)
+        self._all = np.flatnonzero(design.widths > 0)
+        self._penalized = np.append(~basis.keep, False).astype(np.float64)
+        self._work = design.scratch(responses)
+        widest = int(design.widths.max())
+        self._nuclear = np.empty(2 * responses * widest + 1) if rule.nuclear else None
+
+        self.theta = np.zeros((responses, basis.width))
+        self.theta[:, basis.span(len(basis))] = problem.start()
+        self.eta = problem.offset + design.values(np.array([len(basis)]), self.theta)
+        self._gradient = np.zeros_like(self.theta)
+        self.pull = np.zeros(len(basis) + 1)  # by block: the lambda at which it would be zero
+        self._working = self._always = self._all[self._penalized[self._all] == 0]
+        self._history: list[tuple[float, Ints, Floats, Floats]] = []
+        self._lam = self._rho = self._eagerness = 1.0
+        self._sweeps = 0
+
+        # The loss is divided by the null model's mean information, so that a smoother's df
+        # means the same in every family.
+        self.information = problem.information
+        self._weights = problem.weights / self.information
+        self._curvature = _IDENTITY if problem.orthonormal else None
+        self._uniform = (
+            problem.orthonormal and design.rows is not None and np.ptp(problem.weights) == 0
+        )
+        self._screen: Screen | None = None
+        if not problem.family.is_linear:
+            information = problem.family.working(problem.response, self.eta)[1][0]
+            self.information = float(information @ problem.weights)
+            self._uniform, self._curvature = False, None
+        self._linearize()
+        self.spread = self._spread()
+        self._pose(np.inf)
+        self._solve(FINAL_TOLERANCE * self.spread / 100, admit=False)
+        self.spread = max(self._spread(), 1e-9 * self.spread)
+        self.null_deviance = problem.mean_deviance(self.eta)
+
+        large = design.row_count * len(basis) > _SMALLEST_SCREENED and len(basis) > 20
+        if large and design.rows is not None and not design.has_local_terms:
+            self._screen = Screen(design, responses, design.unit_weights)
+        self._pose(np.inf)
+        self._check(everything=True)
+        self._first_pull = self.pull * self._penalized
+
+    @property
+    def largest_lam(self) -> float:
+        """The smallest lambda at which every penalised term is zero, leaving `rho` aside."""
+        # The margin keeps rounding from admitting a term there. With nothing to explain, any will do.
+        largest = float(self._first_pull.max()) * self.information * (1 + 1e-6)
+        return largest if largest > 1e-9 * self.spread * self.information else 1.0
+
+    def solve(self, lam: float, tolerance: float = PATH_TOLERANCE) -> Solution:
+        """Move to `lam`, from the last solution."""
+        self._pose(lam)
+        self._sweeps = 0
+        self._start_ahead(lam)
+        unit = max(self._lam, 1e-4 * self.spread if lam == 0 else 1e-9 * self.spread)
+        violation = self._solve(tolerance * unit, admit=True) / unit
+
+        basis = self.design.basis
+        positions = basis.positions(self._working)
+        values = self.theta[:, positions]
+        sizes = self.design.widths[self._working]
+        nonzero = (
+            np.logical_or.reduceat(values.any(axis=0), sizes.cumsum() - sizes)
+            if len(sizes)
+            else sizes > 0
+        )
+        nonzero |= self._penalized[self._working] == 0
+        self._working, within = self._working[nonzero], nonzero.repeat(sizes)
+        positions, values = positions[within], values[:, within]
+        self._history = [*self._history[-1:], (lam, positions, values, self.eta)]
+        terms = self._working[self._working < len(basis)]
+        coefs = values * self.design.layout.scale[positions]
+        deviance = self.problem.mean_deviance(self.eta)
+        return Solution(
+            lam, terms, coefs, deviance, violation, self._sweeps, violation <= tolerance
+        )
+
+    def restart(self, solution: Solution) -> None:
+        """Take up from a stored solution."""
+        basis = self.design.basis
+        blocks = basis.with_fixed(solution.terms)
+        positions, self.theta[:] = basis.positions(blocks), 0.0
+        scale = self.design.layout.scale[positions]
+        self.theta[:, positions] = solution.coefs / np.where(scale > 0, scale, 1.0)
+        self._working, self._history = np.union1d(solution.terms, self._always), []
+        self.eta = self.problem.offset + self.design.values(self._working, self.theta)
+        self.pull[:] = 0.0
+        self._linearize()
+
+    def _pose(self, lam: float) -> None:
+        self._lam = min(lam / self.information, 1e300)
+        self._rho = self.rule.rho(lam) / self.information if self.rule.rho and lam < np.inf else 0.0
+
+    def _spread(self) -> float:
+        """The size of the score, against which tolerances at lambda 0 are set."""
+        weights = self.problem.weights
+        rows = weights > 0
+        return float(np.sqrt((self.score[:, rows] ** 2 / weights[rows]).sum())) or 1e-100
+
+    def _start_ahead(self, lam: float) -> None:
+        """Extrapolate the last two solutions, and admit the terms that are about to enter."""
+        entering = self.pull >= self._lam * 0.98
+        entering[self._working] = False
+        self._admit(np.flatnonzero(entering))
+        if len(self._history) < 2:
+            return
+        (lam0, places0, theta0, eta0), (lam1, places1, theta1, eta1) = self._history
+        reach = (lam - lam1) / (lam1 - lam0) if lam1 != lam0 else 0.0
+        # A term that has just left would come back with its sign reversed.
+        if not 0 < reach < 1.5 or (self.theta[0, places0] == 0).sum() > (theta0[0] == 0).sum():
+            return
+        eta = eta1 + reach * (eta1 - eta0)
+        if self.problem.family.is_linear or self.problem.allows(eta):
+            self.theta[:, places1] += reach * theta1
+            self.theta[:, places0] -= reach * theta0
+            self.eta = eta
+            self._linearize()
+
+    def _admit(self, blocks: Ints) -> None:
+        """A far start violates the conditions nearly everywhere, so the worst come first."""
+        room = max(50, len(self._working))
+        if len(blocks) > room and self._lam > 0:
+            blocks = blocks[np.argsort(-self.pull[blocks], kind="stable")[:room]]
+        if len(blocks):
+            blocks = blocks[self.design.widths[blocks] > 0]
+            self._working = np.sort(np.concatenate([self._working, blocks]))
+
+    def _solve(self, tolerance: float, *, admit: bool) -> float:
+        """Return the violation reached."""
+        violation = np.inf
+        for _ in range(_MOST_ROUNDS):
+            target = tolerance * self._eagerness
+            if not self.problem.family.is_linear and violation < np.inf:
+                target = max(target, violation / 30)  # The quadratic model is no better.
+            last_update = self._newton_step(target)
+            blocks, violations = self._check() if admit else self._measure(self._working)
+            violation = float(violations.max(initial=0.0))
+            if violation <= tolerance or self._sweeps >= _MOST_SWEEPS:
+                if last_update > 0 and self.problem.family.is_linear:
+                    ratio = last_update / (violation + 1e-300)
+                    self._eagerness = min(max(0.7 * ratio, 0.5), 1.5 * self._eagerness, 8.0)
+                break
+            violators = np.setdiff1d(blocks[violations > tolerance / 2], self._working, True)
+            self._admit(violators)
+            if len(violators) == 0 and self.problem.family.is_linear:
+                self._eagerness = min(self._eagerness, 0.7 * last_update / violation + 1e-3)
+        return violation
+
+    def _linearize(self) -> None:
+        """Set the score at `eta`. The weights are renewed only once they have drifted."""
+        problem = self.problem
+        if problem.family.is_linear:
+            self._residual = problem.response - self.eta
+            self.score = self._residual * self._weights
+            return
+        score, information = problem.family.working(problem.response, self.eta)
+        score, information = score / self.information, information[0] / self.information
+        information = np.maximum(information, 1e-6 * (information @ problem.weights))
+        self.score, weights = score * problem.weights, information * problem.weights
+        if self._curvature is None or np.abs(weights - self._weights).sum() > 0.15 * weights.sum():
+            self._weights, self._row_information, self._curvature = weights, information, None
+        self._residual = score / self._row_information
+
+    def _newton_step(self, target: float) -> float:
+        """Minimise the quadratic model on the working set, and move towards its minimum."""
+        if self._curvature is not _IDENTITY:
+            self._curvature = self.design.add_curvature(
+                self._curvature, self._working, self._weights
+            )
+        if self.problem.family.is_linear:
+            update = self._descend(target)
+            self.eta = self.problem.response - self._residual
+            self.score = self._residual * self._weights
+            return update
+        positions = self.design.basis.positions(self._working)
+        theta, residual = self.theta[:, positions], self._residual.copy()
+        update = self._descend(target)
+        change, unit = residual - self._residual, self.information
+        step = self.problem.safe_step(self.eta, change, self.score * unit, self._weights * unit)
+        if step < 1:
+            self.theta[:, positions] = theta + step * (self.theta[:, positions] - theta)
+            self._curvature = None
+        self.eta = self.eta + step * change
+        self._linearize()
+        return update
+
+    def _sweep(self, target: float, most: int) -> float:
+        # The fixed block is last, and goes first, so that the residual is centred.
+        update, done = sweep(
+            self.design.layout,
+            self._working[::-1].copy(),
+            self._penalized,
+            self._lam,
+            self._rho,
+            self.rule.variances,
+            self._nuclear,
+            self.theta,
+            self._residual,
+            _NO_WEIGHTS if self._uniform else self._weights,
+            self._curvature or _IDENTITY,
+            target,
+            most,
+            self._work,
+        )
+        self._sweeps += done
+        return update
+
+    def _descend(self, target: float) -> float:
+        """Sweep until no update exceeds `target`, with help where that is slow."""
+        update = self._sweep(target, 6)
+        if update <= target:
+            return update
+        positions = self.design.basis.positions(self._working)
+        first, limit = self._sweeps, min(self._sweeps + 500, _MOST_SWEEPS)
+        gram: tuple[Ints, Floats] | None = None
+        while update > target and self._sweeps < limit:
+            if self._newton_pays(len(positions), self._sweeps - first, gram is not None):
+                gram = self._jump(gram)
+                first, update = self._sweeps, self._sweep(target, 3)
+            else:
+                update = self._anderson(positions, target)
+        return update
+
+    def _anderson(self, positions: Ints, target: float) -> float:
+        thetas, residuals = [self.theta[:, positions]], []
+        for _ in range(_ANDERSON_MEMORY):
+            update = self._sweep(target, 1)
+            if update <= target:
+                return update
+            thetas.append(self.theta[:, positions])
+            residuals.append(self._residual.copy())
+        stacked = np.array(thetas)
+        weights = anderson_weights(stacked.reshape(len(thetas), -1))
+        self.theta[:, positions] = np.tensordot(weights, stacked[1:], 1)
+        self._residual = np.tensordot(weights, np.array(residuals), 1)
+        accelerated = self._sweep(target, 2)
+        if accelerated < 1.5 * update:
+            return accelerated
+        self.theta[:, positions], self._residual = thetas[-1], residuals[-1]
+        return update
+
+    def _newton_pays(self, columns: int, sweeps: int, has_gram: bool) -> bool:
+        """Whether the sweeps since the last jump have cost as much as another would."""
+        plain = self.rule == Shrinkage() if self.rule.variances is None else False
+        if not plain or len(self.theta) > 1 or self.design.has_local_terms:
+            return False
+        rows = self.design.row_count
+        if columns > _MOST_NEWTON_COLUMNS or columns * rows > 5e7:
+            return False
+        # Rough costs in nanoseconds.
+        jump = (
+            3e5
+            + columns**3 / 60
+            + 15 * columns**2
+            + (0 if has_gram else rows * columns * (2 + columns / 25))
+        )
+        return sweeps * (1e4 + len(self._working) * (2 * rows + 500)) > jump
+
+    def _jump(self, known: tuple[Ints, Floats] | None) -> tuple[Ints, Floats]:
+        """Take a Newton step on the nonzero blocks. Returns the curvature, for the next."""
+        design, basis = self.design, self.design.basis
+        if known is None:
+            positions = basis.positions(self._working)
+            scale = design.layout.scale[positions]
+            columns = design.columns(self._working) * scale[:, None] * np.sqrt(self._weights)
+            known = positions, columns @ columns.T + np.diag(1 - scale**2)
+        lams = self._lam * self._penalized[self._working]
+        smooth = np.append(basis.norms(self.theta)[0], 0.0)[self._working] > 0
+        smooth |= lams == 0
+        blocks, within = self._working[smooth], smooth.repeat(design.widths[self._working])
+        positions = known[0][within]
+        gradient = design.read(blocks, self._residual * self._weights, self.theta)[0, positions]
+        change = np.zeros_like(self.theta)
+        gram, theta = known[1][np.ix_(within, within)], self.theta[0, positions]
+        change[0, positions] = newton_change(
+            gram, gradient, theta, design.widths[blocks], lams[smooth]
+        )
+        self.theta += change
+        self._residual -= design.values(blocks, change)
+        return known
+
+    def _check(self, *, everything: bool = False) -> tuple[Ints, Floats]:
+        """The blocks that may violate the conditions, and by how much they do."""
+        if self._screen is None:
+            return self._measure(self._all)
+        if not everything:
+            doubtful = self._screen.estimate(self.score, self.pull) + self.pull > self._lam
+            doubtful[self._working] = True
+            blocks = np.flatnonzero(doubtful)
+            if len(blocks) - len(self._working) < 0.25 * (len(self._all) - len(self._working)):
+                return self._measure(blocks)
+        result = self._measure(self._all)
+        positions = self.design.basis.positions(self._working)
+        ridge = 1 - self.design.layout.scale[positions] ** 2
+        self._gradient[:, positions] += ridge * self.theta[:, positions]
+        self._screen.remember(self.score, self._gradient)
+        return result
+
+    def _measure(self, blocks: Ints) -> tuple[Ints, Floats]:
+        self.design.read(blocks, self.score, self.theta, self._gradient)
+        violations = np.empty(len(blocks))
+        measure_blocks(
+            self.design.basis.starts,
+            blocks,
+            self._penalized,
+            self._lam,
+            self._rho,
+            self.rule.variances,
+            self._nuclear,
+            self.theta,
+            self._gradient,
+            self._work,
+            self.pull,
+            violations,
+        )
+        return blocks, violations

@@ -1,0 +1,155 @@
+"""Tall data as a few rows with the same cross-products.
+
+Cross-products add over blocks of rows, so the blocks may lie in memory or on a cluster.
+Other families enter through their working response at some current coefficients.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from addmod.arrays import Floats, Ints
+from addmod.runtime.parallel import in_slices, single_threaded_blas
+from addmod.smoothers.basis import Basis
+from addmod.smoothers.pieces import Kind
+from addmod.solvers.design import Design
+from addmod.solvers.families import Family
+from addmod.solvers.problem import Problem, starting_coefs
+
+_ROWS_AT_ONCE = 4096
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Some rows of a regression. Matrices are variable by row."""
+
+    covariates: Floats
+    parametric: Floats
+    response: Floats
+    weights: Floats
+    offset: Floats
+
+    def take(self, rows: Ints | slice) -> Observations:
+        matrices = (each[:, rows] for each in (self.covariates, self.parametric, self.response))
+        return Observations(
+            *map(np.ascontiguousarray, matrices), self.weights[rows], self.offset[rows]
+        )
+
+    def start(self, basis: Basis, family: Family) -> tuple[Floats, float]:
+        """Coefficients that fit the mean, and the mean information there."""
+        weights, fixed = self.weights / self.weights.sum(), basis.span(len(basis))
+        coefs, columns = (
+            np.zeros((len(self.response), basis.width)),
+            basis.fixed.columns(self.parametric),
+        )
+        coefs[:, fixed] = starting_coefs(family, columns, self.response, weights, self.offset)
+        if family.is_linear:
+            return coefs, 1.0
+        eta = self.offset + coefs[:, fixed] @ columns
+        return coefs, float(family.working(self.response, eta)[1][0] @ weights)
+
+
+def pays_to_compress(basis: Basis, rows: int, folds: int, family: Family) -> bool:
+    """Local smoothers are not symmetric, so cross-products do not describe them."""
+    if (basis.pieces.kind == Kind.LOCAL).any() or basis.width > 2000:
+        return False
+    return rows >= max(basis.width * (8 + 3 * folds), 4000 if family.is_linear else 30_000)
+
+
+@dataclass(frozen=True)
+class CrossProducts:
+    """By fold: the cross-products of all columns, and of the working residuals, which come last."""
+
+    grams: Floats
+    nobs: Ints
+    weight: Floats
+    deviance: Floats
+
+    def __add__(self, other: CrossProducts) -> CrossProducts:
+        return CrossProducts(*(mine + vars(other)[name] for name, mine in vars(self).items()))
+
+
+def cross_products(
+    basis: Basis, rows: Observations, family: Family, coefs: Floats, folds: Ints | None, count: int
+) -> CrossProducts:
+    """One pass over `rows`, with residuals from `coefs`. `folds` numbers each row's fold."""
+    blocks, size = np.arange(len(basis) + 1), basis.width + len(rows.response)
+    step, total = _ROWS_AT_ONCE * count, len(rows.weights)
+    nonzero = np.flatnonzero(coefs.any(axis=0))
+    used = slice(nonzero[0], nonzero[-1] + 1) if len(nonzero) else slice(0)
+
+    def reduce(begin: int, end: int) -> CrossProducts:
+        sums = CrossProducts(
+            np.zeros((count, size, size)), np.zeros(count, int), *np.zeros((2, count))
+        )
+        buffer = np.empty(0)
+        for start in range(begin * step, min(end * step, total), step):
+            for fold in range(count):
+                some = slice(start, start + step)
+                part = rows.take(
+                    some if folds is None else start + np.flatnonzero(folds[some] == fold)
+                )
+                length = len(part.weights)
+                if len(buffer) < size * length:
+                    buffer = np.empty(size * (length + 200))
+                matrix = buffer[: size * length].reshape(size, length)
+                columns = basis.columns(blocks, part, out=matrix[: basis.width])
+                eta = part.offset + coefs[:, used] @ columns[used]
+                if family.is_linear:
+                    matrix[basis.width :], weights = part.response - eta, part.weights
+                else:
+                    score, information = family.working(part.response, eta)
+                    information = np.maximum(information[0], 1e-100)
+                    matrix[basis.width :], weights = score / information, part.weights * information
+                if (weights != 1).any():
+                    matrix *= np.sqrt(weights)
+                sums.grams[fold] += matrix @ matrix.T
+                sums.nobs[fold] += length
+                sums.weight[fold] += part.weights.sum()
+                sums.deviance[fold] += (
+                    family.deviance(part.response, eta).sum(axis=0) @ part.weights
+                )
+        return sums
+
+    with single_threaded_blas():
+        first, *others = in_slices(reduce, -(-total // step), work=total * size)
+    return sum(others, first)
+
+
+def compressed_problem(
+    basis: Basis, sums: CrossProducts, family: Family, coefs: Floats, *, information: float = 1.0
+) -> tuple[Problem, Ints]:
+    """A least-squares problem equivalent to the rows behind `sums`, and each new row's fold."""
+    total = float(sums.weight.sum())
+    roots = [_root(gram / total) for gram in sums.grams]
+    rows, width = np.hstack(roots), basis.width
+    columns, length = np.ascontiguousarray(rows[:width]), rows.shape[1]
+    problem = Problem(
+        Design.on_columns(basis, columns),
+        Family(),
+        rows[width:] + coefs @ columns,
+        np.ones(length),
+        np.zeros(length),
+        int(sums.nobs.sum()),
+        total,
+        orthonormal=False,
+        information=information,
+        has_free_scale=family.has_free_scale,
+        may_be_overdispersed=family.name != "binomial" or total > 1.5 * sums.nobs.sum(),
+        extra_deviance=float(sums.deviance.sum() / total - (rows[width:] ** 2).sum()),
+    )
+    return problem, np.repeat(np.arange(len(roots)), [root.shape[1] for root in roots])
+
+
+def _root(gram: Floats) -> Floats:
+    """A matrix R, with as few columns as can be, such that R R' = `gram`."""
+    from scipy.linalg.lapack import dpstrf
+
+    scale = np.sqrt(gram.diagonal())
+    scale = np.where(scale > 0, scale, 1.0)
+    factor, pivots, rank, _ = dpstrf(gram / np.outer(scale, scale), lower=1)
+    root = np.empty((len(gram), rank))
+    root[pivots - 1] = np.tril(factor)[:, :rank]
+    return root * scale[:, None]

@@ -1,0 +1,307 @@
+"""The refit: no sparsity penalty, each term's own smoothness, and only terms with evidence.
+
+Terms come from a support that the path proposes. One stays if its marginal likelihood exceeds
+what the best of the unused terms would reach by chance.
+"""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+
+import numpy as np
+
+from addmod.arrays import Floats, Ints
+from addmod.limits import check_memory
+from addmod.smoothers.pieces import runs, starts_of
+from addmod.solvers.backfit import Solution
+from addmod.solvers.evidence import Priors, Scale, tune_terms
+from addmod.solvers.families import is_overdispersed
+from addmod.solvers.problem import Problem
+
+T = {"c": -1.0, "a": 0.0, "curve": 0.5, "powers": [1.0], "costs": [0.0], "K": 8}
+T.update(eval(os.environ.get("TUNE", "{}")))
+
+_TRIED_AT_ONCE = 8
+_MOST_ROUNDS = 200
+# The largest change in any term's log marginal likelihood at which tuning stops.
+SEARCH_TOLERANCE = 0.1
+FINAL_TOLERANCE = 1e-7
+
+
+@dataclass(frozen=True)
+class Refit:
+    terms: Ints  # in order
+    coefs: Floats  # response by column of `terms` and the fixed block
+    covariance: Floats  # of those columns: Bayesian, with the dispersion included
+    precisions: Floats  # of their priors, relative to the dispersion
+    edf: Floats  # by term
+    evidence: Floats  # by term: its gain in log marginal likelihood
+    dispersion: float
+    converged: bool
+
+
+class Refitter:
+    """The changing state of the refits along one path. `eta` is every row's linear predictor."""
+
+    def __init__(self, problem: Problem, *, prune: bool = True) -> None:
+        """Without `prune`, every term that is offered stays, with a flat prior on its line."""
+        self.problem, self._prune = problem, prune
+        self._basis = basis = problem.design.basis
+        self._weights = problem.weights * problem.total_weight
+        self.terms = np.zeros(0, np.int64)  # in the order of their columns; the fixed block is last
+        self._columns = problem.design.columns(basis.with_fixed(self.terms))
+        self._coefs = problem.start()[0]
+        self.eta = problem.offset + self._coefs @ self._columns
+        self._gram = np.zeros((0, 0))
+        self._gram_weights = self._weights
+        self._linearize(renew=True)
+        self._unit = (
+            float(self._gram.diagonal().max()) if self._gram.size else self._gram_weights.sum()
+        )
+        self._off, self._least = 1e7 * self._unit, 1e-13 * self._unit
+        self._precisions = np.full(len(self._coefs), self._least)
+        self._gains = np.zeros(0)
+        self._tried = np.zeros(len(basis), bool)
+        self._pull: Floats = np.full(len(basis), np.nan)
+        self._covariance = self._gram
+        self.dispersion, self.converged = 1.0, True
+        self._add(np.flatnonzero(basis.keep & (basis.pieces.width > 0)))
+        self._settle(SEARCH_TOLERANCE)
+        self._least_squares = 1e-14 * self._pearson
+
+    _least_squares = 0.0
+
+    def follow(self, solution: Solution) -> None:
+        self.offer(solution.terms)
+
+    def offer(self, support: Ints) -> None:
+        """Refit within `support`."""
+        allowed = self._basis.keep.copy()
+        allowed[support] = True
+        if not allowed[self.terms].all():
+            self._remove(allowed[self.terms])
+            self._settle(SEARCH_TOLERANCE)
+        count = T["K"]
+        for _ in range(_MOST_ROUNDS):
+            candidates = self._candidates(support, count if self._prune else len(support))
+            if len(candidates) == 0:
+                break
+            before = self.terms
+            self._add(candidates)
+            self._tried[candidates] = True
+            self._tune()
+            added = len(np.setdiff1d(self.terms, before))
+            if added or len(self.terms) < len(before):
+                self._settle(SEARCH_TOLERANCE)
+                if not np.array_equal(np.sort(before), np.sort(self.terms)):
+                    self._tried[:] = False
+                count = max(T["K"], 2 * added)
+
+    def result(self, tolerance: float = FINAL_TOLERANCE) -> Refit:
+        self._settle(tolerance)
+        order = np.argsort(self.terms)
+        places = runs(self._starts(), np.append(order, len(order)))
+        covariance = self._covariance[np.ix_(places, places)]
+        covariance = np.triu(covariance) + np.triu(covariance, 1).T
+        precisions = self._precisions[places]
+        edf = np.clip(1 - covariance.diagonal() * precisions, 0, 1)
+        on = precisions < self._off
+        widths = self.problem.design.widths[self._basis.with_fixed(self.terms[order])]
+        return Refit(
+            self.terms[order],
+            (self._coefs[places] * on)[None],
+            covariance * self.dispersion,
+            precisions,
+            np.bincount(np.repeat(np.arange(len(widths)), widths), edf * on, len(widths))[:-1],
+            self._gains[order],
+            self.dispersion,
+            self.converged,
+        )
+
+    def _starts(self) -> Ints:
+        return starts_of(self.problem.design.widths[self._basis.with_fixed(self.terms)])
+
+    def _candidates(self, support: Ints, count: int) -> Ints:
+        """The untried among the terms that would smooth the most out of the residual."""
+        outside = np.setdiff1d(support, self.terms, assume_unique=True)
+        if self._tried[outside].all():
+            return outside[:0]
+        design = self.problem.design
+        unknown = outside[np.isnan(self._pull[outside])]
+        if len(unknown):
+            positions = self._basis.positions(unknown)
+            products = design.read(unknown, self._score[None], None)[0, positions]
+            gain, starts = (
+                self._basis.pieces.gain[positions],
+                starts_of(design.widths[unknown])[:-1],
+            )
+            gain = gain / (1 + self._basis.pieces.roughness[positions]) ** 0.25
+            mean, spread = np.add.reduceat(gain, starts), np.add.reduceat(gain**2, starts)
+            noise = self._unit * self._pearson / self.problem.nobs
+            total = np.add.reduceat(gain * products**2, starts)
+            self._pull[unknown] = (total - noise * mean) / np.sqrt(spread + 1e-300)
+        best = outside[np.argsort(-self._pull[outside], kind="stable")[:count]]
+        return best[~self._tried[best]]
+
+    def _add(self, terms: Ints) -> None:
+        """Append terms, switched off."""
+        if len(terms) == 0:
+            return
+        design, at = self.problem.design, len(self._coefs) - self._basis.fixed.width
+        width = int(design.widths[terms].sum())
+        size = len(self._coefs) + width
+        check_memory(8 * size * (2 * design.row_count + 4 * size), "The refit", "Pass relax=0.")
+        new = design.columns(terms)
+        self._columns = np.concatenate([self._columns[:at], new, self._columns[at:]])
+        cross = (new * self._gram_weights) @ self._columns.T
+        old, gram = np.r_[:at, at + width : size], np.empty((size, size))
+        gram[np.ix_(old, old)] = self._gram
+        gram[at : at + width], gram[:, at : at + width] = cross, cross.T
+        self._gram, self.terms = gram, np.concatenate([self.terms, terms])
+        self._gains = np.append(self._gains, np.full(len(terms), -np.inf))
+        self._coefs = np.concatenate([self._coefs[:at], np.zeros(width), self._coefs[at:]])
+        off = np.full(width, self._off)
+        self._precisions = np.concatenate([self._precisions[:at], off, self._precisions[at:]])
+
+    def _remove(self, staying: Ints) -> None:
+        within = np.append(staying, True).repeat(np.diff(self._starts()))
+        moved = self._coefs[~within].any()
+        self.terms, self._gains = self.terms[staying], self._gains[staying]
+        self._columns, self._gram = self._columns[within], self._gram[np.ix_(within, within)]
+        self._coefs, self._precisions = self._coefs[within], self._precisions[within]
+        if moved:
+            self.eta = self.problem.offset + self._coefs @ self._columns
+            self._tried[:] = False
+            self._linearize()
+
+    def _linearize(self, *, renew: bool = False, drift: float = 0.1) -> None:
+        problem, y = self.problem, self.problem.response[0]
+        self._pull = np.full(len(self._basis), np.nan)
+        if problem.family.is_linear:
+            self._score = (y - self.eta) * self._weights
+            self._pearson = float(self._score @ (y - self.eta))
+        else:
+            score, information = problem.family.working(y, self.eta)
+            self._score, weights = score * self._weights, information * self._weights
+            self._pearson = float(self._score @ (score / np.maximum(information, 1e-300)))
+            renew = renew or np.abs(weights - self._gram_weights).sum() > drift * weights.sum()
+            self._gram_weights = weights if renew else self._gram_weights
+        if renew:
+            rooted = self._columns * np.sqrt(self._gram_weights)
+            self._gram = rooted @ rooted.T
+
+    def _posterior(self) -> tuple[Floats, float]:
+        """Set the covariance. Returns the step to the mode, and the penalised squares there."""
+        from scipy.linalg.lapack import dpotrf, dpotri, dpotrs
+
+        if len(self._coefs) == 0:
+            return self._coefs, self._pearson
+        gradient = self._columns @ self._score - self._precisions * self._coefs
+        jitter = 0.0
+        while True:
+            factor, failed = dpotrf(self._gram + np.diag(self._precisions + jitter), lower=1)
+            if not failed:
+                break
+            jitter = max(100 * jitter, 1e-11 * self._unit)
+        change = dpotrs(factor, gradient, lower=1)[0]
+        self._covariance = dpotri(factor, lower=1, overwrite_c=1)[0].T
+        squares = self._pearson + self._precisions @ self._coefs**2 - change @ gradient
+        return change, max(float(squares), self._least_squares, 1e-300)
+
+    def _move(self, drift: float) -> float:
+        """Step to the posterior mode. Returns the step's size in log likelihood."""
+        change, _ = self._posterior()
+        shift, total = change @ self._columns, self.problem.total_weight
+        step = self.problem.safe_step(
+            self.eta[None], shift[None], self._score / total, self._gram_weights / total
+        )
+        self._coefs, self.eta = self._coefs + step * change, self.eta + step * shift
+        size = float(shift**2 @ self._gram_weights)
+        edf = len(change) - self._covariance.diagonal() @ self._precisions
+        self._linearize(renew=step < 1, drift=drift)
+        self.dispersion = self._estimate_dispersion(max(self.problem.nobs - edf, 1e-3))
+        return 0.0 if self.problem.family.is_linear else size / self.dispersion
+
+    def _estimate_dispersion(self, residual_df: float) -> float:
+        problem = self.problem
+        estimate = max(self._pearson / residual_df, 1e-300)
+        if problem.has_free_scale:
+            return estimate
+        clear = problem.may_be_overdispersed and is_overdispersed(estimate, residual_df)
+        return estimate if clear else 1.0
+
+    def _settle(self, tolerance: float) -> None:
+        drift = min(np.sqrt(tolerance) / 3, 0.1)
+        for _ in range(_MOST_ROUNDS):
+            size = self._move(drift)
+            if size > 20:  # Smoothness is not judged on a poor quadratic model.
+                continue
+            terms, precisions = self.terms, self._precisions.copy()
+            improvement = self._tune()
+            if len(terms) == len(self.terms) and max(improvement, size) < tolerance:
+                self._precisions, self.converged = precisions, True
+                break
+        else:
+            self.converged = False
+            self._move(drift)
+        if tolerance < SEARCH_TOLERANCE:
+            self._linearize(drift=0.0)
+            self._move(0.0)
+
+    def _tune(self) -> float:
+        """One pass over the terms, after which those that are switched off leave."""
+        if len(self.terms) == 0:
+            return 0.0
+        basis, problem = self._basis, self.problem
+        change, squares = self._posterior()
+        starts = self._starts()[:-1]
+        roughness = basis.pieces.roughness[basis.positions(self.terms)]
+        kept = basis.keep[self.terms] | (not self._prune)
+        # keep=True with fx=True asks for no penalty at all.
+        unsmoothed = basis.unpenalized[self.terms].repeat(np.diff(starts))
+        roughness = np.where(unsmoothed, 0.0, roughness)
+        present = int(np.isfinite(self._gains).sum())
+        unused = max(len(basis) - present, 1)
+        threshold = max(np.log(unused) + T["c"] - T["a"] * np.log(present + 1), T.get("min", 0.5))
+        thresholds = np.where(kept, -np.inf, threshold - self._hidden_gains(change, starts))
+        flat = basis.fixed.width + int((kept.repeat(np.diff(starts)) & (roughness == 0)).sum())
+        scale = Scale(
+            0.0 if problem.has_free_scale else self.dispersion,
+            float(max(problem.nobs - flat, 1)),
+            self._least,
+            1 / 400 if problem.family.name == "binomial" else self._least,
+            self._off,
+        )
+        shapes = roughness ** np.array(T["powers"])[:, None]
+        priors = Priors(starts, shapes, np.array(T["costs"]), T["curve"], kept, thresholds)
+        widest = int(np.diff(starts).max())
+        work, column = np.empty((3, widest, widest + 1)), np.empty(len(change))
+        mean, gains = self._coefs + change, self._gains
+        improvement = tune_terms(
+            priors, scale, squares, self._covariance, mean, self._precisions, gains, work, column
+        )
+        on = kept | np.logical_or.reduceat(self._precisions[: starts[-1]] < self._off, starts[:-1])
+        if not on.all():
+            self._remove(on)
+        return improvement
+
+    def _hidden_gains(self, change: Floats, starts: Ints) -> Floats:
+        """What a quadratic model misses of each term's worth: near separation, nearly all."""
+        hidden = np.zeros(len(self.terms))
+        if self.problem.family.is_linear:
+            return hidden
+        doubtful = np.flatnonzero(np.isfinite(self._gains) & (self._gains < 25))
+        if len(doubtful) == 0:
+            return hidden
+        covariance = np.triu(self._covariance) + np.triu(self._covariance, 1).T
+        moves = np.empty((len(doubtful), len(change)))
+        for row, term in enumerate(doubtful):
+            own = slice(starts[term], starts[term + 1])
+            moves[row] = -np.linalg.solve(covariance[own, own], self._coefs[own]) @ covariance[own]
+        shifts, deviance = moves @ self._columns, self.problem.family.deviance
+        y = self.problem.response[0]
+        rise = (deviance(y, self.eta + shifts) - deviance(y, self.eta)) @ self._weights
+        modelled = shifts**2 @ self._gram_weights - 2 * shifts @ self._score
+        hidden[doubtful] = np.maximum(rise - modelled, 0) / (2 * self.dispersion)
+        return hidden

@@ -1,0 +1,61 @@
+"""Which terms could matter, without smoothing the residual with all of them.
+
+The gradient is linear in the score. Write the score as a combination of earlier scores, whose
+gradients are known, plus a remainder: no smoother lengthens the remainder.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from addmod.arrays import Floats
+from addmod.runtime.compiled import bare_kernel
+from addmod.solvers.design import Design
+
+_REMEMBERED = 4
+
+
+class Screen:
+    def __init__(self, design: Design, responses: int, weights: Floats) -> None:
+        """`weights` are those under which the basis is orthonormal."""
+        self._starts = design.basis.starts
+        self._root = np.sqrt(weights)
+        self._scores = np.zeros((_REMEMBERED, responses * design.row_count))
+        self._gradients = np.zeros((_REMEMBERED, responses, design.basis.width), np.float32)
+        self._sizes = np.ones(_REMEMBERED)
+        self._inverse = np.zeros((_REMEMBERED, _REMEMBERED))
+        self._count = 0
+
+    def remember(self, score: Floats, gradient: Floats) -> None:
+        """`gradient` is that of every block, as if its coefficients were zero."""
+        slot, self._count = self._count % _REMEMBERED, self._count + 1
+        whitened = (score / self._root).ravel()
+        size = np.linalg.norm(whitened) or 1.0
+        self._scores[slot] = whitened / size
+        np.multiply(gradient, 1 / size, out=self._gradients[slot], casting="same_kind")
+        self._inverse = np.linalg.inv(self._scores @ self._scores.T + 1e-9 * np.eye(_REMEMBERED))
+
+    def estimate(self, score: Floats, lengths: Floats) -> float:
+        """Fill in each block's estimated gradient length, and return a bound on the error."""
+        whitened = (score / self._root).ravel()
+        mixing = self._inverse @ (self._scores @ whitened)
+        _combined_lengths(self._starts, self._gradients, mixing, lengths)
+        rounding = 2e-7 * np.abs(mixing).sum()
+        return float(np.linalg.norm(whitened - mixing @ self._scores) + rounding)
+
+
+@bare_kernel
+def _combined_lengths(starts: Floats, gradients: Floats, mixing: Floats, lengths: Floats) -> None:
+    for block in range(len(lengths)):
+        lengths[block] = 0.0
+    m0, m1, m2, m3 = mixing[0], mixing[1], mixing[2], mixing[3]
+    for k in range(gradients.shape[1]):
+        g0, g1, g2, g3 = gradients[0, k], gradients[1, k], gradients[2, k], gradients[3, k]
+        for block in range(len(lengths)):
+            i, stop, total = np.uint64(starts[block]), np.uint64(starts[block + 1]), 0.0
+            while i < stop:
+                total += (m0 * g0[i] + m1 * g1[i] + m2 * g2[i] + m3 * g3[i]) ** 2
+                i += np.uint64(1)
+            lengths[block] += total
+    for block in range(len(lengths)):
+        lengths[block] = np.sqrt(lengths[block])
