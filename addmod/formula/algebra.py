@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from addmod import limits
-from addmod.formula.syntax import Atom, Product, Sum, Wildcard, has_wildcard
+from addmod.formula.syntax import Atom, Product, Sum, has_wildcard
 
 Term = tuple[Atom, ...]
 ColumnsOf = Callable[[Atom], list[str]]
@@ -58,7 +58,7 @@ class _Interaction:
     def __init__(self, product: Product, columns_of: ColumnsOf) -> None:
         self._product = product
         self._columns_of = columns_of
-        self._aliases: dict[Hashable | Wildcard, str] = {}
+        self._aliases: dict[Hashable, str] = {}
         self._atoms: dict[str, Atom] = {}
 
     def terms(self) -> list[Term]:
@@ -95,7 +95,7 @@ class _Interaction:
             raise self._product.token.error("One side of this interaction has no terms.")
         limits.check_limit(
             len(left) * len(right),
-            limits.PARAMETRIC_TERMS,
+            limits.INTERACTION_PRODUCTS,
             "The number of products in an interaction",
             "Cross fewer terms.",
         )

@@ -57,6 +57,8 @@ def build_frame(
         weights=weights_column,
         two_column_response=two_column_response,
     )
+    if not len(table):
+        raise DataError("The data have no rows.")
     reader = _Reader(plan, table, context)
     used, dropped = reader.keep_rows(all_weights, missing, model)
     variables, recipes = reader.finish_covariates()
@@ -114,6 +116,7 @@ class _Reader:
     def __init__(self, plan: Plan, table: Table, context: Mapping[str, Any]) -> None:
         self._plan, self._table, self._context = plan, table, context
         self._used: Bools | None = None
+        self._responses = set(plan.responses)
         self._factors: list[Column] = []
         inside = (g.sources if g.atom.by is None else [*g.sources, g.atom.by] for g in plan.groups)
         self._sources: list[Any] = list(dict.fromkeys(itertools.chain.from_iterable(inside)))
@@ -191,12 +194,12 @@ class _Reader:
 
     def learn(self, source: Source) -> tuple[Recipe, Column]:
         recipe, column = learn_recipe(source, self._table, self._used, self._context)
-        if isinstance(source, str) and source not in self._plan.responses:
+        if isinstance(source, str) and source not in self._responses:
             named = source in self._plan.named
             if column.scale.kind == "factor":
                 misreads.check_not_identifier(column, named=named)
                 self._factors.append(column)
-            elif column.integers is not None and not named:
+            elif column.scale.kind == "number" and not named:
                 misreads.check_not_numbering(source, column.values)
         return recipe, column
 

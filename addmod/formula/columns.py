@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,6 +21,7 @@ from addmod.storable import storable
 
 _DAY = np.timedelta64(1, "D")
 _EPOCH = np.datetime64(0, "s")
+_INVISIBLE = " \0\u200b\u200e\u200f\ufeff"
 _WHOLE = re.compile(r"-?[0-9]+\.0")
 # read_csv takes these as missing, but not when spaces surround them.
 _PADDED_MISSING = frozenset({"NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>"})
@@ -47,11 +49,13 @@ class Scale:
         return _DESCRIPTIONS[self.kind] + (" with a time zone" if self.zone else "")
 
     @cached_property
-    def codes(self) -> dict[str, int]:
-        """The code of each label. 2 and 2.0 are one level, and so are True and 1."""
+    def _codes(self) -> dict[str, int]:
         exact = {label: code for code, label in enumerate(self.levels)}
-        others = {"False": "0", "True": "1"} if self.kind == "boolean" else {}
-        return {**{others.get(k, _without_zero(k)): c for k, c in exact.items()}, **exact}
+        return {**{_loosely(label): code for label, code in exact.items()}, **exact}
+
+    def code(self, label: str) -> int | None:
+        """The code of a label, or of one that differs from it only in how it is stored."""
+        return self._codes.get(label, self._codes.get(_loosely(label)))
 
     def display(self, values: Floats) -> Any:
         values = np.asarray(values, dtype=float)
@@ -93,10 +97,11 @@ class Column:
     scale: Scale = NUMBER
     text: bool = False  # labels that nobody declared a factor, and so may be a misreading
     integers: Any = None  # the exact values, where they were integers
+    padded: str | None = None  # a value of the text that had stray spaces
 
     def take(self, rows: Any) -> Column:
         integers = None if self.integers is None else self.integers[rows]
-        return Column(self.name, self.values[rows], self.scale, self.text, integers)
+        return replace(self, values=self.values[rows], integers=integers)
 
     def with_seen_levels(self) -> Column:
         """The same column, without the levels that no row has."""
@@ -149,7 +154,7 @@ def _zone_name(zone: datetime.tzinfo | None) -> str | None:
 def _read_objects(name: str, array: Any) -> Column:
     """Read text, or Python objects, each distinct one of which is looked at once."""
     try:
-        codes, distinct = pd.factorize(array.astype(object) if array.dtype.kind in "US" else array)
+        codes, distinct = pd.factorize(array.astype(object) if array.dtype.kind in "UST" else array)
     except (TypeError, NotImplementedError):
         raise DataError(
             f"{quote(name)} holds lists or other compound values. Give each part its own column."
@@ -161,7 +166,7 @@ def _read_objects(name: str, array: Any) -> Column:
         inner = read_column(name, pd.to_timedelta(items).array)
     elif all(isinstance(item, Number) and not isinstance(item, complex) for item in items):
         whole = all(isinstance(item, int | np.integer) for item in items)
-        values = _recode(codes, np.array([float(item) for item in items]))
+        values = _recode(codes, np.array([_float(item) for item in items]))
         return Column(name, values, integers=array if whole else None)
     elif all(isinstance(item, datetime.date | np.datetime64) for item in items):
         zones = {getattr(item, "tzinfo", None) is not None for item in items}
@@ -171,13 +176,22 @@ def _read_objects(name: str, array: Any) -> Column:
             )
         inner = read_column(name, pd.to_datetime(items, utc=True in zones).array)
     else:
-        return _from_labels(name, codes, [_clean_label(item) for item in items], text=True)
+        labels = [_clean_label(item) for item in items]
+        padded = next((i for i, j in zip(items, labels) if isinstance(i, str) and i != j), None)
+        return replace(_from_labels(name, codes, labels, text=True), padded=padded)
     return replace(inner, values=_recode(codes, inner.values))
+
+
+def _float(number: Any) -> float:
+    try:
+        return float(number)
+    except OverflowError:
+        return np.inf
 
 
 def _clean_label(item: object) -> str | None:
     written = item.decode(errors="replace") if isinstance(item, bytes) else str(item)
-    label = written.strip()
+    label = unicodedata.normalize("NFC", written.strip().strip(_INVISIBLE))
     return None if not label or (label != written and label in _PADDED_MISSING) else label
 
 
@@ -206,8 +220,10 @@ def _seen_codes(column: Column) -> Any:
     return np.flatnonzero(counts[1:])
 
 
-def _without_zero(label: str) -> str:
-    return label[:-2] if _WHOLE.fullmatch(label) else label
+def _loosely(label: str) -> str:
+    """One spelling for 2 and 2.0, for True and 1, and for text with and without stray spaces."""
+    label = _clean_label(label) or label
+    return label[:-2] if _WHOLE.fullmatch(label) else {"False": "0", "True": "1"}.get(label, label)
 
 
 def as_factor(column: Column, levels: Iterable[object] | None = None) -> Column:
@@ -247,7 +263,7 @@ def _codes_on(column: Column, scale: Scale) -> Floats:
     codes = np.full(len(column.scale.levels), np.nan)
     for seen in _seen_codes(column):
         label = column.scale.levels[seen]
-        code = scale.codes.get(label, scale.codes.get(_without_zero(label)))
+        code = scale.code(label)
         if code is None:
             raise DataError(
                 f"{quote(column.name)} has the level {quote(label)}, which is not among those of "

@@ -88,11 +88,11 @@ def coding(
         raise FormulaError("Of the codings, only Treatment takes an argument: the reference level.")
     if name == "treatment":
         label = str(evaluate_constant(given[0], context)) if given else levels[0]
-        if label not in scale.codes:
+        base = scale.code(label) if given else 0
+        if base is None:
             raise FormulaError(
                 f"The reference {quote(label)} is not among the levels: {listing(levels)}."
             )
-        base = scale.codes[label]
         return [f"[T.{level}]" for code, level in enumerate(levels) if code != base], base
     if len(levels) == 1:
         return [], 0

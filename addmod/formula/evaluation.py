@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Mapping
-from functools import reduce
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -71,11 +72,13 @@ def evaluate(
     values: Mapping[str, Any],
     functions: Mapping[str, Any],
     states: dict[int, State],
+    *,
+    fitting: bool = True,
 ) -> Any:
     """Compute a tree. `states` holds what its calls have learned, and is filled at first use."""
     try:
         with np.errstate(all="ignore"):
-            return _Walk(values, functions, states).value(tree)
+            return _Walk(values, functions, states, fitting).value(tree)
     except AddmodError:
         raise
     except Exception as error:  # numpy, formulaic and the user's functions raise what they like.
@@ -83,12 +86,13 @@ def evaluate(
         raise DataError(f"{shorten(label)} cannot be computed: {reason}") from error
 
 
+@dataclass
 class _Walk:
-    def __init__(
-        self, values: Mapping[str, Any], functions: Mapping[str, Any], states: dict[int, State]
-    ) -> None:
-        self._values, self._functions, self._states = values, functions, states
-        self._learners = 0
+    _values: Mapping[str, Any]
+    _functions: Mapping[str, Any]
+    _states: dict[int, State]
+    _fitting: bool
+    _learners: int = 0
 
     def value(self, node: Any) -> Any:
         if isinstance(node, ast.Constant):
@@ -101,7 +105,8 @@ class _Walk:
             return self._call(node)
         if isinstance(node, ast.Compare):
             sides = [self.value(side) for side in (node.left, *node.comparators)]
-            return reduce(np.logical_and, map(_compare, node.ops, sides, sides[1:]))
+            compare = partial(_compare, fitting=self._fitting)
+            return reduce(np.logical_and, map(compare, node.ops, sides, sides[1:]))
         operator = _OPERATORS[type(node.op)]
         if isinstance(node, ast.UnaryOp):
             return _plain(operator(_numbers(self.value(node.operand))))
@@ -170,6 +175,8 @@ def _numbers(value: Any) -> Any:
                 "cannot be used in arithmetic. Compare it with a label, or convert it to numbers."
             )
         return value.values
+    if isinstance(value, list):
+        raise TypeError("a list is not a number, and values that belong to rows go in the data")
     if isinstance(value, str | dict) or value is None:
         raise TypeError(f"{'a basis' if isinstance(value, dict) else quote(value)} is not a number")
     return np.asarray(value, dtype=float)
@@ -178,36 +185,49 @@ def _numbers(value: Any) -> Any:
 def _series(value: Any) -> Any:
     """An argument as the user's own function expects it."""
     if isinstance(value, Column):
-        return pd.Series(value.scale.display(value.values), name=value.name, copy=True)
-    return (
-        pd.Series(value, copy=True) if isinstance(value, np.ndarray) and value.ndim == 1 else value
-    )
+        boolean = value.scale.kind == "boolean"
+        shown = value.values > 0 if boolean else value.scale.display(value.values)
+        return pd.Series(shown, name=value.name, copy=True)
+    return pd.Series(value) if isinstance(value, np.ndarray) and value.ndim == 1 else value
 
 
-def _compare(operator: ast.cmpop, left: Any, right: Any) -> Any:
+def _compare(operator: ast.cmpop, left: Any, right: Any, *, fitting: bool) -> Any:
     if isinstance(operator, ast.In | ast.NotIn):
-        if isinstance(right, str) or not isinstance(right, Iterable):
+        if not isinstance(right, list) or not right:
             raise TypeError("'in' needs a list on its right")
-        found = reduce(np.logical_or, [_compare(ast.Eq(), left, item) for item in right])
+        matches = [_compare(ast.Eq(), left, item, fitting=fitting) for item in right]
+        found = reduce(np.logical_or, matches)
         return found if isinstance(operator, ast.In) else np.logical_not(found)
     function = _OPERATORS[type(operator)]
-    labelled = [s for s in (left, right) if isinstance(s, Column) and s.scale.kind != "number"]
-    if not labelled:
-        return function(_numbers(left), _numbers(right))
-    column = labelled[0]
-    check_text(column)
-    if column.scale.kind == "factor":
-        if not (column.scale.ordered or isinstance(operator, ast.Eq | ast.NotEq)):
-            raise DataError(f"The levels of {quote(column.name)} have no order. Use == or in.")
-        if len(labelled) == 2 and left.scale != right.scale:
-            return function(left.scale.display(left.values), right.scale.display(right.values))
-    return function(
-        *(
-            column.scale.numeric(column.name, side)
-            if isinstance(side, str) or (column.scale.kind == "factor" and np.isscalar(side))
-            else side.values
-            if side in labelled
-            else _numbers(side)
-            for side in (left, right)
-        )
-    )
+    columns = [side for side in (left, right) if isinstance(side, Column)]
+    factors = [column for column in columns if column.scale.kind == "factor"]
+    for factor in factors:
+        check_text(factor)
+        if not (factor.scale.ordered or isinstance(operator, ast.Eq | ast.NotEq)):
+            raise DataError(f"The levels of {quote(factor.name)} have no order. Use == or in.")
+    if len(factors) == 2:
+        if left.scale == right.scale:
+            return function(left.values, right.values)
+        if not isinstance(operator, ast.Eq | ast.NotEq):
+            raise TypeError("the two factors have different levels")
+        return function(left.scale.display(left.values), right.scale.display(right.values))
+    if len(columns) == 1:
+        return function(*(_beside(columns[0], side, fitting) for side in (left, right)))
+    return function(_numbers(left), _numbers(right))
+
+
+def _beside(column: Column, side: Any, fitting: bool) -> Any:
+    """One side of a comparison, on the scale of the column that it involves."""
+    scale = column.scale
+    if side is column:
+        return column.values
+    if scale.kind == "factor":
+        code = scale.code(str(side))
+        if code is None and fitting:  # New rows need not have the level; in a fit it is a slip.
+            raise DataError(
+                f"{quote(column.name)} has no level {quote(side)}. It has {listing(scale.levels)}."
+            )
+        return -1 if code is None else code
+    if isinstance(side, str) and scale.kind in ("date", "duration"):
+        return scale.numeric(column.name, str(side))
+    return _numbers(side)

@@ -11,10 +11,9 @@ from dataclasses import dataclass, field
 
 from addmod import limits
 from addmod.formula.tokens import BACKQUOTED, STRING, WORD, Token, check_nesting, unquote
-from addmod.formula.wording import spelling
+from addmod.formula.wording import KEYWORDS, spelling
 
-NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?![\w.])"
-KEYWORDS = frozenset({"True", "False", "None", "and", "or", "not", "in"})
+NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?![\w.])"
 
 _PIECE = re.compile(
     rf"(?P<string>(?:r(?=[\"']))?{STRING})|(?P<quoted>{BACKQUOTED})|(?P<number>{NUMBER})"
@@ -74,7 +73,6 @@ def read_tree(token: Token) -> ast.expr:
         return f" {alias} "
 
     code = _PIECE.sub(disguise, token.text).strip()
-    # Python warns of these mistakes only when it compiles, which never happens here.
     try:
         tree = ast.parse(code, mode="eval").body
     except (SyntaxError, ValueError):
@@ -95,9 +93,8 @@ def _restore(node: ast.AST, hidden: dict[str, re.Match[str]], token: Token, dept
     if isinstance(node, ast.Name):
         match = hidden[node.id]
         if match.lastgroup == "string":
-            return ast.Constant(_string(match[0]))
+            return ast.Constant(_Text(_string(match[0])))
         node.id = unquote(match[0]) if match.lastgroup == "quoted" else match[0]
-        node.col_offset, node.end_col_offset = match.span()
         return node
     if isinstance(node, ast.keyword):
         if node.arg is None:
@@ -115,8 +112,16 @@ def _restore(node: ast.AST, hidden: dict[str, re.Match[str]], token: Token, dept
         if len({keyword.arg for keyword in node.keywords}) < len(node.keywords):
             raise token.error("An option is given twice.")
         if node.func.id == "Q" and (column := only_string(node)) is not None:
-            return ast.Name(column, col_offset=0, end_col_offset=0)  # type: ignore[call-arg]
+            return ast.Name(str(column), ast.Load())
     return node
+
+
+class _Text(str):
+    """A string that prints in the form that `_string` reads."""
+
+    def __repr__(self) -> str:
+        mark = '"' if "'" in self else "'"
+        return mark + self.replace("\\", "\\\\").replace(mark, "\\" + mark) + mark
 
 
 def _string(literal: str) -> str:

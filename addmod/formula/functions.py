@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable
 from functools import partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -55,7 +54,7 @@ def _basis(name: str, state: State, x: Floats, *arguments: Any, **options: Any) 
     from formulaic.transforms import TRANSFORMS
 
     for size in (*arguments[:1], *arguments[2:3], options.get("df"), options.get("degree")):
-        if isinstance(size, Real):
+        if isinstance(size, int | float):
             limits.check_limit(int(size), limits.KNOTS, f"The size of {name}()", "Ask for fewer.")
     if any(option.startswith("_") for option in options):
         raise TypeError("options do not start with an underscore")
@@ -64,8 +63,7 @@ def _basis(name: str, state: State, x: Floats, *arguments: Any, **options: Any) 
     if not state:
         state.update(learned)
     if isinstance(basis, dict):
-        first = int(basis.__formulaic_metadata__.drop_field == 0 and 0 not in basis)  # type: ignore[attr-defined]
-        return {str(key): np.asarray(value) for key, value in basis.items() if key >= first}
+        return {str(key): np.asarray(column) for key, column in basis.items()}
     return {str(i): column for i, column in enumerate(np.asarray(basis).T, start=1)}
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -16,9 +17,9 @@ from addmod.formula.wording import listing, near_match, quote, shorten, spelling
 if TYPE_CHECKING:
     from addmod.formula.tables import Table
 
-_CLEAN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_CLEAN_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 _DRESSED_NUMBER = re.compile(
-    r"['=\"(<>~]{0,2}\s?[-+−–]?\s?([$€£¥]|USD|EUR|GBP|CHF)?\s?[-+−]?[.,]?\d[\d.,'’_\s]*"
+    r"['=\"(]{0,2}\s?[-+−–]?\s?([$€£¥]|USD|EUR|GBP|CHF)?\s?[-+−]?[.,]?\d[\d.,'’_\s]*"
     r"([eE][-+]?\d+)?\s?([%$€£¥]|USD|EUR|GBP|CHF)?[-)\"*]?"
 )
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s?[^\W\d]{1,4}")
@@ -37,58 +38,81 @@ _FEW_LEVELS = 12
 
 
 def check_text(column: Column) -> None:
-    """Refuse text that is mostly numbers or dates."""
+    """Refuse text that is mostly numbers or dates, or whose labels are spelt in several ways."""
     if not column.text:
         return
-    levels, name = column.scale.levels, quote(column.name)
-    few = len(levels) <= _FEW_LEVELS
-    if few and all(level.isdecimal() for level in levels):
-        return
-    as_labels = f"If they are labels, write C({shorten(spelling(column.name))})."
-    if column.name.strip() in levels and _is_mostly(_DRESSED_NUMBER, column):
-        raise DataError(
-            f"{name} holds its own name, {quote(column.name.strip())}, among numbers: the header "
-            "row is repeated in the data. Remove that row from the file and read it again."
-        )
-    if _is_mostly(_DATE, column) and not _is_mostly(_DRESSED_NUMBER, column, but=_DATE):
-        if few:
-            return
-        example = next(filter(_DATE.fullmatch, levels))
-        raise DataError(
-            f"{name} holds dates or times as text, such as {quote(example)}. "
-            f"Convert it with pd.to_datetime(). {as_labels}"
-        )
-    if _is_mostly(_DRESSED_NUMBER, column) or (not few and _is_mostly(_WITH_UNIT, column)):
-        example, remedy = _number_remedy(levels)
-        raise DataError(
-            f"{name} holds numbers as text, such as {quote(example)}. {remedy} {as_labels}"
-        )
-
-
-def _is_mostly(
-    pattern: re.Pattern[str], column: Column, but: re.Pattern[str] | None = None
-) -> bool:
-    """Whether most distinct labels match. A frequent mark for missing values counts once."""
     levels = column.scale.levels
-    sample = levels[:: len(levels) // 500 + 1]
-    hits = sum(bool(pattern.fullmatch(s[:60]) and not (but and but.fullmatch(s))) for s in sample)
-    return 2 * hits > len(sample)
-
-
-def _number_remedy(levels: Sequence[str]) -> tuple[str, str]:
-    """The value that kept a column from being read as numbers, and what to do about it."""
-    odd = [level for level in levels if not _CLEAN_NUMBER.fullmatch(level)]
-    if not odd:
-        return levels[0], "Convert it with pd.to_numeric()."
-    commas = [level for level in odd if _DECIMAL_COMMA.fullmatch(level)]
-    if commas:
-        return commas[0], 'Read the file with decimal="," (or thousands=",", if that is meant).'
-    if any(character.isdigit() for character in odd[0]):
-        return odd[0], "Remove the signs, units or separators, then use pd.to_numeric()."
-    return odd[0], (
-        f"If that marks a missing value, read the file with na_values=[{quote(odd[0])}]; "
-        "if it is a heading, note or total, remove its row."
+    few = len(levels) <= _FEW_LEVELS
+    if few and column.padded is None and all(level.isdecimal() for level in levels):
+        return
+    dates = _is_mostly(_DATE, column)
+    if dates and not few:
+        example = quote(next(filter(_DATE.fullmatch, levels)))
+        problem = f"holds dates or times as text, such as {example}. Use pd.to_datetime() on it."
+    elif not dates and (
+        _is_mostly(_DRESSED_NUMBER, column) or (not few and _is_mostly(_WITH_UNIT, column))
+    ):
+        problem = _numbers_as_text(column)
+    elif twins := _respellings(levels):
+        problem = f"has the labels {quote(twins[0])} and {quote(twins[1])}. Give them one spelling."
+    else:
+        return
+    raise DataError(
+        f"{quote(column.name)} {problem} To take its values as labels, just as they are, "
+        f"write C({shorten(spelling(column.name))})."
     )
+
+
+def _is_mostly(pattern: re.Pattern[str], column: Column) -> bool:
+    """Whether most labels match, counted once each or, if they are few, by rows."""
+    levels = column.scale.levels
+    hits = [bool(pattern.fullmatch(level[:60])) for level in levels[:: len(levels) // 500 + 1]]
+    if 2 * sum(hits) > len(hits):
+        return True
+    if len(levels) > _FEW_LEVELS or sum(hits) < 2:
+        return False
+    return 2 * np.isin(column.values, np.flatnonzero(hits)).sum() > len(column.values)
+
+
+def _numbers_as_text(column: Column) -> str:
+    """Name the value that kept a column from being read as numbers, and the remedy."""
+    levels, name = column.scale.levels, column.name.strip()
+    odd = [level for level in levels if not _CLEAN_NUMBER.fullmatch(level)]
+    commas = [level for level in odd if _DECIMAL_COMMA.fullmatch(level)]
+    if name in odd:
+        return (
+            f"holds its own name, {quote(name)}, among numbers: the header row is repeated in the "
+            "data. Remove that row from the file and read it again."
+        )
+    if commas:
+        example = commas[0]
+        remedy = 'Read the file with decimal="," (or thousands=",", if that is meant).'
+    elif odd and _DRESSED_NUMBER.search(odd[0]) and not odd[0].startswith("#"):
+        example, remedy = odd[0], "Remove the signs, units or separators, then use pd.to_numeric()."
+    elif odd:
+        example = odd[0]
+        remedy = (
+            f"If that marks a missing value, read the file with na_values=[{quote(example)}]; "
+            "if it is a heading, a unit or a total, remove its row."
+        )
+    elif column.padded is not None:
+        example = column.padded
+        remedy = (
+            "Strip the spaces, as read_csv(skipinitialspace=True) does, or use pd.to_numeric()."
+        )
+    else:
+        example, remedy = levels[0], "Convert it with pd.to_numeric()."
+    return f"holds numbers as text, such as {quote(example)}. {remedy}"
+
+
+def _respellings(levels: Sequence[str]) -> tuple[str, str] | None:
+    """Two labels that differ only in case or a full stop. Short ones, like Aa and aa, may."""
+    seen: dict[str, str] = {}
+    for level in levels:
+        key = unicodedata.normalize("NFKC", level).casefold().rstrip(".")
+        if len(key) > 2 and seen.setdefault(key, level) != level:
+            return seen[key], level
+    return None
 
 
 def check_not_identifier(column: Column, *, named: bool) -> None:
@@ -148,7 +172,7 @@ def check_leftover(table: Table, name: str) -> None:
 def check_alignment(table: Table) -> None:
     """Refuse a table whose first column became the index, so that each name is one place off."""
     index = table.index
-    if index.dtype.kind != "f" or index.name is not None or not table.names or not len(index):
+    if index.dtype.kind != "f" or index.name is not None or not table.names or len(index) < 5:
         return
     last = table.array(len(table.names) - 1)
     if last.dtype == np.float64 and np.isnan(last).all():
@@ -214,9 +238,7 @@ def misread_header(table: Table, name: str | None = None) -> str | None:
 def _top_cells(table: Table) -> Iterable[str]:
     for label in table.index[:10]:
         yield from (str(part).strip() for part in (label if isinstance(label, tuple) else [label]))
-    if not isinstance(table.names, list) or len(table.names) > 5000:
-        return
-    for position in range(len(table.names)):
+    for position in range(min(len(table.names), 1000)):
         try:
             cells = table.array(position)[:10]
         except DataError:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from addmod import limits
-from addmod.errors import AddmodError, OptionError, check_count, check_number
+from addmod.errors import AddmodError, LimitError, OptionError, check_count, check_number
 from addmod.formula.evaluation import evaluate_constant
 from addmod.formula.syntax import Atom
 from addmod.formula.wording import quote, shorten, suggestion
@@ -67,7 +67,7 @@ def read_options(atom: Atom, context: Mapping[str, Any]) -> SmoothOptions:
             )
         try:
             value = _read_value(name, keyword.value, context)
-        except limits.LimitError:
+        except LimitError:
             raise
         except AddmodError as error:
             raise place.error(shorten(str(error), 300)) from None
@@ -87,7 +87,7 @@ def _read_value(name: str, node: ast.expr, context: Mapping[str, Any]) -> Any:
     if value is None:
         return None
     if name == "bs":
-        return _basis(value, named=isinstance(node, ast.Name))
+        return _basis(value, named=isinstance(node, ast.Name | ast.Call))
     if name == "knots":
         return _knots(value)
     if name in ("fx", "keep"):

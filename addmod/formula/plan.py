@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from addmod.errors import DataError, FormulaError
+from addmod.errors import FormulaError
 from addmod.formula.algebra import Term, expand, term_key
 from addmod.formula.evaluation import R_SPELLINGS, check_function
 from addmod.formula.expressions import Source, label_of, names_in
@@ -97,12 +97,12 @@ class _Planner:
 
     def plan(self) -> Plan:
         left, right = self._formula
-        for side in (left, right):
-            for atom in atoms_in(side) if side else ():
+        for written in (left, right):
+            for atom in atoms_in(written) if written else ():
                 self._check_names(atom)
-                if side is left and has_wildcard(atom) and atom.arguments[0] != Wildcard():
+                if written is left and has_wildcard(atom) and atom.arguments[0] != Wildcard():
                     self._reserved.update(self._matching(atom))
-                elif side is left or atom.kind in ("s", "offset"):
+                elif written is left or atom.kind in ("s", "offset"):
                     self._reserved.update(_columns_in(atom))
         sides = [_Side() if left is None else self._fold(left), self._fold(right)]
         filled = self._fill_wildcards(sides)
@@ -210,12 +210,15 @@ class _Planner:
             raise dots[1].token.error(
                 'An earlier . already takes all unused columns. Write matches("...") for one.'
             )
-        # A pure interaction leaves its variables' main effects to the wildcard.
-        taken = {name for atom, _ in atoms if atom.kind != "ti" for name in _columns_in(atom)}
-        taken |= self._weights
+        # An interaction leaves the main effects of its variables to a wildcard of its own kind.
+        terms = [term for side in sides for term in side.terms.values()]
+        alone = (term[0] for term in terms if len(term) == 1 and term[0].kind != "ti")
+        taken = self._weights.union(*map(_columns_in, alone))
+        crossed = {n for term in terms if len(term) > 1 for a in term for n in _columns_in(a)}
         filled = {}
         for atom, side in sorted(wild, key=lambda pair: pair[0].arguments[0] == Wildcard()):
-            filled[id(atom)] = self._free_columns(atom, taken | side.left_out)
+            barred = taken | side.left_out | (crossed if atom.kind == "s" else set())
+            filled[id(atom)] = self._free_columns(atom, barred)
             if len(wild) > 1:
                 taken.update(filled[id(atom)], side.left_out.intersection(self._matching(atom)))
         return filled
@@ -247,7 +250,7 @@ class _Planner:
         elif left:
             if not simple or atom.kind == "offset":
                 raise atom.token.error(
-                    "The left of ~ holds responses only. Write arithmetic inside I(), as in I(a / b)."
+                    "The left of ~ holds responses only. Put arithmetic in I(), as in I(a / b)."
                 )
             plan.responses += sources
         elif atom.kind in ("s", "ti"):
@@ -285,8 +288,6 @@ class _Planner:
                 if source in revealed or not revealed.isdisjoint(names_in(source)):
                     name = shorten(label_of(source))
                     raise FormulaError(f"{name} is on both sides of ~. Remove it from one.")
-        if not len(self._table):
-            raise DataError("The data have no rows.")
 
 
 def _flatten(node: Sum, removed: bool) -> Iterator[tuple[bool, Atom | Product | Sum]]:

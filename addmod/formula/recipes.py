@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
+import ast
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from addmod import limits
 from addmod.arrays import Bools, Floats
 from addmod.errors import DataError, FormulaError
-from addmod.formula.columns import NUMBER, Column, Scale, conform, read_column
+from addmod.formula.columns import NUMBER, Column, Scale, as_factor, conform, read_column
 from addmod.formula.evaluation import evaluate
-from addmod.formula.expressions import Expression, Source, called, label_of, read_source
+from addmod.formula.expressions import Expression, Source, label_of, read_source
 from addmod.formula.functions import CONSTANTS, State
 from addmod.formula.misreads import absent_column
 from addmod.formula.tables import Table
 from addmod.formula.wording import quote, shorten
+
+# An expression takes any labels as its input. Only its result must have the fitted levels.
+_LABELS = Scale("factor")
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,12 @@ class Recipe:
                     f"with a model. Load the model with context={{{quote(name)}: {name}}}."
                 )
         require_columns(table, self.inputs)
-        columns = [conform(table.column(name), scale) for name, scale in self.inputs.items()]
+        columns = [
+            as_factor(table.column(name))
+            if scale == _LABELS
+            else conform(table.column(name), scale)
+            for name, scale in self.inputs.items()
+        ]
         return _compute(self, columns, table, None, learn=False)[1].values
 
     def to_state(self) -> dict[str, Any]:
@@ -96,31 +106,28 @@ def learn_recipe(
         check_no_infinity(source, column.values, table, used)
         return Recipe(source, column.scale), column
     columns = [read(name) for name in source.names if name in table]
-    # Only a coding's levels= may name a constant without being among the expression's names.
     constants = {name for name in source.names if name not in table}
     if "C" in source.functions:
         constants |= _names_in_levels(source, context)
-    known = ChainMap(context, CONSTANTS)  # type: ignore[arg-type]
+    known = {name: context[name] if name in context else CONSTANTS[name] for name in constants}
     draft = Recipe(
         source,
-        inputs={column.name: column.scale for column in columns},
-        constants={name: _constant(name, known[name], len(table)) for name in sorted(constants)},
+        inputs={
+            c.name: _LABELS if c.scale.kind == "factor" and not c.scale.ordered else c.scale
+            for c in columns
+        },
+        constants={name: _constant(name, known[name]) for name in sorted(known)},
         functions={f: context[f] for f in source.functions if callable(context.get(f))},
     )
     parts, column = _compute(draft, columns, table, used, learn=True)
-    if called(source.tree) == "C":
-        # What C() returns is checked against its levels, and the error then lists the fitted ones.
-        for name, scale in draft.inputs.items():
-            if scale.kind == "factor" and len(columns) == 1:
-                draft.inputs[name] = columns[0].with_seen_levels().scale
     return replace(draft, scale=column.scale, parts=parts), column
 
 
 def _names_in_levels(source: Expression, context: Mapping[str, Any]) -> set[str]:
-    import ast
-
-    lists = [n.value for n in ast.walk(source.tree) if getattr(n, "arg", None) == "levels"]  # type: ignore[attr-defined]
-    return {node.id for node in lists if isinstance(node, ast.Name) and node.id in context}
+    """The constants in C(g, levels=...), which are not among the expression's own names."""
+    keywords = [node for node in ast.walk(source.tree) if isinstance(node, ast.keyword)]
+    nodes = [node for k in keywords if k.arg == "levels" for node in ast.walk(k.value)]
+    return {node.id for node in nodes if isinstance(node, ast.Name) and node.id in context}
 
 
 def _seen(column: Column) -> Column:
@@ -136,21 +143,17 @@ def _seen(column: Column) -> Column:
     return column
 
 
-def _constant(name: str, value: Any, rows: int) -> Any:
+def _constant(name: str, value: Any) -> Any:
     """A value from the context, as a copy that can be saved."""
-    plain = value.tolist() if hasattr(value, "tolist") else value
-    items = list(plain) if isinstance(plain, list | tuple | range | set) else [plain]
-    simple = all(item is None or isinstance(item, str | int | float) for item in items)
-    if (
-        not simple
-        or len(items) == rows > limits.KNOTS
-        or (len(items) == rows and hasattr(value, "shape"))
-    ):
+    single = not pd.api.types.is_list_like(value)
+    items = [_pack(item) for item in islice([value] if single else value, limits.FACTOR_LEVELS + 1)]
+    plain = all(item is None or isinstance(item, str | int | float) for item in items)
+    if not plain or isinstance(value, Mapping) or len(items) > limits.FACTOR_LEVELS:
         raise FormulaError(
-            f"{quote(name)} in context= must be a number, a string, a short list or a function. "
-            "Values that belong to rows go in the data, as a column."
+            f"{quote(name)} in context= must be a number, a string or a list of them, unless it "
+            "is called. Values that belong to rows go in the data, as a column."
         )
-    return items if isinstance(plain, list | tuple | range | set) else plain
+    return items[0] if single else items
 
 
 def _compute(
@@ -168,7 +171,9 @@ def _compute(
         check_no_infinity(column.name, column.values, table, used)
     whole = count == len(complete)
     values = {**recipe.constants, **{c.name: c if whole else c.take(complete) for c in columns}}
-    result = evaluate(recipe.source.tree, label, values, recipe.functions, recipe.states)
+    result = evaluate(
+        recipe.source.tree, label, values, recipe.functions, recipe.states, fitting=learn
+    )
     parts, column = _as_column(label, result, count)
     column = _seen(column) if learn else conform(column, recipe.scale)
     if not learn and parts != recipe.parts:
@@ -237,6 +242,8 @@ def _pack(value: Any) -> Any:
         return {"items": [[key, _pack(item)] for key, item in value.items()]}
     if isinstance(value, list | tuple):
         return [_pack(item) for item in value]
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        return value.item()
     return value.item() if isinstance(value, np.generic) else value
 
 

@@ -87,14 +87,16 @@ def choose_rows(
         candidates &= ~every  # Empty rows say nothing, so losing them is no loss.
     used = candidates & ~some if missing == "drop" else candidates
     total, kept = int(np.count_nonzero(candidates)), int(np.count_nonzero(used))
+    if not weighted.any():
+        raise DataError("No row can be used, since all weights are zero.")
     if total == 0:
-        cause = f"{_worst(needed or counts, table)}" if weighted.any() else "All weights are zero."
-        raise DataError(f"No row can be used. {cause}")
+        raise DataError(f"No row can be used. {_worst(needed or counts, table)}")
     if 2 * kept < total:
         option = "pairwise" if model == "graph" else "level"
         raise DataError(
-            f"Missing values would drop {total - kept:,} of {total:,} rows. {_worst(counts, table)} "
-            f'Keep the rows with missing="{option}", leave those columns out, or call dropna() first.'
+            f"Missing values would drop {total - kept:,} of {total:,} rows. "
+            f'{_worst(counts, table)} Keep the rows with missing="{option}", leave those '
+            "columns out, or call dropna() first."
         )
     unweighted = len(table) - int(np.count_nonzero(weighted))
     dropped = {"missing": len(table) - kept - unweighted, "zero weight": unweighted}
@@ -124,8 +126,9 @@ def _gaps(
 
 def _worst(counts: dict[str, int], table: Table) -> str:
     worst = sorted(counts, key=counts.__getitem__, reverse=True)[:4]
+    empty = [name for name in worst if name in table and np.isnan(table.column(name).values).all()]
+    if empty:
+        shifted = table.names[-1] in empty and not table.index.equals(pd.RangeIndex(len(table)))
+        return f"The column {quote(empty[0])} is empty." + (f" {SHIFTED}" if shifted else "")
     listed = ", ".join(f"{quote(name)} ({counts[name]:,})" for name in worst)
-    last = table.names[-1]
-    emptied = last in counts and np.isnan(table.column(last).values).all()
-    shifted = emptied and not table.index.equals(pd.RangeIndex(len(table)))
-    return f"Most are missing in {listed}." + (f" {SHIFTED}" if shifted else "")
+    return f"Most are missing in {listed}."

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from addmod import limits
 from addmod.formula.expressions import Source, label_of
 from addmod.formula.options import SmoothOptions
 from addmod.formula.parametric import check_distinct
@@ -34,6 +35,8 @@ def lay_out_terms(groups: list[Group], rows: Mapping[Source, int], variables: Va
             continue
         names = variables.names
         bare = [f"s({names[i]})" for i in own] if atom.kind == "s" else [names[i] for i in own]
+        count = len(labels) + len(own) * max(1, len(variables.scale(by).levels))
+        limits.check_limit(count, limits.SMOOTH_TERMS, "The number of smooth terms", "Use fewer.")
         if by in variables.levels:
             for row, label in zip(own, bare):
                 for code, level in enumerate(variables.levels[by]):

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from addmod.errors import FormulaError
 from addmod.formula.expressions import (
-    KEYWORDS,
     NUMBER,
     Source,
     as_source,
@@ -19,6 +18,7 @@ from addmod.formula.expressions import (
     read_tree,
 )
 from addmod.formula.tokens import BACKQUOTED, Token, check_nesting, split_tokens, unquote
+from addmod.formula.wording import KEYWORDS
 
 SPECIAL_CALLS = ("s", "ti", "offset", "cbind", "matches")
 

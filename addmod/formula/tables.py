@@ -91,7 +91,6 @@ class _PandasTable(Table):
         manager = frame._mgr
         self._blocks = [block.values for block in manager.blocks]
         self._block_of, self._row_of = manager.blknos.copy(), manager.blklocs.copy()
-        self._frame = frame
         blocks, block_of, row_of = self._blocks, self._block_of, self._row_of
 
         def load(position: int) -> Any:

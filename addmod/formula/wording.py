@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 _BARE_NAME = re.compile(r"[^\W\d][\w.]*")
-_RESERVED = frozenset({"True", "False", "None", "and", "or", "not", "in"})
+KEYWORDS = frozenset({"True", "False", "None", "and", "or", "not", "in"})
 
 
 def shorten(text: str, width: int = 60) -> str:
@@ -25,7 +25,7 @@ def listing(values: Sequence[object], most: int = 5) -> str:
 
 def spelling(name: str) -> str:
     """A column's name as a formula must have it."""
-    if _BARE_NAME.fullmatch(name) and name not in _RESERVED:
+    if _BARE_NAME.fullmatch(name) and name not in KEYWORDS:
         return name
     return "`" + name.replace("`", "``") + "`"
 
