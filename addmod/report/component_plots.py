@@ -1,0 +1,300 @@
+"""One fitted component in one panel: a curve, a factor's levels or a surface."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from addmod.arrays import Floats, Ints
+from addmod.report.figures import line_style, literal
+from addmod.report.path_plots import shortened
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_POINTS = 2000
+_MOST_TICKS = 20
+_LINE = line_style(0) | {"color": "#004C7A"}
+_BAND = {"color": "#7FB2D6", "alpha": 0.45, "linewidth": 0, "zorder": 2}
+
+
+def draw_effect(
+    ax: Axes,
+    effect: pd.DataFrame,
+    *,
+    xlabel: str = "",
+    ylabel: str = "",
+    residuals: pd.DataFrame | None = None,
+    rug: Any = None,
+    log_from: float | None = None,
+    **style: Any,
+) -> None:
+    """Draw a table with columns `x` and `estimate`, and perhaps `lower` and `upper`.
+
+    Labels in `x` are drawn as levels, and a missing `x` is drawn apart.
+
+    Args:
+        residuals: Columns `x` and `residual`. Many rows are thinned.
+        rug: The covariate's values.
+        log_from: The axis is logarithmic beyond this value, and linear nearer to zero.
+        style: For the line, such as `label=` and what `line_style` returns.
+    """
+    if residuals is not None:
+        residuals = residuals.iloc[thinned(len(residuals))]
+    axis = _Levels(effect["x"]) if _holds_labels(effect["x"]) else _Line(effect["x"], log_from)
+    x, apart = axis.place(effect["x"]), axis.is_apart(effect["x"])
+    ax.axhline(0, color="0.6", linewidth=0.5, zorder=0)
+    if residuals is not None:
+        jitter = np.random.default_rng(0).uniform(-1, 1, len(residuals)) * axis.jitter
+        places = axis.place(residuals["x"]) + jitter * axis.is_apart(residuals["x"])
+        draw_points(ax, places, residuals["residual"].to_numpy(float))
+    style, curve, points = _LINE | style, effect[~apart], effect[apart]
+    if len(curve):
+        if "lower" in effect:
+            ax.fill_between(x[~apart], curve["lower"], curve["upper"], **_BAND)
+        ax.plot(x[~apart], curve["estimate"].to_numpy(), zorder=3, **style)
+        style.pop("label", None)
+    if len(points):
+        width = 1.6 if len(points) <= _MOST_TICKS else 0.6
+        if "lower" in effect:
+            ends = points["lower"], points["upper"]
+            ax.vlines(x[apart], *ends, color=style["color"], linewidth=width, zorder=3)
+        style |= {"linestyle": "", "marker": "o", "markersize": 2.8 * width}
+        ax.plot(x[apart], points["estimate"].to_numpy(), zorder=3, **style)
+    if rug is not None and len(curve):
+        values = pd.Series(rug).iloc[thinned(len(rug))].dropna()
+        marks = {"color": "0.15", "markersize": 5, "markeredgewidth": 0.4, "alpha": 0.6}
+        places = np.unique(axis.place(values))
+        ax.plot(places, 0 * places + 0.018, "|", transform=ax.get_xaxis_transform(), **marks)
+    axis.finish(ax)
+    _label(ax, xlabel + " (log scale)" * (log_from is not None), ylabel)
+
+
+def draw_surface(
+    ax: Axes,
+    effect: pd.DataFrame,
+    *,
+    xlabel: str = "",
+    ylabel: str = "",
+    title: str = "",
+    rows: tuple[Any, Any] | None = None,
+) -> None:
+    """Draw `estimate` on a grid of `x` and `x2`. Negative contours are dashed.
+
+    Against a factor, the surface is a curve for each level. `rows` are the observed pairs.
+    """
+    from matplotlib.ticker import MaxNLocator
+
+    if _holds_labels(effect["x"]) and not _holds_labels(effect["x2"]):
+        effect, xlabel, ylabel = effect.rename(columns={"x": "x2", "x2": "x"}), ylabel, xlabel
+    if _holds_labels(effect["x2"]) or effect["x2"].nunique() <= 2:
+        _draw_slices(ax, effect, xlabel, ylabel, title)
+        return
+    effect = effect.dropna(subset=["x", "x2"])
+    across, up = _Line(effect["x"], None), _Line(effect["x2"], None)
+    flat = {"x": across.place(effect["x"]), "y": up.place(effect["x2"]), "z": effect["estimate"]}
+    grid = pd.DataFrame(flat).pivot_table("z", "y", "x")
+    reach = float(np.abs(grid.to_numpy()).max())
+    if reach > 0:
+        levels = MaxNLocator(9, symmetric=True).tick_values(-reach, reach)
+        data = grid.columns.to_numpy(), grid.index.to_numpy(), grid.to_numpy()
+        ax.contourf(*data, levels=levels, cmap="RdBu_r", vmin=-1.8 * reach, vmax=1.8 * reach)
+        lines = ax.contour(*data, levels=levels, colors="black", linewidths=0.7)
+        ax.clabel(lines, fmt="%g", fontsize="x-small")
+    if rows is not None:
+        some = thinned(len(rows[0]), 500)
+        pairs = pd.DataFrame({"x": rows[0][some], "y": rows[1][some]}).dropna()
+        ax.plot(across.place(pairs["x"]), up.place(pairs["y"]), ".", color="0.3", ms=1, alpha=0.6)
+    across.format(ax.xaxis)
+    up.format(ax.yaxis)
+    _label(ax, xlabel, ylabel)
+    ax.set_title(_wrapped(title), fontsize="medium")
+
+
+def share_scale(axes: Sequence[Axes], effects: Sequence[pd.DataFrame]) -> None:
+    """Give the panels one vertical scale, which a few wild points or a wide band cannot set.
+
+    Points beyond it are drawn as triangles at its edge.
+    """
+    from matplotlib.collections import PathCollection
+
+    if not axes:
+        return
+    clouds = [(ax, c) for ax in axes for c in ax.collections if isinstance(c, PathCollection)]
+    table = pd.concat([effect.drop(columns="x") for effect in effects])
+    low, high = min(table["estimate"].min(), 0.0), max(table["estimate"].max(), 0.0)
+    for _, cloud in clouds:
+        values = np.asarray(cloud.get_offsets())[:, 1]
+        least, first, third, most = (
+            np.quantile(values, [0, 0.1, 0.9, 1]) if len(values) else [0] * 4
+        )
+        low = min(low, max(least, first - 1.5 * (third - first)))
+        high = max(high, min(most, third + 1.5 * (third - first)))
+    if "lower" in table and table["lower"].notna().any():
+        room = (high - low) / 2 or np.inf
+        low = min(low, max(table["lower"].min(), low - room))
+        high = max(high, min(table["upper"].max(), high + room))
+    span = high - low or 1.0
+    for ax, cloud in clouds:
+        x, y = np.asarray(cloud.get_offsets()).T
+        cloud.set_offsets(np.column_stack([x, y])[(y >= low) & (y <= high)])
+        for beyond, edge, marker in ((y < low, low, "v"), (y > high, high, "^")):
+            if beyond.any():
+                ax.plot(x[beyond], 0 * x[beyond] + edge, marker, color="0.55", ms=3, mew=0)
+    for ax in axes:
+        ax.set_ylim(low - 0.08 * span, high + 0.04 * span)
+
+
+def draw_message(ax: Axes, text: str) -> None:
+    ax.text(0.5, 0.5, literal(text), ha="center", va="center", transform=ax.transAxes)
+    ax.set_axis_off()
+
+
+def draw_points(ax: Axes, x: Floats, y: Floats) -> None:
+    """A cloud that stays behind the curves, and is paler as it grows."""
+    size, alpha = (9, 0.6) if len(x) <= 150 else (5, 0.45) if len(x) <= 800 else (3, 0.3)
+    ax.scatter(x, y, s=size, color="0.4", alpha=alpha, linewidths=0, zorder=1)
+
+
+def thinned(count: int, most: int = MOST_POINTS) -> Ints:
+    """The positions of all rows, or of a seeded sample that is the same in every panel."""
+    if count <= most:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+
+
+def _draw_slices(ax: Axes, effect: pd.DataFrame, xlabel: str, by: str, title: str) -> None:
+    groups = effect.groupby("x2", sort=False, dropna=False, observed=True)
+    for rank, (level, rows) in enumerate(groups):
+        label = literal("missing" if pd.isna(level) else shortened(level, 20))
+        style = line_style(rank) | {"label": label}
+        draw_effect(ax, rows[["x", "estimate"]], xlabel=xlabel, ylabel=title, **style)
+    if groups.ngroups <= 8:
+        ax.legend(title=literal(by), frameon=False, fontsize="x-small", title_fontsize="x-small")
+
+
+def _holds_labels(x: pd.Series) -> bool:
+    return x.dtype.kind not in "iufMm"
+
+
+def _wrapped(text: str) -> str:
+    lines = textwrap.wrap(shortened(text, 56), 30, expand_tabs=False, replace_whitespace=False)
+    return "\n".join(map(literal, lines))
+
+
+def _label(ax: Axes, xlabel: str, ylabel: str) -> None:
+    ax.set_xlabel(_wrapped(xlabel))
+    ax.set_ylabel(_wrapped(ylabel))
+    ax.tick_params(labelsize="small")
+
+
+class _Levels:
+    """An axis of labels, in the table's order."""
+
+    jitter = 0.25
+
+    def __init__(self, x: pd.Series) -> None:
+        self._levels = pd.Index(x.astype(object).unique())
+
+    def place(self, x: pd.Series) -> Floats:
+        return self._levels.get_indexer(x.astype(object)).astype(float)
+
+    def is_apart(self, x: pd.Series) -> np.ndarray:
+        return np.ones(len(x), bool)
+
+    def finish(self, ax: Axes) -> None:
+        count = len(self._levels)
+        ticks = np.arange(0, count, -(-count // _MOST_TICKS))
+        names = [
+            "missing" if pd.isna(name) else shortened(name, 20) for name in self._levels[ticks]
+        ]
+        crowded = max(map(len, names)) * len(names) > 26
+        slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+        ax.set_xticks(ticks, map(literal, names), **({"rotation": 90} if count > 9 else slant))
+        ax.set_xlim(-0.6, count - 0.4)
+
+
+class _Line:
+    """An axis of numbers, dates or durations. Missing values stand to the right of the rest."""
+
+    def __init__(self, x: pd.Series, log_from: float | None) -> None:
+        self._kind, self._zone, self._log_from = (
+            x.dtype.kind,
+            getattr(x.dtype, "tz", None),
+            log_from,
+        )
+        self._has_missing = bool(x.isna().any())
+        self._unit = ("days", pd.Timedelta(days=1))
+        if self._kind == "m":
+            units = [(name, pd.Timedelta(1, name)) for name in ("days", "hours", "minutes")]
+            reach = x.abs().max()
+            fitting = (unit for unit in units if reach >= 3 * unit[1])
+            self._unit = next(fitting, ("seconds", pd.Timedelta(seconds=1)))
+        values = self._numbers(x.dropna())
+        self._ends = (values.min(), values.max()) if len(values) else (0.0, 0.0)
+        self._apart = self._beyond(0.2)
+        self.jitter = self._apart - self._beyond(0.16)
+
+    def _beyond(self, share: float) -> float:
+        """The value that lies this share of the axis past the largest."""
+        low, high = self._ends
+        if self._log_from is None:
+            return high + share * (high - low or 1.0)
+        return high * (high / max(low, self._log_from / 10)) ** share
+
+    def _numbers(self, x: pd.Series) -> Floats:
+        if self._kind == "M":
+            from matplotlib.dates import date2num
+
+            return np.asarray(date2num(pd.DatetimeIndex(x).values))
+        return (x / self._unit[1] if self._kind == "m" else x).to_numpy(float)
+
+    def place(self, x: pd.Series) -> Floats:
+        return np.where(x.isna(), self._apart, self._numbers(x))
+
+    def is_apart(self, x: pd.Series) -> np.ndarray:
+        return x.isna().to_numpy() | (self._ends[0] == self._ends[1])
+
+    def format(self, axis: Any) -> None:
+        from matplotlib import dates, ticker
+
+        if self._kind == "M":
+            locator = dates.AutoDateLocator(self._zone, minticks=2, maxticks=6)
+            axis.set_major_locator(locator)
+            axis.set_major_formatter(dates.ConciseDateFormatter(locator, self._zone))
+        elif self._kind == "m":
+            axis.set_major_locator(ticker.MaxNLocator(3))
+            axis.set_major_formatter(f"{{x:g}} {self._unit[0]}")
+        elif self._log_from is None:
+            long_numbers = max(map(abs, self._ends)) >= 10_000
+            axis.set_major_locator(
+                ticker.MaxNLocator(4 if long_numbers else 5, steps=[1, 2, 5, 10])
+            )
+        else:
+            low, high = self._ends
+            first = (
+                np.ceil(np.log10(self._log_from) - 1e-9) if low > 0 else np.log10(self._log_from)
+            )
+            powers = np.arange(round(first), np.log10(high) + 1e-9)
+            ticks = 10.0 ** powers[:: -(-len(powers) // 4) or 1]
+            ticks = np.outer(ticks, [1, 3]).ravel() if len(ticks) < 3 else ticks
+            axis.set_major_locator(ticker.FixedLocator([0.0] * int(low <= 0) + list(ticks)))
+            axis.set_major_formatter("{x:g}")
+            axis.set_minor_formatter(ticker.NullFormatter())
+
+    def finish(self, ax: Axes) -> None:
+        low, high = self._ends
+        if self._log_from is not None and low > 0:
+            ax.set_xscale("log")
+        elif self._log_from is not None:
+            ax.set_xscale("symlog", linthresh=self._log_from, linscale=0.6)
+        self.format(ax.xaxis)
+        if self._has_missing:
+            ax.set_xlim(right=self._beyond(0.3))
+            ax.axvline(self._beyond(0.09), color="0.6", linewidth=0.5)
+            ax.set_xticks([tick for tick in ax.get_xticks() if low <= tick <= high])
+            ax.set_xticks([self._apart], ["NA"], minor=True, fontsize="small")
