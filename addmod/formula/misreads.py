@@ -97,9 +97,7 @@ def _numbers_as_text(column: Column) -> str:
         )
     elif column.padded is not None:
         example = column.padded
-        remedy = (
-            "Strip the spaces, as read_csv(skipinitialspace=True) does, or use pd.to_numeric()."
-        )
+        remedy = "Read the file with skipinitialspace=True, or use pd.to_numeric()."
     else:
         example, remedy = levels[0], "Convert it with pd.to_numeric()."
     return f"holds numbers as text, such as {quote(example)}. {remedy}"
@@ -223,11 +221,11 @@ def misread_header(table: Table, name: str | None = None) -> str | None:
                 return (
                     f"The header {quote(heading)} was not split: read the file with sep={written}."
                 )
+    skip = "a title was read as the header: skip the lines above the real one with skiprows=."
     if name is not None and any(name in re.split(r"\s*[;\t,]\s*", c) for c in _top_cells(table)):
-        return (
-            "That name is among the first rows, so a title was read as the header: "
-            "skip the lines above the real one with skiprows=."
-        )
+        return f"That name is among the first rows, so {skip}"
+    if len(names) == 1 and table.index.nlevels > 1 and not any(table.index.names):
+        return f"The others are in the index, as when {skip}"
     if len(names) > 1 and 2 * sum(
         "." in n and bool(_CLEAN_NUMBER.fullmatch(n)) for n in names
     ) > len(names):
@@ -268,6 +266,9 @@ def _ends_in_sum(values: Floats) -> bool:
     # In most data one of the first few values already rules it out.
     last = float(values[-1])
     if len(values) < 8 or not all(abs(v) < abs(last) or v != v for v in values[:7].tolist()):
+        return False
+    # Sparse counts and doubling series end in their sums by themselves.
+    if np.count_nonzero(values[:-1]) < 5 or abs(last - 2 * float(values[-2])) < 0.01 * abs(last):
         return False
     with np.errstate(all="ignore"):
         return abs(float(np.nansum(values[:-1])) - last) <= 1e-3 * abs(last)

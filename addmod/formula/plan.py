@@ -145,6 +145,8 @@ class _Planner:
         wildcard = atom.arguments[0]
         assert isinstance(wildcard, Wildcard)
         if wildcard.pattern is None:
+            if len(self._table.names) == 1 and (cause := misread_header(self._table)):
+                raise atom.token.error(f"The data have only one column. {cause}")
             return self._table.names
         search = wildcard.pattern.search
         names = [name for name in self._table.names if search(name) or search(name.strip())]
