@@ -1,0 +1,110 @@
+"""One term on its own: find it by label, and evaluate it on a grid."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from addmod.arrays import Floats
+from addmod.errors import OptionError
+from addmod.formula import Terms, Variables
+from addmod.formula.wording import listing, near_match, quote
+from addmod.smoothers.basis import Basis
+
+_CURVE_POINTS = 100
+_SURFACE_POINTS = 30
+
+
+def find_term(terms: Terms, label: object) -> int:
+    """The position of a smooth term, given its label or, for `s(x)`, just `x`."""
+    if not isinstance(label, str):
+        raise OptionError(f'A term is named by its label, such as "s(x)", not by {quote(label)}.')
+    for spelt in (label, f"s({label})", label.replace("`", "")):
+        if spelt in terms.labels:
+            return terms.labels.index(spelt)
+    if len(terms) == 0:
+        raise OptionError(f"{quote(label)} is not a smooth term: the model has none. See .params.")
+    if parts := [each for each in terms.labels if each.startswith((f"{label}:", f"s({label}):"))]:
+        raise OptionError(f"{quote(label)} has a by= variable. Ask for {listing(parts)}.")
+    match = near_match(label, terms.labels) or near_match(f"s({label})", terms.labels)
+    advice = f"Did you mean {quote(match)}?" if match else f"It has {listing(terms.labels)}."
+    raise OptionError(f"{quote(label)} is not a smooth term of this model. {advice}")
+
+
+def variable_ranges(basis: Basis, count: int) -> Floats:
+    """The least and greatest value of each of `count` variables, from the basis of all terms."""
+    ranges, simple = np.full((count, 2), np.nan), basis.other < 0
+    ranges[basis.variable[simple]] = basis.pieces.bounds[simple]
+    for term, product in basis.products.items():
+        margins = (basis.variable[term], product.first), (basis.other[term], product.second)
+        for variable, pieces in margins:
+            if pieces is not None:
+                (least, most), known = pieces.bounds[0], ranges[variable]
+                ranges[variable] = np.fmin(least, known[0]), np.fmax(most, known[1])
+    return np.where(np.isinf(ranges), ranges[:, :1], ranges)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Where one term is evaluated. `shown` has the column `x`, and for `ti()` also `x2`."""
+
+    x: Floats
+    other: Floats | None  # ti()'s second variable, or the level of by=
+    shown: pd.DataFrame
+
+    def columns(self, basis: Basis, block: int, extrapolate: str = "level") -> Floats:
+        """The block's columns: column by point. Under a numeric by=, per unit of that variable."""
+        if block not in basis.products:
+            return basis.pieces.columns(block, self.x, extrapolate)
+        product = basis.products[block]
+        if self.other is None:
+            return product.mixing @ product.factors(self.x, np.ones(len(self.x)), extrapolate)
+        return product.columns(self.x, self.other, extrapolate)
+
+
+def grid_on(terms: Terms, variables: Variables, term: int, x: Floats, x2: Floats | None) -> Grid:
+    """The grid at numeric values of the term's variables."""
+    shown = {"x": variables.display(terms.variable[term], x)}
+    if x2 is not None:
+        shown["x2"] = variables.display(terms.partner[term], x2)
+    elif terms.level[term] >= 0:
+        x2 = np.full(len(x), float(terms.level[term]))
+    return Grid(x, x2, pd.DataFrame(shown))
+
+
+def effect_grid(terms: Terms, variables: Variables, ranges: Floats, term: int, at: Any) -> Grid:
+    """`at` is None for the training range, or values. For `ti()` it is a table of pairs."""
+    first, second = int(terms.variable[term]), int(terms.partner[term])
+
+    def spread(variable: int, count: int) -> Floats:
+        if variable in variables.levels:
+            return np.arange(len(variables.levels[variable]), dtype=float)
+        return np.unique(np.linspace(*ranges[variable], count))
+
+    def read(variable: int, values: Any) -> Floats:
+        if isinstance(values, pd.DataFrame | dict):
+            if variables.names[variable] not in values:
+                raise OptionError(f"at needs a column {quote(variables.names[variable])}.")
+            values = values[variables.names[variable]]
+        if np.ndim(values) > 1:
+            raise OptionError(f"at must be a list of values of {quote(variables.names[variable])}.")
+        return variables.numeric(variable, values if np.ndim(values) else [values])
+
+    if second < 0:
+        x = spread(first, _CURVE_POINTS) if at is None else read(first, at)
+        return grid_on(terms, variables, term, x, None)
+    if at is None:
+        axes = spread(first, _SURFACE_POINTS), spread(second, _SURFACE_POINTS)
+        x, x2 = (each.ravel() for each in np.meshgrid(*axes, indexing="ij"))
+    elif isinstance(at, pd.DataFrame | dict):
+        x, x2 = read(first, at), read(second, at)
+    elif (pairs := np.array(at, dtype=object)).ndim == 2 and pairs.shape[1] == 2:
+        x, x2 = read(first, list(pairs[:, 0])), read(second, list(pairs[:, 1]))
+    else:
+        raise OptionError(f"For {terms.labels[term]}, at must be a table or a list of pairs.")
+    if len(x) != len(x2):
+        raise OptionError("The two columns of at differ in length.")
+    return grid_on(terms, variables, term, x, x2)
