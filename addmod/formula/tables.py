@@ -62,14 +62,10 @@ class Table:
 
         Returns which rows were copied, and which of those are surely finite.
         """
-        copied = np.zeros(len(positions), dtype=bool)
-        pieces: list[Piece] = []
-        for start, stop, piece in self._runs(positions):
-            if type(piece) is np.ndarray and piece.dtype.kind in "fiu":
-                pieces.append((start, stop, piece))
-        if len(pieces) == len(positions):
-            copied[:] = True
-        else:
+        pieces = self._pieces(positions)
+        copied = np.ones(len(positions), dtype=bool)
+        if len(pieces) < len(positions):
+            copied[:] = False
             for start, stop, _ in pieces:
                 copied[start:stop] = True
         return copied, copy_rows(pieces, out)
@@ -78,10 +74,10 @@ class Table:
         """The columns as a read-only view, if they lie side by side; and which are finite."""
         return None
 
-    def _runs(self, positions: Ints) -> list[tuple[int, int, Any]]:
-        """Stretches of `positions`, each with its columns as the rows of one array."""
+    def _pieces(self, positions: Ints) -> list[Piece]:
+        """Stretches of `positions` that hold plain numbers, each as the rows of one array."""
         arrays = [(i, self.array(p)) for i, p in enumerate(positions.tolist()) if p >= 0]
-        return [(i, i + 1, a[None]) for i, a in arrays if type(a) is np.ndarray]
+        return [(i, i + 1, a[None]) for i, a in arrays if _is_plain(a)]
 
 
 class _PandasTable(Table):
@@ -99,7 +95,7 @@ class _PandasTable(Table):
 
         super().__init__(frame.columns.tolist(), frame.index, load)
 
-    def _runs(self, positions: Ints) -> list[tuple[int, int, Any]]:
+    def _pieces(self, positions: Ints) -> list[Piece]:
         if not len(positions):
             return []
         block = np.where(positions < 0, -1, self._block_of[positions])
@@ -107,19 +103,16 @@ class _PandasTable(Table):
         breaks = np.flatnonzero((block[1:] != block[:-1]) | (row[1:] != row[:-1] + 1)) + 1
         edges = [0, *breaks.tolist(), len(positions)]
         starts = np.append(0, breaks)
-        runs = []
-        for start, stop, number, first in zip(
-            edges, edges[1:], block[starts].tolist(), row[starts].tolist()
-        ):
-            if number >= 0 and type(values := self._blocks[number]) is np.ndarray:
-                whole = len(values) == stop - start
-                runs.append(
-                    (start, stop, values if whole else values[first : first + stop - start])
-                )
-        return runs
+        blocks: list[Any] = [*self._blocks, None]  # -1 picks the last
+        sources = map(blocks.__getitem__, block[starts].tolist())
+        return [
+            (start, stop, rows if len(rows) == stop - start else rows[first : first + stop - start])
+            for start, stop, first, rows in zip(edges, edges[1:], row[starts].tolist(), sources)
+            if _is_plain(rows)
+        ]
 
     def view_numbers(self, positions: Ints) -> tuple[Floats, Bools] | None:
-        runs = self._runs(positions)
+        runs = self._pieces(positions)
         if len(runs) != 1 or len(runs[0][2]) != len(positions):
             return None
         view = runs[0][2].view()
@@ -127,6 +120,10 @@ class _PandasTable(Table):
             return None
         view.flags.writeable = False
         return view, finite_rows(view)
+
+
+def _is_plain(array: Any) -> bool:
+    return type(array) is np.ndarray and array.dtype.kind in "fiu"
 
 
 def open_table(data: Any) -> Table:

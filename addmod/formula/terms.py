@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from addmod.arrays import Bools, Floats, Ints
@@ -51,3 +51,10 @@ class Terms:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def savable(self) -> Terms:
+        """The same terms, with the word "user" in place of the user's own smoothers."""
+        options = (
+            o if isinstance(o.bs, str | None) else replace(o, bs="user") for o in self.options
+        )
+        return replace(self, options=tuple(options))

@@ -200,6 +200,7 @@ def test_options_are_read_and_pass_factors_by(build, data):
         "s(a)": SmoothOptions(bs="cc", knots=(0, 2 * np.pi)),
         "s(b)": SmoothOptions(bs=mine),
     }
+    assert [options.bs for options in terms.savable().options] == [None, "cc", "user", None]
 
 
 def test_terms_point_at_their_variables(build, data):

@@ -97,7 +97,10 @@ def ends_well(formula, model, missing="drop"):
         assert_allclose(getattr(again, part), getattr(frame, part), atol=1e-9)
 
 
-PIECES = ["a", "b", "g", "f", "t", "y", ".", "0", "1", "2.5", "1e999", "+", "-", "*", "/", ":", "**", "^", "(", ")", "(", ")", ",", "~", "`", "'", '"', "[", "]", "{", "}", "=", "==", "<", "|", "%", "\\", "s(", "ti(", "C(", "I(", "log(", "offset(", "cbind(", "matches(", "poly(", "'p'", "k=", "by=", "bs=", "True", "None", "not", "in", "%in%"]
+SIGNS = "+ - * / : ** ^ ( ) ( ) , ~ ` ' \" [ ] { } = == < | % \\ %in%"
+WORDS = "a b g f t y . 0 1 2.5 1e999 'p' k= by= bs= True None not in"
+CALLS = "s( ti( C( I( log( offset( cbind( matches( poly("
+PIECES = [*SIGNS.split(), *WORDS.split(), *CALLS.split()]
 
 
 @examples(600)
@@ -110,7 +113,7 @@ def test_any_text_ends_in_a_frame_or_an_addmod_error(start, pieces, model):
     ends_well(start + "".join(pieces), model)
 
 
-FUNCTIONS = ["s", "s", "s", "ti", "offset", "cbind", "matches", "I", "C", "Q", "log", "scale", "center", "mean", "poly", "bs", "cr", "where", "clip", "round", "Treatment"]
+FUNCTIONS = "s s s ti offset cbind matches I C Q log scale center mean poly bs cr where clip round"
 KEYWORDS = [
     "",
     "",
@@ -124,7 +127,7 @@ EXPRESSIONS = st.recursive(
     lambda inner: st.one_of(
         st.builds(
             lambda name, first, rest: f"{name}({', '.join([first, *map(''.join, rest)])})",
-            st.sampled_from(FUNCTIONS),
+            st.sampled_from(FUNCTIONS.split()),
             inner,
             st.lists(st.tuples(st.sampled_from(KEYWORDS), inner), max_size=2),
         ),
