@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from addmod import DataError, FormulaError, ModelFileError
+from addmod import DataError, FormulaError, ModelFileError, storage
 from addmod.formula import Encoder
 
 FORMULA = (
@@ -148,3 +148,16 @@ def test_altered_state_runs_no_code(build, data, tmp_path):
     assert not list(tmp_path.iterdir())
     with pytest.raises(ModelFileError):
         Encoder.from_state({"names": []})
+
+
+def test_encoder_variables_and_terms_survive_a_model_file(build, data, tmp_path):
+    data["t"] = pd.date_range("2020", periods=40, tz="UTC")
+    frame = build(f"{FORMULA} + s(t, knots=[18263, 18280, 18300])", data)
+    state = {"encoder": frame.encoder.to_state(), "rest": (frame.variables, frame.terms)}
+    storage.write_model(tmp_path / "model", "spam", state, {})
+    loaded = storage.read_model(tmp_path / "model")[1]
+    assert loaded["rest"][0] == frame.variables
+    assert loaded["rest"][1].options == frame.terms.options
+    encoded = Encoder.from_state(loaded["encoder"]).encode(data, response=True)
+    for part in PARTS:
+        assert_allclose(getattr(encoded, part), getattr(frame, part), atol=1e-12)
