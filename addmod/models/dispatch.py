@@ -1,0 +1,21 @@
+"""Choose the model from the shape of its formula."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import addmod
+from addmod.formula import formula_shape
+from addmod.solvers.families import as_family
+
+
+def model(formula: str, data: Any, **options: Any) -> Any:
+    """The model that the formula's shape asks for. `options` go to its constructor.
+
+    `y ~ s(a)` is `spam`, `y1 + y2 ~ s(a)` is `cram`, `s(y) ~ s(a)` is `cca` and `~ a + b` is
+    `graph`. With a binomial family, `cbind(successes, failures) ~ s(a)` is `spam`.
+    """
+    shape = formula_shape(formula)
+    if shape == "cram" and as_family(options.get("family", "gaussian")).name == "binomial":
+        shape = "spam"
+    return getattr(addmod, shape)(formula, data, **options)
