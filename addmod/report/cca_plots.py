@@ -1,0 +1,120 @@
+"""A canonical pair's curves and scores, and its correlation along the bounds."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from addmod.report import component_plots as components
+from addmod.report.figures import line_style, panel_grid, single_axes
+from addmod.report.path_plots import plot_norms
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_COLUMNS = 3
+
+
+class Curve(NamedTuple):
+    effect: pd.DataFrame
+    label: str
+    variable: str
+    partner: str  # the second variable of a surface
+    rug: Any
+
+
+def plot_pair(
+    sides: Sequence[tuple[list[Curve], int]], scores: pd.DataFrame | None, remark: str
+) -> Figure:
+    """Each side has its curves and the count of its terms. Few curves share one row."""
+    panels: list[tuple[Curve, str] | None] = []
+    in_one_row = sum(len(curves) for curves, _ in sides) + (scores is not None) <= _COLUMNS
+    columns = min(_COLUMNS, max(2, *(len(curves) for curves, _ in sides)))
+    for name, (curves, count) in zip(("Left", "Right"), sides):
+        part = f": the largest {len(curves)} of {count:,} terms" * (count > len(curves))
+        if not in_one_row:
+            panels += [None] * (-len(panels) % columns)
+        panels += [(curve, f"{name} side{part}" * (at == 0)) for at, curve in enumerate(curves)]
+    count = max(len(panels) + (scores is not None), 1)
+    figure, axes = panel_grid(count, columns=count if in_one_row else columns)
+    flat = []
+    for ax, panel in zip(axes, panels):
+        if panel is None:
+            ax.remove()
+            continue
+        curve, heading = panel
+        if "x2" in curve.effect:
+            names = {"xlabel": curve.variable, "ylabel": curve.partner, "title": curve.label}
+            components.draw_surface(ax, curve.effect, rows=None, **names)
+            heading = heading[: heading.find(" ")]
+        else:
+            components.draw_effect(
+                ax, curve.effect, xlabel=curve.variable, ylabel=curve.label, rug=curve.rug
+            )
+            flat.append((ax, curve.effect))
+        _heading(ax, heading)
+    components.share_scale([ax for ax, _ in flat], [effect for _, effect in flat])
+    if not panels:
+        components.draw_message(axes[0], "No term is selected")
+    elif scores is not None:
+        plot_scores(scores, remark, axes[-1])
+    return figure
+
+
+def plot_scores(scores: pd.DataFrame, remark: str, ax: Axes | None = None) -> Figure:
+    """Draw the column `left` against the column `right`."""
+    figure, ax = single_axes(ax, (4.2, 3.8))
+    shown = scores.iloc[components.thinned(len(scores))]
+    components.draw_points(ax, shown["right"].to_numpy(), shown["left"].to_numpy())
+    if (scores.std() > 0).all():
+        remark = f"r = {scores['left'].corr(scores['right']):.2f}, {remark}"
+    ax.set(xlabel="Right score", ylabel="Left score")
+    ax.tick_params(labelsize="small")
+    _heading(ax, remark)
+    return figure
+
+
+def plot_correlations(risk: pd.DataFrame, chosen: Sequence[float], ax: Axes | None) -> Figure:
+    """Draw the training and cross-validated columns of `risk`, and the two chosen bounds."""
+    figure, ax = single_axes(ax)
+    names = {"cv_relax_0": "cross-validated, bounded", "cv_relax_1": "cross-validated, refitted"}
+    names = names if "cv_relax_0" in risk else {"cv": "cross-validated"}
+    for rank, (name, label) in enumerate((names | {"training": "training, bounded"}).items()):
+        ax.plot(risk.index, risk[name], label=label, marker="o", markersize=3, **line_style(rank))
+    marks = {chosen[0]: "left", chosen[1]: "right"} if chosen[0] != chosen[1] else {chosen[0]: ""}
+    for bound, side in marks.items():
+        ax.axvline(bound, color="0.5", linewidth=0.8, linestyle=(0, (2, 2)), zorder=1)
+        place: Any = {"xycoords": ("data", "axes fraction"), "textcoords": "offset points"}
+        ax.annotate(side or "chosen", (bound, 1), (0, 3), ha="center", size="small", **place)
+    _bound_axis(ax, risk.index)
+    ax.set_ylabel("Correlation")
+    ax.legend(frameon=False, fontsize="small", handlelength=3)
+    return figure
+
+
+def plot_bounded_norms(norms: pd.DataFrame, ax: Axes | None) -> Figure:
+    """Draw a line for each column of `norms`, which is bound by term."""
+    _, ax = single_axes(ax, (6.4, 4.0))
+    norms = norms[np.isfinite(norms.index)] if np.isfinite(norms.index[0]) else norms
+    figure = plot_norms(norms, ax)
+    _bound_axis(ax, norms.index)
+    return figure
+
+
+def _bound_axis(ax: Axes, bounds: pd.Index) -> None:
+    finite = bounds[np.isfinite(bounds)]
+    if len(finite) > 1 and finite[0] > 0:
+        ax.set_xscale("log")
+    ticks = finite[:: -(-len(finite) // 10) or 1]
+    ax.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
+    ax.minorticks_off()
+    ax.xaxis.set_inverted(False)
+    ax.set_xlabel("Bound")
+
+
+def _heading(ax: Axes, text: str) -> None:
+    ax.set_title(text, loc="left", fontsize="small", fontweight="bold")

@@ -1,0 +1,209 @@
+"""Canonical pairs on one set of rows: the start, the bounded fit, its refit, and deflation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from addmod.arrays import Bools, Floats, Ints
+from addmod.solvers.cca_blocks import Block, centred, training_sides
+from addmod.solvers.cca_screening import Ranking, screen
+from addmod.solvers.cca_sweeps import Side, State, alternate, blank_state, refit
+
+_STARTS = 5
+_TERMS_NEAR_START = 25
+_TERMS_SCREENED_AGAIN = 150
+_DEFLATION_DEGREE = 7
+# Near a correlation of one, every function of a score is canonical too, and a longer refit only
+# drifts among them, towards those that rest on few rows.
+_REFIT_SWEEPS = 25
+
+
+class Setting(NamedTuple):
+    left: float
+    right: float
+    relax: bool
+
+
+class Accuracy(NamedTuple):
+    tolerance: float
+    sweeps: int
+
+
+ROUGH = Accuracy(1e-2, 12)
+EXACT = Accuracy(1e-7, 3000)
+
+
+@dataclass(frozen=True)
+class Pair:
+    """By side: the coefficients, and which terms the fit chose."""
+
+    coefs: tuple[Floats, Floats]
+    chosen: tuple[Bools, Bools]
+    converged: bool
+
+
+@dataclass(frozen=True)
+class PairSolver:
+    """Fits the pair that follows `earlier`, on `rows`."""
+
+    blocks: tuple[Block, Block]
+    capped: bool
+    rows: Ints
+    gram: Floats | None
+    ranking: Ranking
+    earlier: tuple[Pair, ...] = ()
+
+    def after(self, pair: Pair) -> PairSolver:
+        return replace(self, earlier=(*self.earlier, pair))
+
+    def solve(self, settings: Sequence[Setting], accuracy: Accuracy) -> list[Pair]:
+        """Each setting starts from the same scores, so its fit does not depend on the others."""
+        bounded = {
+            bounds: self._bounded(bounds, accuracy) for bounds in {each[:2] for each in settings}
+        }
+        pairs = []
+        for setting in settings:
+            f, g, converged = bounded[setting[:2]]
+            if setting.relax:
+                f, g, converged = self._relaxed(f, g, setting, accuracy)
+            pairs.append(Pair((f.coefs, g.coefs), (f.norms > 0, g.norms > 0), converged))
+        return [self._uncorrelated(pair) for pair in pairs] if self.earlier else pairs
+
+    def _bounded(
+        self, bounds: tuple[float, float], accuracy: Accuracy
+    ) -> tuple[State, State, bool]:
+        f, g = map(blank_state, self._sides)
+        g.score[:] = self._start
+        return f, g, alternate(*self._sides, f, g, np.array(bounds, float), self.capped, *accuracy)
+
+    def _relaxed(
+        self, f: State, g: State, setting: Setting, accuracy: Accuracy
+    ) -> tuple[State, State, bool]:
+        pools = [_largest(each.sizes, np.flatnonzero(each.norms)) for each in (f, g)]
+        if min(setting[:2]) == np.inf:
+            f, g, converged = self._refit(pools, self._start, accuracy, prune=False)
+        else:
+            brief = Accuracy(max(accuracy.tolerance, 1e-4), _REFIT_SWEEPS)
+            f, g, converged = *self._refit(pools, self._start, brief)[:2], True
+        for state in f, g:
+            np.divide(state.coefs, np.linalg.norm(state.work) or 1.0, out=state.coefs)
+        return f, g, converged
+
+    def _refit(
+        self, pools: Sequence[Ints], start: Floats, accuracy: Accuracy, prune: bool = True
+    ) -> tuple[State, State, bool]:
+        f, g = map(blank_state, self._sides)
+        for state, pool in zip((f, g), pools):
+            state.terms[: len(pool)], state.count[0] = pool, len(pool)
+        g.score[:] = start
+        # The columns are orthonormal on all rows, so on a part of them a full step may overshoot.
+        step = min(1.0, 1.6 * len(self.rows) / self.blocks[0].columns.shape[1])
+        return f, g, refit(*self._sides, f, g, float(len(self.rows)), step, prune, *accuracy)
+
+    @cached_property
+    def _start(self) -> Floats:
+        """The right score of the best small model that grows from one of the top screened pairs."""
+        ranking = self._ranking_after_deflation() if self.earlier else self.ranking
+        near = [
+            _largest(best, np.flatnonzero(best > -np.inf))[:_TERMS_NEAR_START]
+            for best in (ranking.left, ranking.right)
+        ]
+        start, most = np.zeros(self._sides[0].columns.shape[1]), -np.inf
+        tried: set[tuple[int, int]] = set()
+        for j in near[0][:_STARTS].tolist():
+            k = int(ranking.partner[j])
+            if (j, k) in tried:
+                continue
+            pools = [np.append(own, pool[pool != own]) for own, pool in zip((j, k), near)]
+            f, g, _ = self._refit(pools, _marginal_score(*self._sides, j, k), ROUGH)
+            found = [np.flatnonzero(state.norms).tolist() for state in (f, g)]
+            tried.update((a, b) for a in found[0] for b in found[1])
+            evidence = -len(self.rows) * np.log(1 + 1e-4 - (f.score @ g.score) ** 2)
+            for side, state, terms in zip(self._sides, (f, g), found):
+                evidence -= (side.cost[terms, state.level[terms]] + 2 * side.entry).sum()
+            if evidence > most and g.score.any():
+                start, most = g.score, evidence
+        return start
+
+    def _ranking_after_deflation(self) -> Ranking:
+        before = self.ranking.left, self.ranking.right
+        terms = [_largest(best, np.arange(len(best)))[:_TERMS_SCREENED_AGAIN] for best in before]
+        probes = []
+        for block, some, spent in zip(self.blocks, terms, self._spent):
+            own = block.probes.take(some)
+            columns = own.columns.take(self.rows, axis=1)
+            columns -= (columns @ spent.T) @ spent
+            probes.append(replace(own, columns=columns))
+        (found,) = screen(probes[0], probes[1], [np.arange(len(self.rows))], [()])
+        left, right = (np.full(len(best), -np.inf) for best in before)
+        partner = np.zeros(len(left), np.int64)
+        left[terms[0]], right[terms[1]] = found.left, found.right
+        partner[terms[0]] = terms[1][found.partner]
+        return Ranking(left, right, partner)
+
+    @cached_property
+    def _sides(self) -> tuple[Side, Side]:
+        return training_sides(self.blocks, self.rows, self.gram, self._spent)
+
+    @cached_property
+    def _earlier_coefs(self) -> list[Floats]:
+        return [np.array([pair.coefs[side] for pair in self.earlier]) for side in (0, 1)]
+
+    @cached_property
+    def _earlier_scores(self) -> list[Floats]:
+        both = zip(self._earlier_coefs, self.blocks)
+        return [centred(coefs @ block.columns, self.rows) for coefs, block in both]
+
+    @cached_property
+    def _spent(self) -> list[Floats]:
+        """By side, orthonormal directions that span the earlier scores and curves in them.
+
+        Without the curves, the next pair would be the same strong link in another disguise.
+        """
+        if not self.earlier:
+            return [np.zeros((0, len(self.rows)))] * 2
+        degree = min(_DEFLATION_DEGREE, len(self.rows) // (10 * len(self.earlier)))
+        degree *= all(block.curved for block in self.blocks)
+        return [_span_of_curves(scores, degree) for scores in self._earlier_scores]
+
+    def _uncorrelated(self, pair: Pair) -> Pair:
+        """The pair less the multiples of earlier ones that make its scores uncorrelated."""
+        left, right = (
+            own - (reading @ own) @ coefs
+            for own, reading, coefs in zip(pair.coefs, self._slopes, self._earlier_coefs)
+        )
+        return replace(pair, coefs=(left, right))
+
+    @cached_property
+    def _slopes(self) -> list[Floats]:
+        """By side: each column's regression on the earlier scores."""
+        both = zip(self._earlier_scores, self.blocks)
+        return [np.linalg.pinv(s.T, 1e-9) @ centred(b.columns, self.rows).T for s, b in both]
+
+
+def _largest(values: Floats, among: Ints) -> Ints:
+    return among[np.argsort(-values[among], kind="stable")]
+
+
+def _marginal_score(left: Side, right: Side, j: int, k: int) -> Floats:
+    """The right score of the smoothed canonical correlation of two terms."""
+    spans = slice(*left.starts[j : j + 2]), slice(*right.starts[k : k + 2])
+    a, b = (s.columns[own] * np.sqrt(s.gain[own, None]) for s, own in zip((left, right), spans))
+    score = np.linalg.svd(a @ b.T, full_matrices=False)[2][0] @ b
+    return score / (np.linalg.norm(score) or 1.0)
+
+
+def _span_of_curves(scores: Floats, degree: int) -> Floats:
+    curves = [scores]
+    for score in scores if degree > 1 else ():
+        ordered, rounded = np.sort(np.round(score, 11)), np.round(score, 11)
+        ranks = np.searchsorted(ordered, rounded) + np.searchsorted(ordered, rounded, "right")
+        powers = np.polynomial.legendre.legvander(ranks / len(score) - 1, degree)[:, 1:].T
+        curves.append(centred(powers, np.arange(len(score))))
+    _, values, directions = np.linalg.svd(np.vstack(curves), full_matrices=False)
+    return directions[values > 1e-7]
