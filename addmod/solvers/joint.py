@@ -1,0 +1,210 @@
+"""One nuclear norm on the stack of all terms' curves, by accelerated proximal gradient.
+
+One shrinkage matrix serves every term, so all terms move at once. A full step would diverge on
+correlated covariates: it is shortened whenever the loss bends more than the step allows for.
+Where that makes the steps tiny, as for nearly collinear covariates, ADMM takes over.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from addmod.arrays import Floats
+from addmod.solvers.backfit import PATH_TOLERANCE, Backfitter, Solution
+from addmod.solvers.problem import Problem
+
+_MOST_STEPS = 10_000
+_PATIENCE = 100
+_OVERSHOOT = 1.6
+_RIDGE_STEP = 4.0
+_MOST_STORED_COLUMNS = 2000
+_MOST_STORED_VALUES = 5e7
+
+
+def shrink_singular_values(matrix: Floats, by: float) -> Floats:
+    """The proximal step of the nuclear norm."""
+    if by == 0 or matrix.size == 0:
+        return matrix
+    if len(matrix) > matrix.shape[1]:
+        return shrink_singular_values(matrix.T, by).T
+    squares, vectors = np.linalg.eigh(matrix @ matrix.T)
+    if squares[-1] > 1e6 * by**2:  # Squaring has cost the small values their digits.
+        vectors, values, _ = np.linalg.svd(matrix, full_matrices=False)
+        squares = values**2
+    above = squares > by**2
+    vectors = vectors[:, above]
+    return (vectors * (1 - by / np.sqrt(squares[above]))) @ (vectors.T @ matrix)
+
+
+class JointBackfitter(Backfitter):
+    """Kept terms and parametric ones stay outside the penalty."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        design = self.design
+        self._blocks = np.flatnonzero(design.widths > 0)
+        self._is_free = np.append(design.basis.keep, True).repeat(design.widths)
+        self._free = np.flatnonzero(self._is_free)
+        self._inverse: tuple[float, Floats] | None = None
+        # Gradients are taken from the null fit, so that a large intercept costs no digits.
+        self._origin = self.theta.copy()
+        self._first_gradient = design.read(self._blocks, self.score, self.theta)
+        self._previous: list[tuple[float, Floats]] = []
+        self._bound = 1.0  # on the loss's curvature along the steps so far
+
+    @cached_property
+    def largest_lam(self) -> float:
+        gradient = np.delete(self._first_gradient, self._free, axis=1)
+        largest = float(np.linalg.norm(gradient, 2)) * (1 + 1e-6) if gradient.size else 0.0
+        return largest if largest > 1e-9 * self.spread else 1.0
+
+    def solve(self, lam: float, tolerance: float = PATH_TOLERANCE) -> Solution:
+        unit = max(lam, 1e-4 * self.spread if lam == 0 else 1e-9 * self.spread)
+        violation, steps = self._minimize(self._guess(lam), lam, tolerance * unit)
+        self._previous = [*self._previous[-1:], (lam, self.theta)]
+        basis = self.design.basis
+        nonzero = basis.norms(self.theta).any(axis=0) | basis.keep & (basis.pieces.width > 0)
+        terms = np.flatnonzero(nonzero)
+        blocks = basis.with_fixed(terms)
+        self.eta = self.problem.offset + self._values(self.theta)
+        coefs = (self.theta * self.design.layout.scale)[:, basis.positions(blocks)]
+        deviance, violation = self.problem.mean_deviance(self.eta), violation / unit
+        return Solution(lam, terms, coefs, deviance, violation, steps, violation <= tolerance)
+
+    def restart(self, solution: Solution) -> None:
+        self.theta, self._previous = self.theta.copy(), []
+        super().restart(solution)
+
+    def _guess(self, lam: float) -> Floats:
+        """Extrapolate the last two solutions."""
+        if lam >= self.largest_lam:
+            return self._origin
+        if len(self._previous) < 2:
+            return self.theta
+        (lam0, theta0), (lam1, theta1) = self._previous
+        reach = (lam - lam1) / (lam1 - lam0) if lam1 != lam0 else 0.0
+        return theta1 + reach * (theta1 - theta0) if 0 < reach < 1.5 else theta1
+
+    def _minimize(self, theta: Floats, lam: float, tolerance: float) -> tuple[float, int]:
+        """Set `self.theta`. Returns the error in the optimality conditions, and the steps taken."""
+        if self._hessian is None:
+            return self._descend_gradient(theta, lam, tolerance, _MOST_STEPS)
+        patience = 1 if self._inverse else _PATIENCE
+        violation, steps = self._descend_gradient(theta, lam, tolerance, patience)
+        if violation <= tolerance:
+            return violation, steps
+        violation, more = self._alternate(self._hessian, lam, tolerance, violation)
+        return violation, steps + more
+
+    def _descend_gradient(
+        self, theta: Floats, lam: float, tolerance: float, most: int
+    ) -> tuple[float, int]:
+        gradient = self._gradient_at(theta)
+        ahead, ahead_gradient = theta, gradient
+        least, run, longest_run = np.inf, 0, np.inf
+        step = 0
+        while step < most:
+            new = self._shrink(ahead + ahead_gradient / self._bound, lam / self._bound)
+            move = new - ahead
+            bend = self._bend(move)
+            length, curvature = np.vdot(move, move), np.vdot(move, bend)
+            if curvature > self._bound * length * (1 + 1e-9):
+                self._bound = max(1.2 * self._bound, curvature / length)
+                continue
+            step, violation = step + 1, float(np.linalg.norm(self._bound * move - bend))
+            if violation < least:
+                least, self.theta = violation, new
+            if violation <= tolerance or violation > 1e6 * least:
+                break
+            run = run + 1 if np.vdot(move, new - theta) > 0 else 0
+            # Momentum can spiral outwards where a smoother is not symmetric.
+            if self.design.has_local_terms and violation > 5 * least and run > 10:
+                run, longest_run = 0, min(run, longest_run) / 2
+            momentum = 1 - 3 / (min(run, longest_run) + 3)
+            new_gradient = ahead_gradient - bend
+            if step % 50 == 0:  # Rounding builds up in the running gradients.
+                new_gradient, gradient = self._gradient_at(new), self._gradient_at(theta)
+            ahead = new + momentum * (new - theta)
+            ahead_gradient = new_gradient + momentum * (new_gradient - gradient)
+            theta, gradient = new, new_gradient
+        return least, step
+
+    def _alternate(
+        self, hessian: Floats, lam: float, tolerance: float, least: float
+    ) -> tuple[float, int]:
+        """ADMM, from `self.theta`. It is quickest where its ridge matches the penalty's curvature."""
+        theta = self.theta
+        values = np.linalg.svd(np.delete(theta, self._free, axis=1), compute_uv=False)
+        ridge = max(lam / max(values[0], lam, 1e-300) * 5, 1e-10)
+        gradient = self._gradient_at(theta)
+        subgradient = gradient - self._shrink(gradient.copy(), lam)
+        for step in range(1, _MOST_STEPS + 1):
+            if step % 10 == 1:
+                ridge, inverse = self._ridge_inverse(hessian, ridge)
+            # From the gradient, not from scratch, so that the inverse's rounding does not stay.
+            change = (gradient - subgradient) @ inverse
+            smooth = theta + np.where(self._is_free, 1.0, _OVERSHOOT) * change
+            target = smooth + subgradient / ridge
+            old, theta = theta, self._shrink(target.copy(), lam / ridge)
+            subgradient, gradient = ridge * (target - theta), self._gradient_at(theta)
+            violation = float(np.linalg.norm(gradient - subgradient))
+            if violation < least:
+                least, self.theta = violation, theta
+            if not tolerance < violation < 1e9 * least:
+                break
+            if step % 50 == 0 and np.linalg.norm(smooth - theta) > 2 * np.linalg.norm(theta - old):
+                ridge *= _RIDGE_STEP
+        return least, step
+
+    def _ridge_inverse(self, hessian: Floats, ridge: float) -> tuple[float, Floats]:
+        """The last inverse serves, with its ridge, while that is near the one asked for."""
+        if self._inverse is None or abs(np.log(ridge / self._inverse[0])) > 0.9 * np.log(
+            _RIDGE_STEP
+        ):
+            diagonal = np.full(len(hessian), ridge)
+            diagonal[self._free] = 1e-10
+            self._inverse = ridge, np.linalg.inv(hessian + np.diag(diagonal))
+        return self._inverse
+
+    def _gradient_at(self, theta: Floats) -> Floats:
+        return self._first_gradient - self._bend(theta - self._origin)
+
+    def _shrink(self, theta: Floats, by: float) -> Floats:
+        free = theta[:, self._free]
+        theta[:, self._free] = 0.0
+        theta = shrink_singular_values(theta, by)
+        theta[:, self._free] = free
+        return theta
+
+    def _values(self, theta: Floats) -> Floats:
+        if self._columns is None:
+            return self.design.values(self._blocks, theta)
+        return theta @ self._columns
+
+    def _bend(self, change: Floats) -> Floats:
+        """How much `change` takes off the smooths of the residual."""
+        if self._hessian is not None:
+            return change @ self._hessian
+        score = self._values(change) * -self.problem.weights
+        return -self.design.read(self._blocks, score, np.ascontiguousarray(change))
+
+    @cached_property
+    def _columns(self) -> Floats | None:
+        """The scaled columns, where they are few: BLAS then serves all responses in one pass."""
+        design, width = self.design, self.design.basis.width
+        few = width <= min(_MOST_STORED_COLUMNS, 5 * design.row_count)
+        if not few or width * design.row_count > _MOST_STORED_VALUES:
+            return None
+        return design.columns(self._blocks) * design.layout.scale[:, None]
+
+    @cached_property
+    def _hessian(self) -> Floats | None:
+        design, columns, weights = self.design, self._columns, self.problem.weights
+        if columns is None:
+            return None
+        if design.has_local_terms:
+            return -design.read(self._blocks, columns * -weights, np.eye(len(columns)))
+        rooted = columns * np.sqrt(weights)
+        return rooted @ rooted.T + np.diag(1 - design.layout.scale**2)

@@ -1,0 +1,59 @@
+"""Ranks, singular values and degrees of freedom of the terms' curves over several responses.
+
+Columns are orthonormal, so the coefficients have the singular values of the curves over sqrt(n).
+`coefs` is response by column of `terms`, and perhaps of the fixed block after them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from addmod.arrays import Floats, Ints
+from addmod.smoothers.basis import Basis
+from addmod.smoothers.pieces import runs, starts_of
+
+_ROUNDING = 1e-9
+
+
+def numerical_rank(values: Floats) -> Ints:
+    """The count of singular values, largest first along the last axis, that are not rounding."""
+    return (values > _ROUNDING * values[..., :1]).sum(axis=-1)
+
+
+def term_singular_values(widths: Ints, coefs: Floats) -> Iterator[tuple[Ints, Floats]]:
+    """For the terms of each width: their places, and a row of singular values for each."""
+    for width in np.unique(widths):
+        alike = np.flatnonzero(widths == width)
+        blocks = coefs[:, runs(starts_of(widths), alike).reshape(len(alike), width)]
+        yield alike, np.linalg.svd(blocks.transpose(1, 0, 2), compute_uv=False)
+
+
+def term_ranks(basis: Basis, terms: Ints, coefs: Floats) -> Ints:
+    ranks = np.zeros(len(terms), np.int64)
+    for alike, values in term_singular_values(basis.pieces.width[terms], coefs):
+        ranks[alike] = numerical_rank(values)
+    return ranks
+
+
+def stack(basis: Basis, terms: Ints, coefs: Floats) -> Floats:
+    """The columns of the terms that the penalty acts on."""
+    return coefs[:, np.flatnonzero((~basis.keep[terms]).repeat(basis.pieces.width[terms]))]
+
+
+def stacked_rank(basis: Basis, terms: Ints, coefs: Floats) -> int:
+    return int(numerical_rank(np.linalg.svd(stack(basis, terms, coefs), compute_uv=False)))
+
+
+def shrunk_df(values: Floats, lam: float, trace: float, responses: int) -> float:
+    """The freedom of a matrix of curves whose singular values were shrunk by `lam` to `values`.
+
+    Each value is free, and the directions that go with it are shrunk as much as it was.
+    """
+    values = values[: numerical_rank(values)]
+    rank = len(values)
+    outside = max(trace - rank, 0) + responses - rank
+    sums = np.add.outer(values, values)[np.triu_indices(rank, 1)]
+    among = (1 + sums / (sums + 2 * lam)).sum()
+    return float(min(rank, trace) + outside * (values / (values + lam)).sum() + among)

@@ -1,0 +1,364 @@
+"""The refit of several responses: no penalty, and only the curves and the rank that have evidence.
+
+The path's solution caps the rank: of each term under the component penalty, and of all terms
+together under the joint one. A curve stays if its marginal likelihood pays for its loadings, and
+for its being the best of many. So does each further direction of the joint model.
+"""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+
+import numpy as np
+
+from addmod.arrays import Floats, Ints
+from addmod.smoothers.pieces import runs, starts_of
+from addmod.solvers.adjustment import Adjustment
+from addmod.solvers.backfit import Solution
+from addmod.solvers.curves import Curves, Sums, direction_cost
+from addmod.solvers.low_rank import numerical_rank, stacked_rank, term_ranks
+from addmod.solvers.problem import Problem
+from addmod.solvers.refit import Refit
+from addmod.solvers.response_noise import Whitening, whitening
+
+T = {"c": 0.5, "a": 1.0, "min": 0.5, "margin": 1.0, "js": 1.0}
+T.update(eval(os.environ.get("CTUNE", "{}")))
+
+_TRIED_AT_ONCE = 6
+_MOST_ROUNDS = 50
+_MOST_PASSES = 300
+# The change in log marginal likelihood, for each curve, at which tuning stops.
+_SEARCH_TOLERANCE = 0.05
+_FINAL_TOLERANCE = 1e-3
+
+
+class RankRefitter:
+    """The changing state of the refits along one path. `eta` is response by row."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self._basis = problem, problem.design.basis
+        self._weights = problem.weights * problem.nobs
+        self._adjustment = Adjustment(problem, self._weights)
+        self._response = self._adjustment.residual(problem.response - problem.offset)
+        sizes = [each**2 @ problem.weights for each in (self._response, problem.response)]
+        self._least_noise = 1e-10 * sizes[0] + 1e-22 * sizes[1] + 1e-200
+
+        # The columns of each term that was ever tried, with the adjustment regressed out.
+        self._columns = np.zeros((0, problem.design.row_count))
+        self._products = np.zeros((len(self._response), 0))
+        self._first_column = np.full(len(self._basis), -1)
+        self._noise = Whitening(*[np.eye(len(self._response))] * 2)
+        self._curves = Curves.none(
+            Sums(np.zeros((0, 0)), self._products, np.zeros(0), problem.nobs)
+        )
+        self._rank = len(self._response)  # the most directions that the loadings may span
+        self._converged = True
+        self._renew_noise()
+        self._publish()
+
+    @property
+    def is_cramped(self) -> bool:
+        """Whether the path's solution limits the rank, so that a smaller lambda may raise it."""
+        raise NotImplementedError
+
+    def follow(self, solution: Solution) -> None:
+        raise NotImplementedError
+
+    def result(self) -> Refit:
+        for _ in range(2):
+            self._settle(_FINAL_TOLERANCE)
+            self._renew_noise()
+        self._publish()
+        basis, curves, adjustment = self._basis, self._curves, self._adjustment
+        coefs = np.zeros((len(self._response), basis.width))
+        terms = np.unique(curves.terms)
+        coefs[:, basis.positions(terms)] = self._coefs[:, self._places(terms)]
+        rest = self.problem.response - self.problem.offset
+        rest = rest - basis_values(self.problem, terms, coefs)
+        coefs[:, basis.positions(basis.with_fixed(adjustment.terms))] = adjustment.coefs(rest)
+        edf = np.zeros(len(basis))
+        edf[adjustment.terms] = adjustment.edf[:-1] * len(coefs)
+        np.add.at(edf, curves.terms, self._curve_edf())
+        nothing = np.zeros(0)
+        own = coefs[:, basis.positions(basis.with_fixed(self.terms))]
+        return Refit(
+            self.terms, own, nothing[None], nothing, edf[self.terms], nothing, 1.0, self._converged
+        )
+
+    def _search(self, room: Ints, space: Floats) -> None:
+        """Add curves with loadings in `space`, up to `room` for each term, while any will stay."""
+        count = _TRIED_AT_ONCE
+        for _ in range(_MOST_ROUNDS):
+            before = self._curves
+            terms, loadings, _ = self._proposals(room, space, count)
+            if len(terms) == 0 or not self._try(terms, loadings):
+                return
+            count = max(_TRIED_AT_ONCE, 2 * (len(self._curves) - len(before)))
+            self._settle(_SEARCH_TOLERANCE)
+            if len(self._curves) <= len(before) and self._curves.evidence < before.evidence + 1:
+                return
+            space = self._moved(space)
+
+    def _moved(self, space: Floats) -> Floats:
+        """Where the next loadings are sought, now that the curves have changed."""
+        return space
+
+    def _try(self, terms: Ints, loadings: Floats) -> bool:
+        """Offer new curves. Returns whether any was taken."""
+        self._fetch(terms)
+        old = self._curves
+        curves = old.joined(terms, self.problem.design.widths[terms], loadings, self._places(terms))
+        # A curve's size, which sets the cost of its loadings, is known only once it is in.
+        entry = np.append(np.full(len(old), -np.inf), np.zeros(len(terms)))
+        curves = curves.tuned(entry + self._thresholds(curves, np.zeros(len(curves)), len(old)))
+        if len(curves) > len(old):
+            curves = curves.tuned(self._thresholds(curves, curves.energies, len(old)))
+        taken = not np.array_equal(curves.terms, old.terms)
+        self._curves = curves if taken else old
+        return taken
+
+    def _proposals(self, room: Ints, space: Floats, count: int) -> tuple[Ints, Floats, Floats]:
+        """The terms that smooth the most out of the residual along one direction in `space`.
+
+        Also returns those directions, and how far each term stands out from noise.
+        """
+        curves = self._curves
+        terms = np.flatnonzero(room > np.bincount(curves.terms, minlength=len(room)))
+        pulls, loadings = np.empty(len(terms)), np.empty((len(terms), space.shape[1]))
+        for alike, smooths, gains in self._smooths(terms, space):
+            for at in np.flatnonzero(np.isin(terms[alike], curves.terms)):
+                taken = np.linalg.qr(space.T @ curves.loadings[:, curves.terms == terms[alike[at]]])
+                smooths[at] -= taken.Q @ (taken.Q.T @ smooths[at])
+            vectors, values, _ = np.linalg.svd(smooths, full_matrices=False)
+            loadings[alike], pulls[alike] = (
+                vectors[..., 0],
+                _excess(values[:, 0] ** 2, gains, space),
+            )
+        best = np.argsort(-pulls, kind="stable")[:count]
+        return terms[best], space @ loadings[best].T, pulls[best]
+
+    def _smooths(self, terms: Ints, space: Floats) -> list[tuple[Ints, Floats, Floats]]:
+        """For the terms of each width: their places, their smooths of the residual, and gains.
+
+        A smooth is direction by column, and is scaled so that its square is the fall in squares.
+        """
+        design, pieces = self.problem.design, self._basis.pieces
+        score = (space.T @ self._noise.forward) @ self._residual() * self._weights
+        products = design.read(terms, score / np.sqrt(self.problem.nobs), None)
+        found = []
+        for width in np.unique(design.widths[terms]):
+            alike = np.flatnonzero(design.widths[terms] == width)
+            places = self._basis.positions(terms[alike]).reshape(-1, width)
+            gains = pieces.gain[places] / (1 + pieces.roughness[places]) ** 0.25
+            smooths = products[:, places].transpose(1, 0, 2) * np.sqrt(gains)[:, None]
+            found.append((alike, smooths, gains))
+        return found
+
+    def _entry_cost(self, present: int) -> float:
+        """Of being the best among the unused terms. It falls as more prove to matter."""
+        unused = max(len(self._basis) - present, 1)
+        return max(np.log(unused) - T["a"] * np.log(present + 1) + T["c"], T["min"])
+
+    def _thresholds(self, curves: Curves, energies: Floats, present: int) -> Floats:
+        return self._entry_cost(present) + direction_cost(self._freedom(curves), energies)
+
+    def _freedom(self, curves: Curves) -> Floats:
+        """By curve: the free coordinates of its loadings."""
+        siblings = np.bincount(curves.terms)[curves.terms]
+        return np.maximum(self._rank - siblings, 0.0)
+
+    def _settle(self, tolerance: float) -> None:
+        curves, self._converged = self._curves, True
+        for _ in range(_MOST_PASSES if len(curves) else 0):
+            before, curves = curves, curves.loaded(curves.best_loadings(self._rank))
+            curves = curves.tuned(self._thresholds(curves, curves.energies, len(curves) - 1))
+            gain = curves.evidence - before.evidence
+            if len(curves) == 0 or len(curves) == len(before) and gain < tolerance * len(curves):
+                break
+        else:
+            self._converged = len(curves) == 0
+        self._curves = curves
+
+    def _fetch(self, terms: Ints) -> None:
+        new = terms[self._first_column[terms] < 0]
+        if len(new) == 0:
+            return
+        design, sums = self.problem.design, self._curves.sums
+        self._first_column[new] = len(self._columns) + starts_of(design.widths[new])[:-1]
+        columns = design.columns(new)
+        adjusted, weighted = self._adjustment.residual(columns), columns * self._weights
+        self._columns = np.vstack([self._columns, adjusted])
+        self._products = np.hstack([self._products, self._response @ weighted.T])
+        cross, old = self._columns @ weighted.T, len(sums.gram)
+        gram = np.block([[sums.gram, cross[:old]], [cross.T]])
+        roughness = self._basis.pieces.roughness[self._basis.positions(new)]
+        products = self._noise.forward @ self._products
+        sums = Sums(gram, products, np.append(sums.roughness, roughness), sums.nobs)
+        self._curves = replace(self._curves, sums=sums)
+
+    def _places(self, terms: Ints) -> Ints:
+        widths = self.problem.design.widths[terms]
+        shift = self._first_column[terms] - starts_of(widths)[:-1]
+        return shift.repeat(widths) + np.arange(widths.sum())
+
+    def _residual(self) -> Floats:
+        coefs = self._curves.coefs(self._noise.back @ self._curves.loadings)
+        return self._response - coefs @ self._columns[: coefs.shape[1]]
+
+    def _renew_noise(self) -> None:
+        curves, residual = self._curves, self._residual()
+        used = self._adjustment.edf.sum() + self._curve_edf().sum() / len(residual)
+        squares = (residual * self._weights) @ residual.T
+        noise = whitening(squares, max(self.problem.nobs - used, 1.0), self._least_noise)
+        loadings, self._noise = noise.forward @ (self._noise.back @ curves.loadings), noise
+        sums = replace(curves.sums, products=noise.forward @ self._products)
+        self._curves = replace(curves, sums=sums).loaded(loadings)
+
+    def _curve_edf(self) -> Floats:
+        """With the curve's loadings, and its share of those of the directions."""
+        curves = self._curves
+        shared = self._rank * (len(self._response) - self._rank) / max(len(curves), 1)
+        return curves.edf + self._freedom(curves) + shared
+
+    def _publish(self) -> None:
+        """Set the fit. Loadings are shrunk by the share of their squares that noise explains."""
+        curves = self._curves
+        loadings = curves.loadings * _signal_share(self._freedom(curves), curves.energies)
+        if self._rank < len(loadings):
+            vectors, energies = (each[..., : self._rank] for each in curves.directions)
+            shares = _signal_share(len(loadings) - self._rank, energies)
+            loadings = (vectors * shares) @ (vectors.T @ loadings)
+        self._coefs = curves.coefs(self._noise.back @ loadings)
+        self.eta = self.problem.response - self._response + self._coefs @ self._columns
+        self.terms = np.union1d(curves.terms, self._adjustment.terms)
+
+
+class ComponentRefitter(RankRefitter):
+    """Each curve has loadings of its own."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self._room = np.zeros(len(self._basis), np.int64)
+        self._offered = np.zeros(0, np.int64)
+
+    @property
+    def is_cramped(self) -> bool:
+        terms, counts = np.unique(self._curves.terms, return_counts=True)
+        most = np.minimum(self._basis.pieces.width[terms], len(self._response))
+        return bool(((counts >= self._room[terms]) & (counts < most)).any())
+
+    def follow(self, solution: Solution) -> None:
+        room = np.zeros_like(self._room)
+        room[solution.terms] = term_ranks(self._basis, solution.terms, solution.coefs)
+        room[self._basis.keep] = 0
+        if np.array_equal(room, self._room):
+            return
+        self._room, before, everywhere = room, self._curves, np.eye(len(self._response))
+        if not room[before.terms].all():
+            self._curves = before.only(room[before.terms] > 0)
+        elif np.isin(self._proposals(room, everywhere, _TRIED_AT_ONCE)[0], self._offered).all():
+            return
+        for _ in range(_MOST_ROUNDS):
+            count = len(self._curves)
+            self._search(room, everywhere)
+            if len(self._curves) == count == len(before):
+                break
+            self._renew_noise()
+            self._settle(_SEARCH_TOLERANCE)
+            if len(self._curves) <= count:
+                break
+        self._offered = self._proposals(room, everywhere, _TRIED_AT_ONCE)[0]
+        self._publish()
+
+
+class JointRefitter(RankRefitter):
+    """All loadings lie in one space, which grows by a direction at a time."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self._rank, self._complete = 0, False
+        self._widths = np.where(self._basis.keep, 0, self._basis.pieces.width)
+
+    @property
+    def is_cramped(self) -> bool:
+        return not self._complete and self._rank < min(len(self._response), self._widths.sum())
+
+    def follow(self, solution: Solution) -> None:
+        if self._complete:
+            return
+        for _ in range(stacked_rank(self._basis, solution.terms, solution.coefs) - self._rank):
+            self._complete = not self._grow()
+            self._publish()
+            if self._complete:
+                break
+
+    def _grow(self) -> bool:
+        """Try one more direction. Returns whether it stays."""
+        old, old_rank = self._curves, self._rank
+        space = self._space()
+        space = np.hstack([space, self._next_direction(space)])
+        self._rank += 1
+        self._settle(_SEARCH_TOLERANCE)
+        self._search(np.minimum(self._widths, self._rank), space)
+        new = self._curves
+        if len(new) >= self._rank and self._gain(old, new) > T["margin"]:
+            for _ in range(_MOST_ROUNDS):  # Less noise may show weaker curves.
+                count = len(self._curves)
+                self._renew_noise()
+                self._settle(_SEARCH_TOLERANCE)
+                self._search(np.minimum(self._widths, self._rank), self._space())
+                if len(self._curves) <= count:
+                    return True
+            return True
+        self._curves, self._rank = replace(old, sums=new.sums), old_rank
+        return False
+
+    def _gain(self, old: Curves, new: Curves) -> float:
+        """In log marginal likelihood, less the cost of the new curves and of the direction."""
+        energy, rank = new.directions[1][self._rank - 1], self._rank
+        cost = sum(map(self._entry_cost, range(len(old), len(new))), 0.0)
+        cost += direction_cost(len(self._response) - rank, energy)
+        cost += direction_cost(len(new) - 1 if rank > 1 else 0, energy)
+        return new.evidence - old.evidence - float(cost)
+
+    def _space(self) -> Floats:
+        return self._curves.directions[0][:, : self._rank]
+
+    def _moved(self, space: Floats) -> Floats:
+        moved = self._space()
+        return moved if moved.shape[1] == self._rank else space
+
+    def _next_direction(self, space: Floats) -> Floats:
+        """The best single term's direction outside `space`, pooled with terms that agree with it."""
+        outside = np.linalg.svd(space)[0][:, space.shape[1] :] if space.size else np.eye(len(space))
+        groups = self._smooths(np.flatnonzero(self._widths), outside)
+        best = -np.inf
+        for _, smooths, gains in groups:
+            vectors, values, _ = np.linalg.svd(smooths, full_matrices=False)
+            pulls = _excess(values[:, 0] ** 2, gains, outside)
+            if pulls.max() > best:
+                best, direction = pulls.max(), vectors[pulls.argmax(), :, 0]
+        for _ in range(4):
+            pooled = 1e-9 * direction
+            for _, smooths, gains in groups:
+                along = direction @ smooths
+                pulls = _excess((along**2).sum(axis=1), gains, outside[:, :1])
+                pooled += np.einsum("tdc,tc->d", smooths[pulls > 2], along[pulls > 2])
+            direction = pooled / np.linalg.norm(pooled)
+        return outside @ direction[:, None]
+
+
+def basis_values(problem: Problem, terms: Ints, coefs: Floats) -> Floats:
+    return coefs[:, problem.design.basis.positions(terms)] @ problem.design.columns(terms)
+
+
+def _excess(squares: Floats, gains: Floats, space: Floats) -> Floats:
+    """How far the terms' best squares in `space` exceed what noise would give, in its deviations."""
+    mean = gains.sum(axis=1) + (space.shape[1] - 1) * gains.max(axis=1)
+    variance = 2 * ((gains**2).sum(axis=1) + (space.shape[1] - 1) * gains.max(axis=1) ** 2)
+    return (squares - mean) / np.sqrt(variance + 1e-200)
+
+
+def _signal_share(freedom: Floats | int, energies: Floats) -> Floats:
+    return energies / (energies + T["js"] * freedom + 1e-200)
