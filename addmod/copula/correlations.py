@@ -70,6 +70,17 @@ def standardise(values: Floats) -> tuple[Floats, Floats, Floats]:
     return scores, (mean * unit).ravel(), (spread * unit).ravel()
 
 
+def tie_inflation(values: Floats) -> Floats:
+    """Each variable's factor on the null variance of tau-b: 1 without ties, 1.5 for two halves."""
+    factors = np.ones(len(values))
+    for position, row in enumerate(values):
+        counts = np.unique(row[~np.isnan(row)], return_counts=True)[1]
+        if counts.max() > 1:
+            shares = counts / counts.sum()
+            factors[position] = (1 - np.sum(shares**3)) / (1 - np.sum(shares**2))
+    return factors
+
+
 def shared_counts(values: Floats) -> Floats:
     """How many observations each pair of rows shares."""
     observed = (~np.isnan(values)).astype(float)

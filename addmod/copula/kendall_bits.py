@@ -50,7 +50,7 @@ def _mask_below(_typing: Any, levels: Any, first: Any, limit: Any) -> Any:
 
 @intrinsic
 def _net_concordance(_typing: Any, bits: Any, a: Any, b: Any, start: Any, stop: Any) -> Any:
-    """Concordant less discordant pairs for variables (a, a + 1) by (b, b + 1), which share loads."""
+    """Concordant less discordant pairs for (a, a + 1) by (b, b + 1), which share their loads."""
     result = types.UniTuple(types.int64, 4)
 
     def build(target: Any, builder: Any, signature: Any, values: Any) -> Any:

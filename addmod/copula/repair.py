@@ -34,7 +34,7 @@ def repaired_correlation(values: Floats, method: str) -> Repaired:
 
 def repair(matrix: Floats, nobs: int) -> Repaired:
     """Set negative eigenvalues to zero, then rescale to a unit diagonal."""
-    if _eigenvalues_exceed(matrix, _LEAST_EIGENVALUE):
+    if is_definite(matrix):
         return Repaired(matrix, singular=False)
     if _eigenvalues_exceed(matrix, -_LEAST_EIGENVALUE):
         return Repaired(matrix, singular=True)
@@ -59,6 +59,10 @@ def _undo_sine(matrix: Floats) -> Repaired:
         row[:] = plain
     np.fill_diagonal(matrix, 1.0)
     return Repaired(matrix, True, float(change))
+
+
+def is_definite(matrix: Floats) -> bool:
+    return _eigenvalues_exceed(matrix, _LEAST_EIGENVALUE)
 
 
 def _eigenvalues_exceed(matrix: Floats, bound: float) -> bool:

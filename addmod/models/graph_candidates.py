@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from addmod.arrays import Floats
+from addmod.copula.completion import Completion
+from addmod.copula.correlations import tie_inflation
 from addmod.errors import DataError, warn_unconverged
 from addmod.models.graph_path import GraphPath
 from addmod.models.graph_record import GraphChoice, GraphEstimate, GraphSource
@@ -49,6 +51,8 @@ class Candidates:
         return automatic_lams(self.linkage.largest_lam, size, nobs, count, min_ratio)
 
     def solve(self, lams: Sequence[float] | Floats, tol: float) -> Iterator[GlassoSolution]:
+        if min(lams) == 0 and self.model._repaired.singular and not len(self.problem.weights):
+            raise DataError("The correlation matrix is singular, so lam must be above 0.")
         path = glasso_path(self.problem, lams, tol=tol, linkage=self.linkage)
         return progress(path, "Graphical lasso", len(lams))
 
@@ -62,12 +66,16 @@ class Candidates:
         return GraphPath(self, solutions)
 
     def search(self) -> EdgeSearch:
-        nobs = self.source.pair_nobs
-        evidence = Evidence(
-            nobs,
-            self.model._repaired.singular,
-            price_scales(self.problem.weights, self.shared, nobs),
-        )
+        frame, method, nobs = self.model._frame, self.source.method, self.source.pair_nobs
+        counts, completion = self.shared, None
+        if frame is not None and len(counts):
+            completion = Completion(frame.covariates, method)
+        if frame is not None and method == "kendall":
+            inflation = tie_inflation(frame.covariates)
+            if (inflation != 1).any():
+                counts = (counts if len(counts) else nobs) / np.outer(inflation, inflation)
+        scales = price_scales(self.problem.weights, counts, nobs)
+        evidence = Evidence(nobs, self.model._repaired.singular, completion, scales)
         return EdgeSearch(self.problem, self.linkage.order, evidence)
 
     def results(
@@ -94,9 +102,7 @@ class Candidates:
         frame = self.model._frame
         encoder = frame.encoder if frame else None
         variables = frame.variables if frame else None
-        return GraphResults(
-            self.source, choice, estimate, self.model._margins, encoder, variables, path
-        )
+        return GraphResults(self.source, choice, estimate, None, encoder, variables, path)
 
 
 def _warn_if_unconverged(solution: GlassoSolution) -> None:

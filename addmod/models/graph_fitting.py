@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from addmod.models.graph_candidates import Candidates
 from addmod.models.graph_path import GraphPath
 from addmod.models.graph_record import GraphChoice
 from addmod.selection import graph_resampling as resampling
+from addmod.selection.folds import make_folds
 from addmod.selection.graph_ebic import PATH_GAMMA, score_path
 from addmod.selection.graph_grid import GRID_SIZE, extended
 from addmod.selection.graph_search import EdgeSearch
@@ -130,9 +132,11 @@ def _refine(
 ) -> tuple[GlassoSolution, GraphChoice]:
     start = search.refit(solution.precision.edges)
     stages = search.stages(start, gamma) if start else []
-    best = stages and (max(stages, key=lambda stage: stage.merit) if gamma is None else stages[-1])
-    final = best and search.refitter.fit(best.refit.edges, FIT_TOLERANCE)
-    if not best or not final:
+    final = None
+    if stages:
+        best = max(stages, key=lambda stage: stage.merit) if gamma is None else stages[-1]
+        final = search.finish(best.refit)
+    if final is None:
         raise DataError(
             f"The graph at lam={solution.lam:g} is too dense to refit without a penalty. "
             "Raise lam, or set refine=False."
@@ -144,8 +148,7 @@ def _refine(
         },
         pd.Index([stage.gamma for stage in stages], name="gamma"),
     )
-    precision = final.precision.scaled(1 + search.refitter.ridge)
-    refined = GlassoSolution(solution.lam, precision, final.residual, final.converged)
+    refined = GlassoSolution(solution.lam, final.precision, final.residual, final.converged)
     return refined, replace(
         choice, search=table, gamma=best.gamma, settings=choice.settings | {"tuned": gamma is None}
     )
@@ -165,17 +168,13 @@ def _resampler(candidates: Candidates, criterion: str) -> tuple[DesignFrame, res
 
 
 def _training_rows(frame: DesignFrame, folds: Any, seed: int) -> list[Ints]:
-    if isinstance(folds, str):
-        labels = pd.factorize(frame.column(folds), sort=True, use_na_sentinel=False)[0]
-        training = [np.flatnonzero(labels != label) for label in range(labels.max() + 1)]
-    elif hasattr(folds, "split"):
-        training = [rows for rows, _ in folds.split(frame.covariates.T)]
-    else:
+    if isinstance(folds, Integral):  # Dealt by ranks, so that a monotone change moves no row.
         count = min(check_count("folds", folds, least=2), frame.nobs)
         (order,) = resampling.shuffled_rows(frame.covariates, seed, 1)
-        training = [np.delete(order, slice(fold, None, count)) for fold in range(count)]
+        return [np.delete(order, slice(fold, None, count)) for fold in range(count)]
+    training = [np.flatnonzero(rows) for rows in make_folds(frame, folds, seed).train]
     if len(training) < 2:
-        raise OptionError(f"folds={folds!r} gives one fold, and cross-validation needs two.")
+        raise OptionError("folds gives one split, and cross-validation needs at least two.")
     return training
 
 

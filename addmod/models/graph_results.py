@@ -18,6 +18,7 @@ from addmod.models.base import Results
 from addmod.models.graph_record import GraphChoice, GraphEstimate, GraphSource
 from addmod.report import graph_plots
 from addmod.report.graph_layout import layout_nodes
+from addmod.solvers.precision import edge_keys
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -49,7 +50,7 @@ class GraphResults(Results):
         path: GraphPath | None = None,
     ) -> None:
         self._source, self._choice, self._estimate = source, choice, estimate
-        self._margins, self._encoder, self._variables = margins, encoder, variables
+        self._saved_margins, self._encoder, self._variables = margins, encoder, variables
         self._path, self._precision = path, estimate.precision
         self._names = pd.Index(source.names)
 
@@ -134,7 +135,7 @@ class GraphResults(Results):
 
     @property
     def edges(self) -> pd.DataFrame:
-        """`source`, `target` and `partial_correlation`, strongest first; `stability` after StARS."""
+        """`source`, `target` and `partial_correlation`, strongest first. StARS adds `stability`."""
         first, second = self._precision.ends
         partial = self._precision.partial_correlations
         table = pd.DataFrame(
@@ -204,25 +205,7 @@ class GraphResults(Results):
             raise OptionError(
                 "The two graphs share no variable. Give their columns the same names."
             )
-        sides = [
-            _ordered_edges(fit.edges, self._names.union(other._names, sort=False))
-            for fit in (self, other)
-        ]
-        table = sides[0].merge(
-            sides[1],
-            "outer",
-            ["source", "target"],
-            suffixes=("_first", "_second"),
-            indicator="status",
-        )
-        labels = {"both": "both", "left_only": "first", "right_only": "second"}
-        table["status"] = table["status"].astype(str).map(labels).astype(str)
-        weights = ["partial_correlation_first", "partial_correlation_second"]
-        table[weights] = table[weights].fillna(0.0)
-        order = np.lexsort(
-            [-table[weights].abs().max(axis=1), pd.factorize(table["status"], sort=True)[0]]
-        )
-        return table.take(order).reset_index(drop=True)[["source", "target", "status", *weights]]
+        return _difference(self.edges, other.edges, self._names.union(other._names, sort=False))
 
     def to_networkx(self) -> nx.Graph:
         """Every variable as a node. Edges hold the columns of `edges`, and an absolute `weight`."""
@@ -301,6 +284,11 @@ class GraphResults(Results):
         """Draw the criterion in `risk` against lambda."""
         return graph_plots.plot_risk(self.risk, self.lam, self._choice.settings.get("cutoff"), ax)
 
+    @property
+    def _margins(self) -> Margins | None:
+        """The model works them out on first use, which spares a fit that needs only edges."""
+        return self._saved_margins if self._path is None else self.model._margins
+
     def _fitted_margins(self) -> Margins:
         if self._margins is None:
             raise OptionError(
@@ -319,7 +307,10 @@ class GraphResults(Results):
         if self._variables is None:
             return values
         if position in self._variables.levels:
-            values = np.clip(np.rint(values), 0, len(self._variables.levels[position]) - 1)
+            levels = self._variables.levels[position]
+            values = np.clip(np.rint(values), 0, len(levels) - 1)
+            if levels == ("False", "True"):
+                return values == 1
         return self._variables.display(position, values)
 
     def _positions(self, variables: str | Sequence[str] | None) -> Ints:
@@ -370,7 +361,30 @@ class GraphResults(Results):
         return cls(**state | {"encoder": encoder})
 
 
+def _difference(first: pd.DataFrame, second: pd.DataFrame, names: pd.Index) -> pd.DataFrame:
+    keys = [_edge_keys(edges, names) for edges in (first, second)]
+    union = np.union1d(*keys)
+    partials = np.zeros((2, len(union)))
+    for row, key, edges in zip(partials, keys, (first, second), strict=True):
+        row[np.searchsorted(union, key)] = edges["partial_correlation"]
+    status = np.select([partials[1] == 0, partials[0] == 0], ["first", "second"], "both")
+    columns = {
+        "source": names[union // len(names)],
+        "target": names[union % len(names)],
+        "status": status,
+        "partial_correlation_first": partials[0],
+        "partial_correlation_second": partials[1],
+    }
+    order = np.lexsort([-np.abs(partials).max(axis=0), status])
+    return pd.DataFrame(columns).take(order).reset_index(drop=True)
+
+
+def _edge_keys(edges: pd.DataFrame, names: pd.Index) -> Ints:
+    source, target = (names.get_indexer(edges[end]) for end in ("source", "target"))
+    return edge_keys(source, target, len(names))
+
+
 def _ordered_edges(edges: pd.DataFrame, names: pd.Index) -> pd.DataFrame:
     """The same edges, each written with its ends in the order of `names`."""
-    ends = np.sort([names.get_indexer(edges[end]) for end in ("source", "target")], axis=0)
+    ends = np.divmod(_edge_keys(edges, names), len(names))
     return edges[["partial_correlation"]].assign(source=names[ends[0]], target=names[ends[1]])

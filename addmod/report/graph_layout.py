@@ -12,8 +12,8 @@ from addmod.arrays import Floats
 if TYPE_CHECKING:
     import networkx as nx
 
-_MOST_NODES_SPRING = 499  # networkx changes to a far slower algorithm beyond this
-_MOST_NODES_SPACED = 2000
+MOST_LABELS = 60
+_MOST_NODES_SPRING = 1200  # springs take quadratic time
 
 
 def layout_nodes(names: pd.Index, edges: pd.DataFrame, seed: int) -> pd.DataFrame:
@@ -29,34 +29,36 @@ def layout_nodes(names: pd.Index, edges: pd.DataFrame, seed: int) -> pd.DataFram
     ends = (names.get_indexer(edges[end]).tolist() for end in ("source", "target"))
     network.add_weighted_edges_from(zip(*ends, weights, strict=True))
     components = sorted(map(sorted, nx.connected_components(network)), key=len, reverse=True)
-    shapes = [_place_component(network, nodes, seed) for nodes in components]
+    gap = 1.7 if len(names) <= MOST_LABELS else 1.0  # a name needs room too
+    shapes = [_place_component(network, nodes, gap, seed) for nodes in components]
     places = np.empty((len(names), 2))
-    for nodes, shape in zip(components, _shelve(shapes), strict=True):
+    for nodes, shape in zip(components, _shelve(shapes, 1.2 * gap), strict=True):
         places[nodes] = shape
     return pd.DataFrame(places, names.rename("variable"), ["x", "y"])
 
 
-def _place_component(network: nx.Graph, nodes: list[int], seed: int) -> Floats:
+def _place_component(network: nx.Graph, nodes: list[int], gap: float, seed: int) -> Floats:
     import networkx as nx
 
     count = len(nodes)
     if count <= 2:
-        return np.array([[0.0, 0.0], [1.3, 0.0]])[:count]
+        return np.array([[0.0, 0.0], [1.2 * gap, 0.0]])[:count]
     links = nx.to_scipy_sparse_array(network, nodes)
     links.data /= links.data.mean()
     if count > _MOST_NODES_SPRING:
         places = _by_distances(links, seed)
     else:
         # Scaling by degree keeps a dense core from collapsing to a point.
-        root = np.sqrt(links.sum(axis=1))
-        pulls = nx.from_numpy_array(links.toarray() ** 1.5 / np.outer(root, root))
+        weights = links.toarray() ** 2
+        root = np.sqrt(weights.sum(axis=1))
+        pulls = nx.from_numpy_array(4 * weights / np.outer(root, root))
         start = dict(enumerate(_by_distances(links, seed)))
-        found = nx.spring_layout(pulls, pos=start, iterations=150, seed=seed)
+        found = nx.spring_layout(pulls, pos=start, iterations=200 if count < 500 else 40, seed=seed)
         places = np.array([found[node] for node in range(count)])
     places -= places.mean(axis=0)
     places = places @ np.linalg.svd(places, full_matrices=False)[2].T
-    places *= 0.8 * np.sqrt(count / np.square(places).sum(axis=1).mean())
-    return _spaced(places) if count <= _MOST_NODES_SPACED else places
+    places *= 0.7 * np.sqrt(count / np.square(places).sum(axis=1).mean())
+    return gap * _spaced(places / gap)
 
 
 def _by_distances(links: Any, seed: int) -> Floats:
@@ -92,8 +94,8 @@ def _spaced(places: Floats) -> Floats:
     return places
 
 
-def _shelve(shapes: list[Floats]) -> list[Floats]:
-    boxes = np.array([np.ptp(shape, axis=0) + 1.2 for shape in shapes])
+def _shelve(shapes: list[Floats], gap: float) -> list[Floats]:
+    boxes = np.array([np.ptp(shape, axis=0) + gap for shape in shapes])
     width = max(boxes[:, 0].max(), np.sqrt(1.3 * boxes.prod(axis=1).sum()))
     left = top = height = 0.0
     placed = []

@@ -10,6 +10,7 @@ import pandas as pd
 
 from addmod.errors import OptionError
 from addmod.report.figures import line_style, literal, panel_grid, single_axes
+from addmod.report.graph_layout import MOST_LABELS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,7 +22,6 @@ _COLOURS = (
     *("#F0E442", "#332288", "#882255", "#999999", "#000000"),
 )
 _MARKERS = "os^DvP<X>*"
-_MOST_LABELS = 60
 _MOST_GROUPS = 30
 _MOST_PATHS = 1000
 _RISK_LABELS = {
@@ -42,8 +42,8 @@ def plot_network(
 ) -> Figure:
     figure, ax, places = _draw_nodes(names, layout, groups, labels, ax)
     partial = edges["partial_correlation"].to_numpy()
-    fine = len(names) > _MOST_LABELS
-    widths = (0.15 + 1.6 * np.abs(partial)) if fine else (0.4 + 3.5 * np.abs(partial))
+    fine = len(names) > MOST_LABELS
+    widths = (0.3 + 1.6 * np.abs(partial)) if fine else (0.4 + 3.5 * np.abs(partial))
     opacity = float(np.clip(np.sqrt(300 / max(len(edges), 1)), 0.15, 0.9))
     for chosen, colour, dashes in (partial > 0, "#444444", "-"), (partial < 0, "#D55E00", "--"):
         style = {"linewidths": widths[chosen], "colors": colour, "linestyles": dashes}
@@ -64,7 +64,7 @@ def plot_difference(
     if isinstance(sides, str) or len(sides) != 2:
         raise OptionError(f"names must be two labels, one for each graph, not {sides!r}.")
     figure, ax, places = _draw_nodes(names, layout, groups, labels, ax)
-    width = 0.7 if len(names) > _MOST_LABELS else 1.7
+    width = 0.7 if len(names) > MOST_LABELS else 1.3
     for status, label, style in [
         ("both", "both", {"colors": "#C4C4C4", "linewidths": 0.6 * width}),
         ("first", f"only {sides[0]}", {"colors": "#003F6B", "linewidths": width}),
@@ -154,7 +154,7 @@ def _draw_nodes(
     width, height = np.ptp(places.to_numpy(), axis=0) + 2.0
     shape = (side + 1.8 * (groups is not None), side * float(np.clip(height / width, 0.5, 1.1)))
     figure, ax = single_axes(ax, shape)
-    area = float(np.clip(12_000 / len(names), 2, 90))
+    area = float(np.clip(14_000 / len(names), 2, 90))
     for rank, (group, nodes) in enumerate(members.items()):
         ax.scatter(
             *places.loc[nodes].to_numpy().T,
@@ -166,14 +166,18 @@ def _draw_nodes(
             zorder=2,
             label=None if groups is None else literal(group),
         )
-    if len(names) <= _MOST_LABELS if labels is None else labels:
+    if len(names) <= MOST_LABELS if labels is None else labels:
         style = {"ha": "center", "va": "bottom", "textcoords": "offset points", "zorder": 3}
         halo = [withStroke(linewidth=2, foreground="white")]
-        size = 8 if len(names) <= _MOST_LABELS else 4
+        size = 8 if len(names) <= MOST_LABELS else 4
         for name, x, y in places.itertuples():
             lift = (0, 1 + np.sqrt(area) / 2)
             ax.annotate(literal(name), (x, y), lift, fontsize=size, path_effects=halo, **style)
-    ax.margins(0.08 if len(names) <= _MOST_LABELS else 0.02)
+        # Half the longest name must fit beside the outermost node; a letter is about half an em.
+        overhang = min(0.3 * size * max(map(len, names)) / 72 / side, 0.3)
+        ax.margins(0.03 + overhang / (1 - 2 * overhang), 0.06)
+    else:
+        ax.margins(0.02)
     ax.set_axis_off()
     return figure, ax, places
 

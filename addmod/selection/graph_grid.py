@@ -7,7 +7,7 @@ import numpy as np
 from addmod.arrays import Floats
 
 GRID_SIZE = 30
-_LEAST_LAM = 1e-4
+_LEAST_LAM = 1e-3
 
 
 def automatic_lams(

@@ -51,8 +51,10 @@ def shuffled_rows(values: Floats, seed: int, count: int) -> list[Ints]:
     ranks = midranks(values)
     ranks -= np.nanmean(ranks, axis=1, keepdims=True)
     np.nan_to_num(ranks, copy=False)
-    distances = np.abs(ranks)
-    canonical = np.lexsort([*ranks[:50], distances.max(axis=0), distances.sum(axis=0)])
+    # Centred ranks are multiples of a half, so that these sums are the same in any order.
+    distances, squares = np.abs(ranks).sum(axis=0), np.square(ranks).sum(axis=0)
+    leanings = np.round(ranks @ distances / len(distances)) @ ranks
+    canonical = np.lexsort([*ranks[:50], leanings, squares, distances])
     rng = np.random.default_rng(seed)
     return [canonical[rng.permutation(len(canonical))] for _ in range(count)]
 
@@ -90,7 +92,7 @@ def stars(
 def cross_validate(
     resampler: Resampler, lams: Floats, training: Sequence[Ints], n_jobs: int | None
 ) -> Floats:
-    """Each fold's held-out loss, at one lambda after another until the mean has turned."""
+    """Each fold's held-out loss, at one lambda after another until their mean turns."""
     whole = estimate_correlation(resampler.values, resampler.method)
     first = _count_above_noise(lams, len(training[0]))
     losses = np.empty((len(training), 0))
@@ -104,7 +106,7 @@ def cross_validate(
 
 
 def _count_above_noise(lams: Floats, rows: int) -> int:
-    """Edges of pure noise come in near 2 / sqrt(n), and a criterion seldom wants to go far below."""
+    """Edges of pure noise enter near 2 / sqrt(n), and a criterion seldom goes far below that."""
     return max(_LAMS_PER_PASS, int(np.count_nonzero(lams > 2.2 / np.sqrt(rows))))
 
 

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import chdtrc, chdtri
 
-from addmod.arrays import Floats, Ints
+from addmod.arrays import Bools, Floats, Ints
+from addmod.copula.completion import Completion
 from addmod.runtime.progress import progress
-from addmod.solvers.glasso import GlassoProblem
+from addmod.selection.graph_signs import SignPattern, learn_signs
+from addmod.solvers.glasso import FIT_TOLERANCE, GlassoProblem
 from addmod.solvers.glasso_refit import Refit, Refitter
 
 GAMMAS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1.0)
@@ -18,6 +20,7 @@ GAMMAS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1.0)
 _MOST_FALSE_EDGES = 400  # that the loosest stage of the search may expect
 _MOST_ROUNDS = 100
 _MOST_REFUSALS = 4
+_MOST_EM_STEPS = 4
 _RIDGE = 1e-3
 _INFLATION = np.pi**2 / 9  # n times the null variance of a sine-transformed rank correlation
 
@@ -28,6 +31,7 @@ class Evidence:
 
     nobs: float  # behind a typical correlation
     singular: bool
+    completion: Completion | None  # if values are missing
     scales: Floats  # of each pair's price: 0 if known, inf if forbidden; empty if all are 1
 
 
@@ -38,6 +42,23 @@ def price_scales(weights: Floats, shared: Floats, nobs: float) -> Floats:
         fixed = (weights == 0) | np.isinf(weights)
         return np.where(fixed, weights, scales if len(shared) else 1.0)
     return scales
+
+
+@dataclass(frozen=True)
+class Tariff:
+    """What an edge must add to twice the log-likelihood."""
+
+    penalty: float
+    pattern: SignPattern | None = None
+
+    @property
+    def by_sign(self) -> Floats:
+        return self.penalty + (self.pattern.surcharges if self.pattern else np.zeros(2))
+
+    def charges(self, edges: Ints, positive: Bools) -> Floats:
+        if self.pattern is None:
+            return np.full(len(edges), self.penalty)
+        return np.select(self.pattern.verdicts(edges, positive), list(self.by_sign), self.penalty)
 
 
 @dataclass(frozen=True)
@@ -80,34 +101,56 @@ class EdgeSearch:
         gammas = [g for g in GAMMAS if self.penalty(g) > loosest] or [GAMMAS[-1]]
         if gamma is not None:
             gammas = [*(g for g in gammas if g < gamma), gamma]
-        current = self.descend(start, np.full(2, loosest))
-        false_edges = self._false_edges(current, np.full(2, loosest))
+        current = self._settle(start, Tariff(loosest))
+        false_edges = self._false_edges(current, Tariff(loosest))
         stages = []
         for value in progress(gammas, "Refining the graph", len(gammas)):
-            penalties = np.full(2, self.penalty(value))
-            if gamma is None:
-                penalties += _sign_surcharges(current, false_edges)
-            current = self.descend(current, penalties)
-            false_edges = self._false_edges(current, penalties)
+            firm = round(len(current.edges) - false_edges)
+            pattern = learn_signs(current.precision, firm) if gamma is None else None
+            tariff = Tariff(self.penalty(value), pattern)
+            current = self._settle(current, tariff)
+            false_edges = self._false_edges(current, tariff)
             stages.append(Stage(value, current, false_edges))
             # Stricter stages keep fewer edges, and so cannot make up such a gap.
             if gamma is None and len(current.edges) < max(stage.merit for stage in stages):
                 break
         return stages
 
-    def descend(self, current: Refit, penalties: Floats) -> Refit:
-        """Add and drop edges while the criterion falls. Negative edges pay the first penalty."""
-        prices = penalties / self.evidence.nobs
+    def finish(self, refit: Refit) -> Refit | None:
+        """The maximum likelihood fit on a graph, to full accuracy and with unit variances."""
+        for _ in range(_MOST_EM_STEPS):
+            refit = self._expect(refit)
+        final = self.refitter.fit(refit.edges, FIT_TOLERANCE)
+        return final and replace(final, precision=final.precision.scaled(1 + self.refitter.ridge))
+
+    def _settle(self, current: Refit, tariff: Tariff) -> Refit:
+        """Descend. With missing values, alternate with expecting them (Friedman, 1997)."""
+        for _ in range(_MOST_EM_STEPS if self.evidence.completion else 1):
+            edges = current.edges
+            current = self._descend(self._expect(current), tariff)
+            if np.array_equal(edges, current.edges):
+                break
+        return current
+
+    def _expect(self, current: Refit) -> Refit:
+        if self.evidence.completion is None:
+            return current
+        completed = self.evidence.completion.correlation(current.precision.dense())
+        self.refitter.aim_at(completed.matrix, _RIDGE * completed.singular)
+        return self.refit(current.edges) or current
+
+    def _descend(self, current: Refit, tariff: Tariff) -> Refit:
+        """Add and drop edges while the criterion falls."""
         refused: list[int] = []
         for _ in range(_MOST_ROUNDS):
-            moves = self.refitter.moves(current, prices, self.evidence.scales)
+            moves = self._moves(current, tariff)
             moves = self._allowed(moves[~np.isin(moves, refused)], current)
             if not len(moves) or len(refused) == _MOST_REFUSALS:
                 break
-            bar = self._priced_loss(current, prices)
+            bar = self._criterion(current, tariff)
             for batch in _batches(moves, self.size):
                 trial = self.refit(np.setxor1d(current.edges, batch, assume_unique=True))
-                if trial is not None and self._priced_loss(trial, prices) < bar:
+                if trial is not None and self._criterion(trial, tariff) < bar:
                     current = trial
                     break
             else:
@@ -116,19 +159,30 @@ class EdgeSearch:
             # Among thousands of edges, the last few close calls are not worth a refit each.
             if (
                 len(batch) < len(current.edges) / 500
-                and bar - self._priced_loss(current, prices) < prices.min()
+                and bar - self._criterion(current, tariff) < tariff.penalty
             ):
                 break
         return current
 
-    def _priced_loss(self, refit: Refit, prices: Floats) -> float:
-        edges, negative = refit.precision.edges, refit.precision.values > 0
-        counts = self.edge_count(edges[negative]), self.edge_count(edges[~negative])
-        return float(refit.loss + prices @ counts)
+    def _moves(self, current: Refit, tariff: Tariff) -> Ints:
+        """The edges that promise to be worth adding or dropping, best first."""
+        nobs = self.evidence.nobs
+        scored = self.refitter.gains(current, tariff.by_sign.min() / nobs, self.evidence.scales)
+        worth = nobs * scored.gains - self._costs(scored.edges, scored.positive, tariff)
+        savings = np.where(scored.present, -worth, worth)
+        return scored.edges[np.argsort(-savings, kind="stable")[: np.count_nonzero(savings > 0)]]
 
-    def _false_edges(self, refit: Refit, penalties: Floats) -> float:
+    def _costs(self, edges: Ints, positive: Bools, tariff: Tariff) -> Floats:
+        scales = self.evidence.scales
+        return tariff.charges(edges, positive) * (scales.ravel()[edges] if len(scales) else 1.0)
+
+    def _criterion(self, refit: Refit, tariff: Tariff) -> float:
+        costs = self._costs(refit.precision.edges, refit.precision.values < 0, tariff)
+        return float(self.evidence.nobs * refit.loss + costs.sum())
+
+    def _false_edges(self, refit: Refit, tariff: Tariff) -> float:
         absent = self.size * (self.size - 1) / 2 - len(refit.edges)
-        return float(absent * chdtrc(1, penalties / self._null_scale(len(refit.edges))).mean())
+        return float(absent * chdtrc(1, tariff.by_sign / self._null_scale(len(refit.edges))).mean())
 
     def _allowed(self, moves: Ints, current: Refit) -> Ints:
         """Join no two nodes that both have so many neighbours that few rows are left to judge."""
@@ -141,18 +195,6 @@ class EdgeSearch:
         """The mean of an absent edge's likelihood ratio statistic, with Bartlett's correction."""
         nobs = self.evidence.nobs
         return _INFLATION * nobs / max(nobs - 2.5 - 2 * edges / self.size, 1.0)
-
-
-def _sign_surcharges(refit: Refit, false_edges: float) -> Floats:
-    """Minus twice the log prior odds of each sign against an even split, from the firm edges.
-
-    Noise takes either sign, whereas most real graphs lean to one, which makes the other suspect.
-    """
-    partial = refit.precision.partial_correlations
-    firm = partial[np.argsort(-np.abs(partial))[: max(0, round(len(partial) - false_edges))]]
-    counts = np.array([np.sum(firm < 0), np.sum(firm > 0)]) + 2
-    surcharges: Floats = -2 * np.log(2 * counts / counts.sum())
-    return surcharges
 
 
 def _batches(moves: Ints, size: int) -> Iterator[Ints]:

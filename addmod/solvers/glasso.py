@@ -10,28 +10,32 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from addmod.arrays import Floats, Ints
 from addmod.errors import DataError
+from addmod.runtime.parallel import single_threaded_blas
 from addmod.solvers.glasso_components import NO_WEIGHTS, Linkage, link_nodes
 from addmod.solvers.glasso_sweeps import (
     NOT_POSITIVE,
     OUT_OF_ROOM,
     lasso_sweep,
     optimality_bounds,
+    optimality_residual,
     pull_towards,
 )
 from addmod.solvers.precision import SparsePrecision, from_regressions, working_matrix
 
 PATH_TOLERANCE = 1e-3
 FIT_TOLERANCE = 1e-8
-MOST_SWEEPS = 2000
+MOST_SWEEPS = 500
 
 _INNER_SHARE = 0.002  # of the last sweep's change, to which each lasso is solved
 _LONGEST_STRIDE = 0.7  # a ratio of lambdas; longer steps go by way of rough solutions
-_ROWS_PER_CHECK = 128
-_STRETCH = 1.3
+_MOST_NODES_EXACT = 800
+_ROUNDING = 1e-14  # a change to W that no further sweep improves on
+_NEGLIGIBLE = 1e-5  # a residual that passes, where rounding keeps a tighter one out of reach
+_STRETCH = 1.45
 
 
 @dataclass(frozen=True)
@@ -134,9 +138,9 @@ class _Descent:
                 self.allowance = 0.7 * min(self.allowance, change / residual)
             elif residual < 0.4 * tol:
                 self.allowance = min(1.5 * self.allowance + 0.1, 100.0)
-            if residual <= tol or sweeps >= MOST_SWEEPS:
+            if residual <= tol or sweeps >= MOST_SWEEPS or change < _ROUNDING:
                 precision = SparsePrecision.from_matrix(matrix, self.linkage.order)
-                return GlassoSolution(lam, precision, residual, residual <= tol)
+                return GlassoSolution(lam, precision, residual, residual <= max(tol, _NEGLIGIBLE))
 
     def _sweep(self, lam: float, blocks: Ints, tol: float, stretch: float) -> Floats:
         while True:
@@ -161,18 +165,27 @@ class _Descent:
         return correlation, self.problem.weights, order, lam, blocks, covariance
 
     def _residual(self, lam: float, tol: float, blocks: Ints, matrix: sparse.csr_array) -> float:
-        """Bound each row's residual cheaply, then work out the rows whose bound is too loose."""
+        """Bound each block's residual cheaply, and invert those of middling size that fail."""
         pattern = matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32)
-        violations, errors = optimality_bounds(*self._penalised(lam, blocks), *pattern, matrix.data)
-        for start, stop in blocks[blocks[:, 1] - blocks[:, 0] > 32]:
-            doubtful = start + np.flatnonzero((violations + errors)[start:stop] > tol)
-            doubtful = doubtful[np.argsort(-errors[doubtful])]
-            for first in range(0, len(doubtful), _ROWS_PER_CHECK):
-                rows = doubtful[first : first + _ROWS_PER_CHECK]
-                excess = (matrix[rows] @ self.covariance)[:, start:stop]
-                excess[np.arange(len(rows)), rows - start] -= 1.0
-                errors[rows] = np.abs(excess @ self.covariance[start:stop, start:stop]).max(axis=1)
-                worst = float((violations + errors)[rows].max())
-                if worst > tol:
-                    return worst
-        return float((violations + errors).max())
+        bounds = optimality_bounds(*self._penalised(lam, blocks), *pattern, matrix.data)
+        sizes = blocks[:, 1] - blocks[:, 0]
+        # The bound may be a hundred times too high, and so ask for sweeps that cost more.
+        for block in np.flatnonzero((bounds > tol) & (sizes > 32) & (sizes <= _MOST_NODES_EXACT)):
+            nodes = slice(*blocks[block])
+            precision = matrix[nodes, nodes].toarray()
+            with single_threaded_blas():
+                factor, failed = linalg.lapack.dpotrf(precision.T, lower=False)
+                if failed:
+                    continue
+                inverse = linalg.lapack.dpotri(factor, overwrite_c=True)[0].T
+            problem, order = self.problem, self.linkage.order[nodes]
+            bounds[block] = optimality_residual(
+                problem.correlation,
+                problem.weights,
+                order,
+                lam,
+                precision,
+                inverse,
+                self.covariance.diagonal()[nodes].copy(),
+            )
+        return float(bounds.max(initial=0.0))

@@ -14,7 +14,7 @@ NO_WEIGHTS = np.empty((0, 0))
 
 @dataclass(frozen=True)
 class Linkage:
-    """An order of the nodes in which each component of |S| > lam weights is a range, for any lam."""
+    """An order of the nodes that makes each component of |S| > lam weights a range, at any lam."""
 
     order: Ints
     links: Floats  # the lambda below which each node joins those before it

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from addmod.arrays import Floats, Ints
+from addmod.arrays import Bools, Floats, Ints
 from addmod.solvers.glasso_components import ranges_from_starts
 from addmod.solvers.glasso_sweeps import (
     NOT_POSITIVE,
@@ -17,6 +17,7 @@ from addmod.solvers.glasso_sweeps import (
 from addmod.solvers.precision import SparsePrecision, edge_keys, from_regressions, working_matrix
 
 MOST_SWEEPS = 1000
+_NEGLIGIBLE = 1e-4
 _STRETCH = 1.4
 
 
@@ -29,6 +30,14 @@ class Refit:
     converged: bool
 
 
+@dataclass(frozen=True)
+class Gains:
+    edges: Ints
+    gains: Floats  # the loss without the edge, less that with it
+    present: Bools
+    positive: Bools  # the sign of the partial correlation
+
+
 class Refitter:
     """Fits one graph after another, each starting from the covariance W of the last.
 
@@ -37,11 +46,14 @@ class Refitter:
 
     def __init__(self, correlation: Floats, order: Ints, ridge: float = 0.0) -> None:
         size = len(order)
-        self.correlation, self.order, self.ridge = correlation, order, ridge
-        self.position = np.argsort(order)
+        self.order, self.position = order, np.argsort(order)
         self.covariance = working_matrix(size)
-        np.fill_diagonal(self.covariance, 1.0 + ridge)
         self.furthest = np.arange(size)  # the last position that each has ever been joined to
+        self.aim_at(correlation, ridge)
+
+    def aim_at(self, correlation: Floats, ridge: float) -> None:
+        self.correlation, self.ridge = correlation, ridge
+        np.fill_diagonal(self.covariance, 1.0 + ridge)
 
     def fit(self, edges: Ints, tol: float) -> Refit | None:
         """None if the likelihood has no maximum on this graph."""
@@ -54,11 +66,9 @@ class Refitter:
             refit = self._iterate(edges, pointers, columns, blocks, tol, 1.0)
         return refit
 
-    def moves(self, last: Refit, prices: Floats, scales: Floats) -> Ints:
-        """The edges to add to the last fit or drop from it, best first.
+    def gains(self, last: Refit, price: float, scales: Floats) -> Gains:
+        """Score the last fit's edges, and the absent ones that may gain `price` times `scales`.
 
-        An edge costs its entry of `scales` times the first of `prices` if its partial correlation
-        is negative, and the second if positive.
         Each is scored as a pair of variables given the neighbours that separate them, which is
         exact where the graph is decomposable around the edge, and near it elsewhere.
         """
@@ -66,7 +76,6 @@ class Refitter:
         pointers, columns = self._neighbours(last.edges)
         bounds = np.append(self._starts(), size)
         reach = np.repeat(np.column_stack([bounds[:-1], bounds[1:]]), np.diff(bounds), axis=0)
-        price = float(prices.min())
         pairs, spares = spare_variances(
             self.correlation, self.order, reach, self.covariance, pointers, columns, scales, price
         )
@@ -84,9 +93,7 @@ class Refitter:
         entries = last.precision.values[np.searchsorted(last.precision.edges, keys[present])]
         gains[present] = np.log(0.5 + np.sqrt(0.25 + entries**2 * variance[present]))
         gaps[present] = -entries
-        costs = np.where(gaps > 0, prices[1], prices[0]) * (scales[ends] if len(scales) else 1.0)
-        savings = np.where(present, costs - gains, gains - costs)
-        return keys[np.argsort(-savings, kind="stable")[: np.count_nonzero(savings > 0)]]
+        return Gains(keys, gains, present, gaps > 0)
 
     def _neighbours(self, edges: Ints) -> tuple[Ints, Ints]:
         size = len(self.order)
@@ -124,4 +131,5 @@ class Refitter:
         matrix = from_regressions(np.diff(pointers), columns, slopes, variance)
         precision = SparsePrecision.from_matrix(matrix, self.order)
         loss = precision.loss(self.correlation) + self.ridge * precision.diagonal.sum()
-        return None if np.isnan(loss) else Refit(edges, precision, loss, change, not len(blocks))
+        converged = not len(blocks) or change < _NEGLIGIBLE
+        return None if np.isnan(loss) else Refit(edges, precision, loss, change, converged)

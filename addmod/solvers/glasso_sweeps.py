@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from addmod.arrays import Floats, Ints
-from addmod.runtime.compiled import kernel, subkernel
+from addmod.runtime.compiled import bare_subkernel, kernel, scalar_subkernel, subkernel
 
 # What a sweep reports in place of a change.
 OUT_OF_ROOM = -1.0
@@ -20,7 +20,13 @@ _LEAST_VARIANCE = 1e-10
 _MOST_PASSES = 2000
 
 
-@subkernel
+@scalar_subkernel
+def _gather(source: Floats, places: Ints, count: int, out: Floats) -> None:
+    for i in range(count):
+        out[i] = source[np.uint32(places[i])]
+
+
+@bare_subkernel
 def _read_row(
     correlation: Floats,
     weights: Floats,
@@ -33,8 +39,8 @@ def _read_row(
 ) -> None:
     """Copy a node's correlations and penalties within its block."""
     source, places = correlation[order[node]], order[start:]
+    _gather(source, places, len(target), target)
     for i in range(len(target)):
-        target[i] = source[np.uint32(places[i])]
         penalty[i] = lam
     if len(weights):
         for i in range(len(target)):
@@ -42,7 +48,7 @@ def _read_row(
             penalty[i] = weight if weight == np.inf else lam * weight
 
 
-@subkernel
+@bare_subkernel
 def _combine_rows(
     covariance: Floats, start: int, rows: Ints, slopes: Floats, count: int, out: Floats
 ) -> None:
@@ -64,7 +70,7 @@ def _combine_rows(
             out[i] += b0 * w0[i]
 
 
-@subkernel
+@bare_subkernel
 def _store_column(
     covariance: Floats, node: int, start: int, new: Floats, stretch: float, least: float
 ) -> float:
@@ -88,6 +94,46 @@ def _store_column(
 
 
 @subkernel
+def _solve_on_signs(
+    covariance: Floats,
+    rows: Ints,
+    slopes: Floats,
+    count: int,
+    start: int,
+    penalty: Floats,
+    space: Floats,
+    width: int,
+) -> None:
+    """Newton steps on the nonzero slopes, for when correlated neighbours make descent crawl."""
+    places, members = np.empty(count, np.int32), np.empty(count, np.int32)
+    factor, steps = np.empty((count, count)), np.empty(count)
+    for _ in range(count):
+        size = np.int64(0)
+        for a in range(count):
+            if slopes[a] != 0.0:
+                places[size], members[size] = a, rows[a]
+                steps[size] = space[a] - penalty[rows[a] - start] * np.sign(slopes[a])
+                size += 1
+        if not _factor(covariance, members[:size], factor):
+            return
+        _solve_lower(factor, steps, size)
+        _solve_upper(factor, steps, size)
+        share, blocked = 1.0, -1
+        for b in range(size):
+            slope = slopes[places[b]]
+            if slope * (slope + share * steps[b]) < 0.0 and penalty[members[b] - start] > 0.0:
+                share, blocked = -slope / steps[b], b
+        for b in range(size):
+            a = places[b]
+            step = -slopes[a] if b == blocked else share * steps[b]
+            slopes[a] += step
+            for c in range(count):
+                space[c] -= step * space[width * (a + 1) + c]
+        if blocked < 0:
+            return
+
+
+@subkernel
 def _descend(
     covariance: Floats,
     rows: Ints,
@@ -102,36 +148,37 @@ def _descend(
     """Coordinate descent for one lasso, on a dense copy of its working set's block of W."""
     width = (count + 15) // 16 * 16
     gradient = space[:width]
-    gram = space[width : width * (count + 1)].reshape((count, width))
     for a in range(width):
         gradient[a] = 0.0
     for a in range(count):
-        row = covariance[rows[a]]
+        gram = space[width * (a + 1) : width * (a + 2)]
+        _gather(covariance[rows[a]], rows, count, gram)
         total = 0.0
         for b in range(count):
-            entry = row[np.uint32(rows[b])]
-            gram[a, b] = entry
-            total += entry * slopes[b]
+            total += gram[b] * slopes[b]
         for b in range(count, width):
-            gram[a, b] = 0.0
+            gram[b] = 0.0
         gradient[a] = target[rows[a] - start] - total
-    for _ in range(_MOST_PASSES):
+    for done in range(1, _MOST_PASSES):
+        if done % (12 + count // 2) == 0:
+            _solve_on_signs(covariance, rows, slopes, count, start, penalty, space, width)
         largest = 0.0
         for a in range(count):
-            pull = gradient[a] + gram[a, a] * slopes[a]
+            gram = space[width * (a + 1) : width * (a + 2)]
+            pull = gradient[a] + gram[a] * slopes[a]
             bound = penalty[rows[a] - start]
-            slope = (pull - min(max(pull, -bound), bound)) * (1.0 / gram[a, a])
+            slope = (pull - min(max(pull, -bound), bound)) * (1.0 / gram[a])
             step = slope - slopes[a]
             if step != 0.0:
                 slopes[a] = slope
                 largest = max(largest, abs(step))
                 for b in range(width):
-                    gradient[b] -= step * gram[a, b]
+                    gradient[b] -= step * gram[b]
         if largest <= tol:
             break
 
 
-@subkernel
+@bare_subkernel
 def _drop_zeros(rows: Ints, slopes: Floats, count: int) -> int:
     kept = 0
     for a in range(count):
@@ -141,7 +188,7 @@ def _drop_zeros(rows: Ints, slopes: Floats, count: int) -> int:
     return kept
 
 
-@subkernel
+@bare_subkernel
 def _admit(
     fitted: Floats,
     target: Floats,
@@ -257,14 +304,14 @@ def optimality_bounds(
     pointers: Ints,
     columns: Ints,
     values: Floats,
-) -> tuple[Floats, Floats]:
-    """For each row: how far W and a sparse precision T are from the optimality conditions, and
+) -> Floats:
+    """For each block: how far W and a sparse precision T are from the optimality conditions, plus
     a first-order bound on the entries of inverse(T) - W.
 
     That difference is (I - T W) inverse(T), so Cauchy-Schwarz bounds it without inverting T.
     """
     lines = np.empty((3, len(order)))
-    violations, errors = np.zeros(len(order)), np.zeros(len(order))
+    violations, errors, bounds = np.zeros(len(order)), np.zeros(len(order)), np.zeros(len(blocks))
     for block in range(len(blocks)):
         start, stop = blocks[block, 0], blocks[block, 1]
         size, longest = stop - start, 0.0
@@ -292,11 +339,36 @@ def optimality_bounds(
                     worst = max(worst, abs(row[i] - target[i] - penalty[i] * np.sign(entries[a])))
             violations[node], errors[node], longest = worst, error, max(longest, length)
         for node in range(start, stop):
-            errors[node] = np.sqrt(errors[node] * longest)
-    return violations, errors
+            bounds[block] = max(bounds[block], violations[node] + np.sqrt(errors[node] * longest))
+    return bounds
 
 
-@subkernel
+@kernel
+def optimality_residual(
+    correlation: Floats,
+    weights: Floats,
+    order: Ints,
+    lam: float,
+    precision: Floats,
+    inverse: Floats,
+    variances: Floats,
+) -> float:
+    """The largest violation in one block, from the lower triangle of its precision's inverse."""
+    lines, worst = np.empty((2, len(order))), 0.0
+    for node in range(len(order)):
+        target, penalty = lines[0, :node], lines[1, :node]
+        _read_row(correlation, weights, order, lam, node, np.int64(0), target, penalty)
+        worst = max(worst, abs(inverse[node, node] - variances[node]))
+        for i in range(node):
+            slope, entry = inverse[node, i] - target[i], precision[node, i]
+            if entry:
+                worst = max(worst, abs(slope - penalty[i] * np.sign(entry)))
+            else:
+                worst = max(worst, abs(slope) - penalty[i])
+    return worst
+
+
+@bare_subkernel
 def _factor(covariance: Floats, rows: Ints, factor: Floats) -> bool:
     """The Cholesky factor of W among `rows`, with the reciprocals of its diagonal."""
     for a in range(len(rows)):
@@ -314,7 +386,7 @@ def _factor(covariance: Floats, rows: Ints, factor: Floats) -> bool:
     return True
 
 
-@subkernel
+@bare_subkernel
 def _solve_lower(factor: Floats, vector: Floats, count: int) -> float:
     """Solve in place, and return the squared length of the solution."""
     squares = 0.0
@@ -325,6 +397,14 @@ def _solve_lower(factor: Floats, vector: Floats, count: int) -> float:
         vector[a] = total * factor[a, a]
         squares += vector[a] * vector[a]
     return squares
+
+
+@bare_subkernel
+def _solve_upper(factor: Floats, vector: Floats, count: int) -> None:
+    for a in range(count - 1, -1, -1):
+        vector[a] *= factor[a, a]
+        for c in range(a):
+            vector[c] -= factor[a, c] * vector[a]
 
 
 @kernel
@@ -362,10 +442,7 @@ def regression_sweep(
             if not left > _LEAST_VARIANCE:
                 changes[block] = NOT_POSITIVE
                 return changes
-            for a in range(count - 1, -1, -1):
-                beta[a] *= factor[a, a]
-                for c in range(a):
-                    beta[c] -= factor[a, c] * beta[a]
+            _solve_upper(factor, beta, count)
             variance[node] = left
             _combine_rows(covariance, start, rows, beta, count, fitted)
             change = _store_column(covariance, node, start, fitted, stretch, tol * left)

@@ -1,0 +1,124 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import addmod as am
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda frame: frame.assign(flat=1.5), "'flat'.*- flat"),
+        (lambda frame: frame.assign(gone=np.nan), "gone"),
+        (lambda frame: frame.assign(rare=[1, 2] + [np.nan] * 28), "fewer than 3.*'rare'"),
+        (lambda frame: frame.assign(colour=list("rgb") * 10), "colour"),
+        (lambda frame: frame.assign(x1=frame["x1"].mask(frame.index == 4, np.inf)), "x1"),
+        (lambda frame: frame.corr(), "from_correlation"),
+        (lambda frame: frame.cov(), "from_correlation"),
+        (lambda frame: frame[["x0"]], "two variables"),
+        (lambda frame: frame[:2], "rows"),
+    ],
+)
+def test_unusable_data_are_refused_by_name(chain, change, message):
+    with pytest.raises(am.AddmodError, match=message):
+        am.graph("~ .", change(chain(30, 4)))
+
+
+@pytest.mark.parametrize(
+    ("model", "fit", "message"),
+    [
+        ({"method": "skeptic"}, {}, "spearman"),
+        ({"missing": "level"}, {}, "pairwise"),
+        ({"penalize_diagonal": "no"}, {}, "True or False"),
+        ({"known": [("x0", "y")]}, {}, "'y'"),
+        ({"known": ("x0", "x1")}, {}, "pairs"),
+        ({"known": [("x0", "x1")], "forbidden": [("x1", "x0")]}, {}, "both"),
+        ({"penalty": np.ones((3, 3))}, {}, "4 by 4"),
+        ({"penalty": np.tri(4)}, {}, "symmetric"),
+        ({}, {"lam": -1}, "lam"),
+        ({}, {"lam": [0.1, 0.2]}, "lam"),
+        ({}, {"lam": 0.1, "criterion": "stars"}, "nothing to choose"),
+        ({}, {"lams": [0.1, np.nan]}, "lambda"),
+        ({}, {"criterion": "ric"}, "ebic"),
+        ({}, {"criterion": "cv", "folds": 1}, "folds"),
+        ({}, {"criterion": "stars", "n_jobs": 0}, "n_jobs"),
+    ],
+)
+def test_bad_options_are_refused(chain, model, fit, message):
+    with pytest.raises(am.OptionError, match=message):
+        am.graph("~ .", chain(30, 4), **model).fit(**fit)
+
+
+def test_a_graph_too_large_for_memory_is_refused_at_once(chain, monkeypatch):
+    monkeypatch.setattr("addmod.limits.machine_memory", lambda: 1e8)
+    with pytest.raises(am.LimitError, match="2,500 variables"):
+        am.graph("~ .", chain(5, 2500))
+
+
+def test_a_correlation_matrix_gives_the_fit_of_its_data(chain):
+    model = am.graph("~ .", chain(200, 10))
+    given = am.Graph.from_correlation(model.correlation.iloc[::-1], 200)
+    results = given.fit()
+    pd.testing.assert_frame_equal(results.edges, model.fit().edges)
+    assert results.sample(2000).std().between(0.9, 1.1).all()
+    with pytest.raises(am.OptionError, match="observations"):
+        results.logpdf(chain(5, 10))
+    with pytest.raises(am.OptionError, match="resamples rows"):
+        given.fit(criterion="stars")
+
+
+@pytest.mark.parametrize(
+    ("matrix", "message"),
+    [
+        ([[2, 0], [0, 2]], "covariance"),
+        ([[1, 0.5], [0, 1]], "triangles"),
+        ([[1, np.nan], [np.nan, 1]], "finite"),
+        ([[1, 2], [2, 1]], "between -1 and 1"),
+        (np.ones((5, 2)), "square"),
+        (pd.DataFrame({"name": ["a", "b"], "a": [1, 0], "b": [0, 1]}), "index_col"),
+    ],
+)
+def test_what_is_no_correlation_matrix_is_refused(matrix, message):
+    with pytest.raises(am.DataError, match=message):
+        am.Graph.from_correlation(matrix, 50)
+
+
+def test_the_rows_used_are_stated(chain):
+    frame = chain(100, 3).set_axis([0] * 100)
+    frame.iloc[:10, 0] = frame.iloc[5:25, 1] = frame.iloc[-1] = np.nan
+    pairwise, dropped = (am.graph("~ .", frame, missing=way).fit() for way in ("pairwise", "drop"))
+    assert (pairwise.nobs, dropped.nobs) == (99, 74)
+    assert f"{(89 + 79 + 74) / 3:.1f}" in str(pairwise.summary())
+
+
+@pytest.mark.parametrize("options", [{}, {"lam": 0.01}])
+def test_variables_never_seen_together_get_no_edge(chain, options):
+    frame = chain(200, 3, 0.8)
+    frame.iloc[:100, 0] = frame.iloc[100:, 2] = np.nan
+    results = am.graph("~ .", frame).fit(**options)
+    assert set(results.to_networkx().edges) == {("x0", "x1"), ("x1", "x2")}
+
+
+@pytest.mark.parametrize("method", ["spearman", "pearson"])
+def test_a_repeated_column_is_joined_to_its_twin(chain, method):
+    frame = chain(200, 6)
+    results = am.graph("~ .", frame.assign(twin=2 * frame["x2"]), method=method).fit()
+    assert tuple(results.edges.loc[0, ["source", "target"]]) == ("x2", "twin")
+    assert results.converged
+    assert np.linalg.eigvalsh(results.precision)[0] > 0
+
+
+def test_any_kind_of_table_gives_the_same_graph_and_is_left_unchanged(chain):
+    frame = chain(60, 4)
+    original, expected = frame.copy(), am.graph("~ .", frame).fit().edges
+    for table in (pl.from_pandas(frame), frame.to_dict("list"), frame.convert_dtypes()):
+        pd.testing.assert_frame_equal(am.Graph.from_formula("~ .", table).fit().edges, expected)
+    pd.testing.assert_frame_equal(frame, original)
+
+
+@pytest.mark.parametrize("name", ["arabidopsis", "california", "nutrimouse", "urine45", "spam"])
+def test_real_data_give_a_connected_converged_graph(real_data, name):
+    results = am.graph("~ .", real_data(name).select_dtypes("number")).fit()
+    assert results.converged
+    assert (results.nodes["degree"] > 0).mean() > 0.8
