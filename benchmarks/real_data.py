@@ -27,9 +27,9 @@ class Source:
 SOURCES = {
     "boston": Source("medv", 6, left_out=("black",)),
     "ozone": Source("upo3", 6),
-    "saheart": Source("chd", 6, "binomial"),
+    "saheart": Source("chd", 5, "binomial"),
     "eyedata": Source("trim32", 12),
-    "riboflavin": Source("y", 12),
+    "riboflavin": Source("y", 10),
     "wage": Source("wage", 3, left_out=("logwage", "region")),
     "california": Source("median_house_value", 2),
     "bikeshare": Source("bikers", 2, "poisson", left_out=("casual", "registered")),

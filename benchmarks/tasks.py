@@ -74,7 +74,9 @@ def score_peers(task):
         for name, penalty in {"grpreg lasso": "grLasso", "grpreg MCP": "grMCP"}.items()
     }
     if 9 * p < n:
-        options = {"select": True, "discrete": n > 2000, "threads": 1, "repeats": 1}
+        # Without discrete=TRUE, bam takes minutes on a few hundred binary rows.
+        discrete = n > 2000 or task.family != "gaussian"
+        options = {"select": True, "discrete": discrete, "threads": 1, "repeats": 1}
         scores["mgcv"] = score_peer(task, "ADDMOD_RSCRIPT", "mgcv_select.R", **options)
     return scores
 
