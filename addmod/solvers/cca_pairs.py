@@ -12,15 +12,20 @@ import numpy as np
 from addmod.arrays import Bools, Floats, Ints
 from addmod.solvers.cca_blocks import Block, centred, training_sides
 from addmod.solvers.cca_screening import Ranking, screen
-from addmod.solvers.cca_sweeps import Side, State, alternate, blank_state, refit
+from addmod.solvers.cca_sweeps import Rules, Side, State, alternate, blank_state, refit, share_out
 
 _STARTS = 5
-_TERMS_NEAR_START = 25
-_TERMS_SCREENED_AGAIN = 150
+_OUTCLASSED = 0.3  # a screened pair below this share of the best one's statistic starts nothing
+_TERMS_NEAR_START = 150
+# Twice the log evidence that a term needs, over the log of the count of terms on its side.
+_START_STRICTNESS = 3.0
+_REFIT_STRICTNESS = 2.5
+# Two flexible curves can both turn into a spike on a few rows, and correlate perfectly there.
+_EXTREME_ROWS = 6
 _DEFLATION_DEGREE = 7
 # Near a correlation of one, every function of a score is canonical too, and a longer refit only
 # drifts among them, towards those that rest on few rows.
-_REFIT_SWEEPS = 25
+_REFIT_SWEEPS = 20
 
 
 class Setting(NamedTuple):
@@ -63,39 +68,40 @@ class PairSolver:
 
     def solve(self, settings: Sequence[Setting], accuracy: Accuracy) -> list[Pair]:
         """Each setting starts from the same scores, so its fit does not depend on the others."""
-        bounded = {
-            bounds: self._bounded(bounds, accuracy) for bounds in {each[:2] for each in settings}
-        }
         pairs = []
         for setting in settings:
-            f, g, converged = bounded[setting[:2]]
-            if setting.relax:
-                f, g, converged = self._relaxed(f, g, setting, accuracy)
+            f, g, converged = (self._relaxed if setting.relax else self._bounded)(setting, accuracy)
             pairs.append(Pair((f.coefs, g.coefs), (f.norms > 0, g.norms > 0), converged))
         return [self._uncorrelated(pair) for pair in pairs] if self.earlier else pairs
 
-    def _bounded(
-        self, bounds: tuple[float, float], accuracy: Accuracy
-    ) -> tuple[State, State, bool]:
+    def _bounded(self, setting: Setting, accuracy: Accuracy) -> tuple[State, State, bool]:
         f, g = map(blank_state, self._sides)
-        g.score[:] = self._start
-        return f, g, alternate(*self._sides, f, g, np.array(bounds, float), self.capped, *accuracy)
+        g.score[:] = self._start[1].score
+        bounds = np.array(setting[:2], float)
+        return f, g, alternate(*self._sides, f, g, bounds, self.capped, *accuracy)
 
-    def _relaxed(
-        self, f: State, g: State, setting: Setting, accuracy: Accuracy
-    ) -> tuple[State, State, bool]:
-        pools = [_largest(each.sizes, np.flatnonzero(each.norms)) for each in (f, g)]
+    def _relaxed(self, setting: Setting, accuracy: Accuracy) -> tuple[State, State, bool]:
+        """Refit the terms that the bounds admit at the start.
+
+        Left to settle, a loose bound trades one strong link for many chance ones, and loses it.
+        """
+        pools = []
+        for side, (sizes, order), bound in zip(self._sides, self._pulls, setting[:2]):
+            norms = np.zeros(len(sizes))
+            share_out(order, sizes, side.keep, float(bound), self.capped, norms)
+            pools.append(order[norms[order] > 0])
+        start = self._start[1].score
         if min(setting[:2]) == np.inf:
-            f, g, converged = self._refit(pools, self._start, accuracy, prune=False)
+            f, g, converged = self._refit(pools, start, accuracy, -np.inf)
         else:
             brief = Accuracy(max(accuracy.tolerance, 1e-4), _REFIT_SWEEPS)
-            f, g, converged = *self._refit(pools, self._start, brief)[:2], True
+            f, g, converged = *self._refit(pools, start, brief, _REFIT_STRICTNESS)[:2], True
         for state in f, g:
-            np.divide(state.coefs, np.linalg.norm(state.work) or 1.0, out=state.coefs)
+            np.divide(state.coefs, np.linalg.norm(state.fitted) or 1.0, out=state.coefs)
         return f, g, converged
 
     def _refit(
-        self, pools: Sequence[Ints], start: Floats, accuracy: Accuracy, prune: bool = True
+        self, pools: Sequence[Ints], start: Floats, accuracy: Accuracy, strictness: float
     ) -> tuple[State, State, bool]:
         f, g = map(blank_state, self._sides)
         for state, pool in zip((f, g), pools):
@@ -103,36 +109,55 @@ class PairSolver:
         g.score[:] = start
         # The columns are orthonormal on all rows, so on a part of them a full step may overshoot.
         step = min(1.0, 1.6 * len(self.rows) / self.blocks[0].columns.shape[1])
-        return f, g, refit(*self._sides, f, g, float(len(self.rows)), step, prune, *accuracy)
+        tamed = self.gram is None and strictness > 0 and any(b.curved for b in self.blocks)
+        extremes = min(_EXTREME_ROWS, len(self.rows) // 10) * tamed
+        rules = Rules(float(len(self.rows)), step, strictness, extremes)
+        return f, g, refit(*self._sides, f, g, rules, *accuracy)
 
     @cached_property
-    def _start(self) -> Floats:
-        """The right score of the best small model that grows from one of the top screened pairs."""
+    def _start(self) -> tuple[State, State]:
+        """The best small model that grows from one of the top screened pairs."""
         ranking = self._ranking_after_deflation() if self.earlier else self.ranking
         near = [
             _largest(best, np.flatnonzero(best > -np.inf))[:_TERMS_NEAR_START]
             for best in (ranking.left, ranking.right)
         ]
-        start, most = np.zeros(self._sides[0].columns.shape[1]), -np.inf
+        start, most = (blank_state(self._sides[0]), blank_state(self._sides[1])), -np.inf
         tried: set[tuple[int, int]] = set()
         for j in near[0][:_STARTS].tolist():
             k = int(ranking.partner[j])
-            if (j, k) in tried:
+            if (j, k) in tried or 0 < ranking.left[j] < _OUTCLASSED * ranking.left.max():
                 continue
             pools = [np.append(own, pool[pool != own]) for own, pool in zip((j, k), near)]
-            f, g, _ = self._refit(pools, _marginal_score(*self._sides, j, k), ROUGH)
+            f, g, _ = self._refit(
+                pools, _marginal_score(*self._sides, j, k), ROUGH, _START_STRICTNESS
+            )
             found = [np.flatnonzero(state.norms).tolist() for state in (f, g)]
             tried.update((a, b) for a in found[0] for b in found[1])
             evidence = -len(self.rows) * np.log(1 + 1e-4 - (f.score @ g.score) ** 2)
             for side, state, terms in zip(self._sides, (f, g), found):
-                evidence -= (side.cost[terms, state.level[terms]] + 2 * side.entry).sum()
+                evidence -= (
+                    side.cost[terms, state.level[terms]] + _START_STRICTNESS * side.entry
+                ).sum()
             if evidence > most and g.score.any():
-                start, most = g.score, evidence
+                start, most = (f, g), evidence
         return start
+
+    @cached_property
+    def _pulls(self) -> list[tuple[Floats, Ints]]:
+        """By side: the norm of each term's smooth of the other's start, and an order of trial."""
+        found = []
+        for side, own, other in zip(self._sides, self._start, self._start[::-1]):
+            owner = np.arange(len(side.keep)).repeat(np.diff(side.starts))
+            squares = (side.gain * (side.columns @ other.score)) ** 2
+            sizes = np.sqrt(np.bincount(owner, squares, len(side.keep)))
+            sizes[sizes < 1e-9] = 0.0
+            found.append((sizes, np.lexsort((-sizes, own.norms == 0))))
+        return found
 
     def _ranking_after_deflation(self) -> Ranking:
         before = self.ranking.left, self.ranking.right
-        terms = [_largest(best, np.arange(len(best)))[:_TERMS_SCREENED_AGAIN] for best in before]
+        terms = [_largest(best, np.arange(len(best)))[:_TERMS_NEAR_START] for best in before]
         probes = []
         for block, some, spent in zip(self.blocks, terms, self._spent):
             own = block.probes.take(some)

@@ -18,8 +18,9 @@ _MARGIN = 0.8
 _PARTIAL_SWEEPS = 6
 # A penalised smoother ranks terms by no objective, so two of them can trade places for ever.
 _SWEEPS_THAT_RERANK = 100
-_SWEEPS_THAT_ADD = 6
-_SWEEPS_THAT_ADAPT = 12
+_SWEEPS_THAT_ADAPT = 9
+_ADD_EVERY = 3
+_REACH = 1.2
 
 
 class Side(NamedTuple):
@@ -29,7 +30,7 @@ class Side(NamedTuple):
     keep: Bools
     shrinkage: Floats  # level of smoothness by column: what the refit lets through
     cost: Floats  # term by level: minus twice the log of the Occam factor
-    entry: float  # twice the log evidence that a term needs to stay in the refit
+    entry: float  # the log of the count of terms
 
 
 class State(NamedTuple):
@@ -44,13 +45,25 @@ class State(NamedTuple):
     level: Ints
     reading: Floats
     work: Floats
+    fitted: Floats
 
 
 def blank_state(side: Side) -> State:
     (width, rows), terms = side.columns.shape, len(side.keep)
     by_term = np.zeros(terms), np.zeros(terms), np.arange(terms), np.array([terms])
     level = np.zeros(terms, np.int64)
-    return State(np.zeros(width), np.zeros(rows), *by_term, level, np.zeros(width), np.zeros(rows))
+    return State(
+        np.zeros(width), np.zeros(rows), *by_term, level, np.zeros(width), *np.zeros((2, rows))
+    )
+
+
+class Rules(NamedTuple):
+    """How a refit proceeds."""
+
+    rows: float
+    step: float
+    strictness: float  # times a side's `entry`: twice the log evidence that keeps a term
+    extremes: int  # a score is not followed on fewer rows than this; 0 follows all
 
 
 @bare_subkernel
@@ -131,6 +144,17 @@ def _fill_largest(terms: Ints, sizes: Floats, keep: Bools, bound: float, norms: 
         bound -= 1
 
 
+@bare_kernel
+def share_out(
+    terms: Ints, sizes: Floats, keep: Bools, bound: float, capped: bool, norms: Floats
+) -> None:
+    """The norms that make the most of `sizes`: each at most one if `capped`, else their squares."""
+    if capped:
+        _fill_largest(terms, sizes, keep, bound, norms)
+    else:
+        _soft_threshold(terms, sizes, keep, bound, norms)
+
+
 @bare_subkernel
 def _bounded_step(
     side: Side, state: State, partner: Floats, bound: float, capped: bool, sweep: int, full: bool
@@ -148,10 +172,8 @@ def _bounded_step(
             coefs[a] = side.gain[a] * _dot(side.columns[a], partner)
             square += coefs[a] ** 2
         sizes[term] = np.sqrt(square) if square > _NEGLIGIBLE**2 else 0.0
-    if not capped:
-        _soft_threshold(terms, sizes, side.keep, bound, norms)
-    elif sweep < _SWEEPS_THAT_RERANK:
-        _fill_largest(terms, sizes, side.keep, bound, norms)
+    if not capped or sweep < _SWEEPS_THAT_RERANK:
+        share_out(terms, sizes, side.keep, bound, capped, norms)
     for i in range(len(state.work)):
         state.work[i] = 0.0
     smallest = np.inf
@@ -212,39 +234,60 @@ def _best_level(side: Side, term: int, reading: Floats, precision: float) -> tup
 
 
 @bare_subkernel
+def _tame(values: Floats, count: int, out: Floats) -> None:
+    """`values`, centred again after all are held near the `count`-th largest in size."""
+    for k in range(count):
+        out[k] = 0.0
+    for i in range(len(values) if count else 0):
+        size, k = abs(values[i]), count - 1
+        if size > out[k]:
+            while k and size > out[k - 1]:
+                out[k] = out[k - 1]
+                k -= 1
+            out[k] = size
+    limit, total = _REACH * out[count - 1] if count else np.inf, 0.0
+    for i in range(len(values)):
+        out[i] = limit if values[i] > limit else -limit if values[i] < -limit else values[i]
+        total += out[i]
+    for i in range(len(values) if count else 0):
+        out[i] -= total / len(values)
+
+
+@bare_subkernel
 def _refit_step(
-    side: Side, state: State, partner: Floats, rows: float, step: float, sweep: int, prune: bool
+    side: Side, state: State, partner: Floats, rules: Rules, adds: bool, adapts: bool
 ) -> float:
-    """One backfitting sweep of `partner` on the listed terms. `work` keeps the fitted values."""
+    """One backfitting sweep of `partner` on the listed terms."""
     coefs, reading, residual = state.coefs, state.reading, state.work
     for i in range(len(residual)):
-        residual[i] = partner[i] - residual[i]
+        residual[i] = partner[i] - state.fitted[i]
     terms, present = state.terms[: state.count[0]], 0
     for term in terms:
         present += state.norms[term] > 0
     for term in terms:
         was_in = state.norms[term] > 0
-        if not was_in and sweep >= _SWEEPS_THAT_ADD:
+        if not (was_in or adds):
             continue
         first, last = side.starts[term], side.starts[term + 1]
         for a in range(first, last):
             reading[a] = coefs[a] + _dot(side.columns[a], residual)
         stays = True
-        if sweep < _SWEEPS_THAT_ADAPT:
-            precision = rows / (_dot(residual, residual) + 1e-4)
+        if adapts:
+            precision = rules.rows / (_dot(residual, residual) + 1e-4)
             state.level[term], evidence = _best_level(side, term, reading, precision)
-            stays = evidence > side.entry or side.keep[term] or present == was_in or not prune
+            stays = evidence > rules.strictness * side.entry or side.keep[term] or present == was_in
         square = 0.0
         for a in range(first, last if stays or was_in else first):
             change = side.shrinkage[state.level[term], a] * reading[a] - coefs[a]
-            change = -coefs[a] if not stays else change * step
+            change = -coefs[a] if not stays else change * rules.step
             _add(residual, -change, side.columns[a])
             coefs[a] += change
             square += coefs[a] ** 2
         state.norms[term] = np.sqrt(square)
         present += int(square > 0) - int(was_in)
     for i in range(len(residual)):
-        residual[i] = partner[i] - residual[i]
+        state.fitted[i] = partner[i] - residual[i]
+    _tame(state.fitted, rules.extremes, state.work)
     return _adopt_work(state)
 
 
@@ -254,19 +297,19 @@ def refit(
     right: Side,
     f: State,
     g: State,
-    rows: float,
-    step: float,
-    prune: bool,
+    rules: Rules,
     tolerance: float,
     most: int,
 ) -> bool:
     """Regress each side's score on the other's listed terms in turn, starting from `g.score`.
 
-    Each term takes its own smoothness and, with `prune`, goes unless the evidence keeps it.
+    Each term takes its own smoothness and goes unless the evidence keeps it. One always stays.
     """
     for sweep in range(most):
-        moved = _refit_step(left, f, g.score, rows, step, sweep, prune)
-        moved += _refit_step(right, g, f.score, rows, step, sweep, prune)
+        adapts = sweep < _SWEEPS_THAT_ADAPT
+        adds = adapts and sweep % _ADD_EVERY == 0
+        moved = _refit_step(left, f, g.score, rules, adds, adapts)
+        moved += _refit_step(right, g, f.score, rules, adds, adapts)
         if moved < tolerance:
             return True
     return False
