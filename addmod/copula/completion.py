@@ -54,7 +54,8 @@ class Completion:
 
 def _batches(missing: Bools) -> list[tuple[Ints, Ints]]:
     """Sets of rows that lack equally many values, with the variables that each lacks."""
-    counts, batches = missing.sum(axis=1), []
+    counts = missing.sum(axis=1)
+    batches: list[tuple[Ints, Ints]] = []
     for count in np.unique(counts[counts > 0]):
         rows = np.flatnonzero(counts == count)
         gaps = np.nonzero(missing[rows])[1].reshape(len(rows), count)

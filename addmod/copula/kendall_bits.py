@@ -21,6 +21,8 @@ from addmod.runtime.compiled import kernel
 
 Words = NDArray[np.uint64]
 
+_intrinsic: Any = intrinsic  # Its stub expects callers to pass the typing context.
+
 _LANES = 8
 _WORDS_PER_TILE = 512
 _VARIABLES_PER_TILE = 64
@@ -33,7 +35,7 @@ def _load(target: Any, builder: Any, kind: Any, array: Any, index: list[Any], ve
     return builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
 
 
-@intrinsic
+@_intrinsic
 def _mask_below(_typing: Any, levels: Any, first: Any, limit: Any) -> Any:
     """Bit i says whether levels[first + i] < limit, for 64 levels of 16 bits."""
 
@@ -48,7 +50,7 @@ def _mask_below(_typing: Any, levels: Any, first: Any, limit: Any) -> Any:
     return types.uint64(levels, types.intp, types.int16), build
 
 
-@intrinsic
+@_intrinsic
 def _net_concordance(_typing: Any, bits: Any, a: Any, b: Any, start: Any, stop: Any) -> Any:
     """Concordant less discordant pairs for (a, a + 1) by (b, b + 1), which share their loads."""
     result = types.UniTuple(types.int64, 4)

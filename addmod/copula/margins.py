@@ -77,10 +77,8 @@ class QuantileMargins:
 
     def bends(self) -> Floats:
         """How far each map strays from a straight line, in scores."""
-        scores = self.scores(np.linspace(*self.spans().T, 20, axis=1))[0]
-        bends: Floats = np.abs(scores - np.linspace(scores[:, 0], scores[:, -1], 20, axis=1)).mean(
-            axis=1
-        )
+        scores = self.scores(spread_over(self.spans(), 20))[0]
+        bends: Floats = np.abs(scores - spread_over(scores[:, [0, -1]], 20)).mean(axis=1)
         return bends
 
     def take(self, variables: Ints) -> QuantileMargins:
@@ -88,6 +86,11 @@ class QuantileMargins:
 
 
 Margins = NormalMargins | QuantileMargins
+
+
+def spread_over(spans: Floats, count: int) -> Floats:
+    """Evenly spaced values between the two ends in each row."""
+    return np.ascontiguousarray(np.linspace(spans[:, 0], spans[:, 1], count, axis=1))
 
 
 def fit_margins(values: Floats, method: str) -> Margins:
@@ -110,7 +113,7 @@ def _place_knots(observed: Floats) -> Floats:
     if not discrete:
         # The ends lie between the two most extreme values, which steadies the slope of the tails.
         ends = ndtri([shares[:2].mean(), shares[-2:].mean()])
-        even = np.linspace(*ends, min(MOST_QUANTILES, round(1.6 * count ** (1 / 3)) + 1))
+        even = np.linspace(ends[0], ends[1], min(MOST_QUANTILES, round(1.6 * count ** (1 / 3)) + 1))
         even = even[~((even[:, None] >= lowest) & (even[:, None] <= highest)).any(axis=1)]
         # A knot at each edge of a tied value's range keeps its mass off the values beside it.
         beside = np.setdiff1d(np.append(atoms - 1, atoms + 1), np.append(atoms, [-1, len(ties)]))

@@ -172,7 +172,7 @@ def _training_rows(frame: DesignFrame, folds: Any, seed: int) -> list[Ints]:
         count = min(check_count("folds", folds, least=2), frame.nobs)
         (order,) = resampling.shuffled_rows(frame.covariates, seed, 1)
         return [np.delete(order, slice(fold, None, count)) for fold in range(count)]
-    training = [np.flatnonzero(rows) for rows in make_folds(frame, folds, seed).train]
+    training: list[Ints] = [np.flatnonzero(rows) for rows in make_folds(frame, folds, seed).train]
     if len(training) < 2:
         raise OptionError("folds gives one split, and cross-validation needs at least two.")
     return training

@@ -51,7 +51,7 @@ def check_observations(values: Floats, names: Sequence[str]) -> None:
     scarce = np.count_nonzero(~np.isnan(values), axis=1) < LEAST_ROWS
     constant = np.fmin.reduce(values, axis=1) == np.fmax.reduce(values, axis=1)
     for faulty, fault in (scarce, f"fewer than {LEAST_ROWS} values"), (constant, "only one value"):
-        culprits = [names[position] for position in np.flatnonzero(faulty)]
+        culprits = [names[position] for position in np.flatnonzero(faulty).tolist()]
         if culprits:
             more = f" and {len(culprits) - 5} more" if len(culprits) > 5 else ""
             first = culprits[0] if culprits[0].isidentifier() else f"`{culprits[0]}`"

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from addmod.arrays import Floats, Ints
-from addmod.copula.margins import Margins
+from addmod.copula.margins import Margins, spread_over
 from addmod.errors import OptionError, check_count
 from addmod.formula import Encoder, Variables
 from addmod.limits import check_memory
@@ -188,7 +188,7 @@ class GraphResults(Results):
         """Points on each variable's map to normal scores: `variable`, `value` and `score`."""
         positions = self._positions(variables)
         margins = self._fitted_margins().take(positions)
-        values = np.linspace(*margins.spans().T, _CURVE_POINTS, axis=1)
+        values = spread_over(margins.spans(), _CURVE_POINTS)
         return pd.DataFrame(
             {
                 "variable": self._names[positions].repeat(_CURVE_POINTS),
@@ -357,8 +357,9 @@ class GraphResults(Results):
 
     @classmethod
     def _restore(cls, state: dict[str, Any], context: Any) -> GraphResults:
-        encoder = state["encoder"] and Encoder.from_state(state["encoder"], context)
-        return cls(**state | {"encoder": encoder})
+        if state["encoder"] is not None:
+            state["encoder"] = Encoder.from_state(state["encoder"], context)
+        return cls(**state)
 
 
 def _difference(first: pd.DataFrame, second: pd.DataFrame, names: pd.Index) -> pd.DataFrame:

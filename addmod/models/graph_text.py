@@ -24,8 +24,8 @@ _ESTIMATES = {
 }
 _CRITERIA = {None: "given", "ebic": "refitted EBIC", "stars": "StARS", "cv": "cross-validation"}
 _TUNED = (
-    ", the value with the fewest expected wrong edges, and with a prior on each edge's sign that "
-    "was estimated from the stronger edges"
+    ", the value with the fewest expected wrong edges, adjusting the penalty for any pattern of "
+    "signs among the stronger edges"
 )
 _MOST_HUBS = 15
 
@@ -121,7 +121,7 @@ def methods(source: GraphSource, choice: GraphChoice, estimate: GraphEstimate) -
     )
     if source.dropped:
         sentences.append(f"We left out {sum(source.dropped.values()):,} rows with missing values.")
-    sentences += _data_notes(source)
+    sentences += _data_notes(source, choice)
     diagonal = "penalising" if source.penalize_diagonal else "not penalising"
     sentences.append(
         f"We applied the graphical lasso (Friedman, Hastie and Tibshirani, 2008), {diagonal} the "
@@ -167,13 +167,15 @@ def _tuning(choice: GraphChoice) -> str:
     return clauses[choice.criterion].format(**choice.settings)
 
 
-def _data_notes(source: GraphSource) -> list[str]:
+def _data_notes(source: GraphSource, choice: GraphChoice) -> list[str]:
     notes = []
     if source.least_pair_nobs < source.nobs:
         notes.append(
             "Each correlation uses the rows where both variables are observed, and the likelihood "
             f"takes their mean number, {source.pair_nobs:,.1f}, as n."
         )
+        if choice.search is not None:
+            notes.append("In refining, EM steps made these correlations agree with each other.")
     if source.repair:
         notes.append(
             "The correlation matrix was indefinite; its repair changed no entry by more than "
@@ -183,11 +185,9 @@ def _data_notes(source: GraphSource) -> list[str]:
 
 
 def _notes(source: GraphSource, choice: GraphChoice, edges: int) -> list[str]:
-    notes = _data_notes(source)
-    if choice.criterion == "stars" and choice.risk is not None:
-        size = len(source.names)
-        if edges < size / 4 and size < 30:
-            notes.append("Among so few variables, a single unsettled edge can stop StARS early.")
+    notes = _data_notes(source, choice)
+    if choice.criterion == "stars" and 4 * edges < len(source.names) < 30:
+        notes.append("Among so few variables, a single unsettled edge can stop StARS early.")
     if not edges:
         notes.append("No edge was selected.")
     return notes

@@ -157,7 +157,8 @@ def _draw_nodes(
     area = float(np.clip(14_000 / len(names), 2, 90))
     for rank, (group, nodes) in enumerate(members.items()):
         ax.scatter(
-            *places.loc[nodes].to_numpy().T,
+            places.loc[nodes, "x"],
+            places.loc[nodes, "y"],
             s=area,
             color=_COLOURS[rank % len(_COLOURS)],
             marker=_MARKERS[rank % len(_MARKERS)],
@@ -167,7 +168,12 @@ def _draw_nodes(
             label=None if groups is None else literal(group),
         )
     if len(names) <= MOST_LABELS if labels is None else labels:
-        style = {"ha": "center", "va": "bottom", "textcoords": "offset points", "zorder": 3}
+        style: dict[str, Any] = {
+            "ha": "center",
+            "va": "bottom",
+            "textcoords": "offset points",
+            "zorder": 3,
+        }
         halo = [withStroke(linewidth=2, foreground="white")]
         size = 8 if len(names) <= MOST_LABELS else 4
         for name, x, y in places.itertuples():

@@ -81,7 +81,7 @@ def stars(
         for found in zip(*progress(graphs, "Subsamples", len(subsamples)), strict=True):
             edges, counts = np.unique(np.concatenate(found), return_counts=True)
             shares = counts / len(subsamples)
-            instability.append(4 * shares @ (1 - shares) / (size * (size - 1)))
+            instability.append(4 * float(shares @ (1 - shares)) / (size * (size - 1)))
             tallies.append((edges, shares))
         if max(instability) > cutoff:
             break

@@ -119,8 +119,16 @@ class Refitter:
             if not len(blocks):
                 break
             changes = regression_sweep(
-                *(self.correlation, self.order, blocks, self.covariance),
-                *(pointers, columns, slopes, variance, tol / 2, stretch),
+                self.correlation,
+                self.order,
+                blocks,
+                self.covariance,
+                pointers,
+                columns,
+                slopes,
+                variance,
+                tol / 2,
+                stretch,
             )
             if changes.min() == NOT_POSITIVE:
                 return None

@@ -7,6 +7,8 @@ them to rows of the correlation matrix, which is never copied.
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from addmod.arrays import Floats, Ints
@@ -15,6 +17,9 @@ from addmod.runtime.compiled import bare_subkernel, kernel, scalar_subkernel, su
 # What a sweep reports in place of a change.
 OUT_OF_ROOM = -1.0
 NOT_POSITIVE = -2.0
+
+# One integer type for all arguments, since a literal or a narrower one compiles a helper again.
+_count: Any = np.int64
 
 _LEAST_VARIANCE = 1e-10
 _MOST_PASSES = 2000
@@ -108,7 +113,7 @@ def _solve_on_signs(
     places, members = np.empty(count, np.int32), np.empty(count, np.int32)
     factor, steps = np.empty((count, count)), np.empty(count)
     for _ in range(count):
-        size = np.int64(0)
+        size = _count(0)
         for a in range(count):
             if slopes[a] != 0.0:
                 places[size], members[size] = a, rows[a]
@@ -250,7 +255,7 @@ def lasso_sweep(
         fitted, excess = lines[2, :size], lines[3, :size]
         for node in range(start, stop):
             _read_row(correlation, weights, order, lam, node, start, target, penalty)
-            rows, beta, count = neighbours[node], slopes[node], np.int64(degree[node])
+            rows, beta, count = neighbours[node], slopes[node], _count(degree[node])
             # Entries that other columns have pushed to their bound are likely to enter.
             current = covariance[node, start:stop]
             count = _admit(current, target, penalty, -tol, node, start, rows, beta, count, excess)
@@ -319,7 +324,7 @@ def optimality_bounds(
         for node in range(start, stop):
             first, last = pointers[node], pointers[node + 1]
             rows, entries = columns[first:last], values[first:last]
-            _combine_rows(covariance, start, rows, entries, np.int64(last - first), product)
+            _combine_rows(covariance, start, rows, entries, _count(last - first), product)
             product[node - start] -= 1.0
             _read_row(correlation, weights, order, lam, node, start, target, penalty)
             row = covariance[node, start:stop]
@@ -357,7 +362,7 @@ def optimality_residual(
     lines, worst = np.empty((2, len(order))), 0.0
     for node in range(len(order)):
         target, penalty = lines[0, :node], lines[1, :node]
-        _read_row(correlation, weights, order, lam, node, np.int64(0), target, penalty)
+        _read_row(correlation, weights, order, lam, node, _count(0), target, penalty)
         worst = max(worst, abs(inverse[node, node] - variances[node]))
         for i in range(node):
             slope, entry = inverse[node, i] - target[i], precision[node, i]
@@ -433,7 +438,7 @@ def regression_sweep(
         fitted = line[: stop - start]
         for node in range(start, stop):
             first, last = pointers[node], pointers[node + 1]
-            rows, beta, count = columns[first:last], slopes[first:last], np.int64(last - first)
+            rows, beta, count = columns[first:last], slopes[first:last], _count(last - first)
             for a in range(count):
                 beta[a] = correlation[order[node], order[rows[a]]]
             left = 0.0
@@ -477,10 +482,10 @@ def spare_variances(
     everyone = np.arange(size).astype(np.int32)
     for node in range(size):
         rows = columns[pointers[node] : pointers[node + 1]]
-        count, start, stop = np.int64(len(rows)), reach[node, 0], reach[node, 1]
+        count, start, stop = _count(len(rows)), reach[node, 0], reach[node, 1]
         if not _factor(covariance, rows, factor):
             continue
-        _read_row(correlation, scales, order, price, node, np.int64(0), target, prices)
+        _read_row(correlation, scales, order, price, node, _count(0), target, prices)
         for i in range(size):
             spare[i] = covariance[0, 0]
         for a in range(count):

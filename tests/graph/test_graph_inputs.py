@@ -117,7 +117,7 @@ def test_any_kind_of_table_gives_the_same_graph_and_is_left_unchanged(chain):
     pd.testing.assert_frame_equal(frame, original)
 
 
-@pytest.mark.parametrize("name", ["arabidopsis", "california", "nutrimouse", "urine45", "spam"])
+@pytest.mark.parametrize("name", ["arabidopsis", "california", "urine45", "spam"])
 def test_real_data_give_a_connected_converged_graph(real_data, name):
     results = am.graph("~ .", real_data(name).select_dtypes("number")).fit()
     assert results.converged

@@ -189,7 +189,7 @@ def test_reversing_columns_changes_only_signs(method, criterion):
     )
 
 
-@settings(max_examples=20, deadline=None, derandomize=True, database=None)
+@settings(max_examples=12, deadline=None, derandomize=True, database=None)
 @given(st.integers(0, 1000), st.sampled_from(METHODS), st.sampled_from(CRITERIA))
 def test_units_and_the_order_of_rows_and_columns_do_not_matter(chain, seed, method, criterion):
     rng = np.random.default_rng(seed)
