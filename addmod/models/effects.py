@@ -75,8 +75,19 @@ def grid_on(terms: Terms, variables: Variables, term: int, x: Floats, x2: Floats
     return Grid(x, x2, pd.DataFrame(shown))
 
 
-def effect_grid(terms: Terms, variables: Variables, ranges: Floats, term: int, at: Any) -> Grid:
-    """`at` is None for the training range, or values. For `ti()` it is a table of pairs."""
+def has_missing_level(basis: Basis, block: int) -> bool:
+    if block in basis.products:
+        return bool(basis.products[block].first.low[-1] == np.inf)
+    return bool(basis.pieces.low[basis.pieces.cells.cell_starts[block + 1] - 1] == np.inf)
+
+
+def effect_grid(
+    terms: Terms, variables: Variables, ranges: Floats, term: int, at: Any, *, missing: bool = False
+) -> Grid:
+    """`at` is None for the training range, or values. For `ti()` it is a table of pairs.
+
+    With `missing`, the training range is followed by NaN.
+    """
     first, second = int(terms.variable[term]), int(terms.partner[term])
 
     def spread(variable: int, count: int) -> Floats:
@@ -94,7 +105,8 @@ def effect_grid(terms: Terms, variables: Variables, ranges: Floats, term: int, a
         return variables.numeric(variable, values if np.ndim(values) else [values])
 
     if second < 0:
-        x = spread(first, _CURVE_POINTS) if at is None else read(first, at)
+        usual = np.append(spread(first, _CURVE_POINTS), [np.nan] * missing)
+        x = usual if at is None else read(first, at)
         return grid_on(terms, variables, term, x, None)
     if at is None:
         axes = spread(first, _SURFACE_POINTS), spread(second, _SURFACE_POINTS)

@@ -20,6 +20,7 @@ class FitStatistics:
     null_deviance: float
     pearson_chi2: float
     llf: float
+    llnull: float
     scale: float
 
 
@@ -37,7 +38,10 @@ def fit_statistics(
         scale = 1.0
     null_deviance = float(family.deviance(y, null) @ weights)
     llf = _log_likelihood(family, y, mean, weights, deviance, scale)
-    return FitStatistics(deviance, null_deviance, pearson, llf, scale)
+    llnull = _log_likelihood(family, y, family.mean(null), weights, null_deviance, scale)
+    if family.is_linear and null_deviance <= 1e-28 * (y**2 @ weights):
+        null_deviance = 0.0  # A constant response leaves only rounding error to explain.
+    return FitStatistics(deviance, null_deviance, pearson, llf, llnull, scale)
 
 
 def _log_likelihood(

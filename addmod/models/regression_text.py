@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from addmod.models.effects import has_missing_level
 from addmod.models.fit_record import FitRecord
 from addmod.report.tables import Table, number
 from addmod.smoothers.pieces import Kind
@@ -54,13 +55,9 @@ def shapes(record: FitRecord) -> list[str]:
         own = record.basis.span(term)
         squares = (record.coefs[:, own] ** 2).sum(axis=0)
         bent = squares[pieces.roughness[own] > 0].sum() > 1e-6 * squares.sum()
-        has_missing = (
-            pieces.cell_count[term] and pieces.low[pieces.cells.cell_starts[term + 1] - 1] == np.inf
-        )
+        missing = has_missing_level(record.basis, term)
         names = {Kind.FACTOR: "factor", Kind.CONSTANT: "constant"}
-        found.append(
-            names.get(kind, "curved" if bent else "linear") + " + missing" * bool(has_missing)
-        )
+        found.append(names.get(kind, "curved" if bent else "linear") + " + missing" * missing)
     return found
 
 
@@ -93,7 +90,7 @@ def term_notes(record: FitRecord) -> list[str]:
     ):
         if chosen.any():
             notes.append(
-                f"{what}: {_some([labels[at] for at in np.flatnonzero(chosen)[:6]], chosen.sum())}."
+                f"{what}: {some([labels[at] for at in np.flatnonzero(chosen)[:6]], chosen.sum())}."
             )
     pieces = record.basis.pieces
     wanted = [record.terms.options[at] for at in record.terms.option[record.active]]
@@ -104,7 +101,7 @@ def term_notes(record: FitRecord) -> list[str]:
         if kind == Kind.SPLINE and options.knots is None and count < (options.k or 10)
     ]
     if lowered:
-        notes.append(f"k was lowered, for lack of distinct values: {_some(lowered, len(lowered))}.")
+        notes.append(f"k was lowered, for lack of distinct values: {some(lowered, len(lowered))}.")
     return notes
 
 
@@ -122,7 +119,7 @@ def tuning_notes(record: FitRecord) -> list[str]:
     return notes
 
 
-def _some(names: list[str], count: int) -> str:
+def some(names: list[str], count: int) -> str:
     if count <= 6:
         return ", ".join(names)
     return f"{count:,} terms, such as {', '.join(names[:3])}"

@@ -5,8 +5,16 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from addmod.arrays import Floats
+from addmod.arrays import Floats, Ints
+from addmod.models.additive_results import Training
+from addmod.models.fit_record import FitRecord
+from addmod.selection.basis_check import between_knot_pvalues, spline_of
+from addmod.selection.block_tests import holm
+from addmod.selection.concurvity import joint_concurvity, nearest_terms
+from addmod.selection.reference import Reference
+from addmod.selection.row_sample import RowSample
 from addmod.solvers.families import Family
+from addmod.solvers.overlap import Overlap
 
 
 def calibration_table(
@@ -34,3 +42,31 @@ def calibration_table(
         "count": np.bincount(codes),
     }
     return pd.DataFrame(columns, pd.RangeIndex(1, len(total) + 1, name="bin"))
+
+
+def concurvity_table(training: Training, labels: pd.Index, blocks: Ints) -> pd.DataFrame:
+    """For some of the active terms, given by their places among them."""
+    overlap, active = Overlap(training.problem), training.estimate.terms
+    coefs = training.estimate.dense_coefs(overlap.basis)[0]
+    nearest, shares = nearest_terms(overlap, active[blocks], coefs)
+    columns = {
+        "concurvity": joint_concurvity(overlap, active, coefs)[blocks],
+        "nearest": pd.array([labels[term] if term >= 0 else "" for term in nearest], dtype=str),
+        "with_nearest": shares,
+    }
+    return pd.DataFrame(columns, labels[active[blocks]])
+
+
+def knot_table(
+    record: FitRecord, reference: Reference, sample: RowSample, labels: pd.Index
+) -> pd.DataFrame:
+    found = {term: spline_of(reference.basis, term) for term in record.active.tolist()}
+    splines = {term: spline for term, spline in found.items() if spline is not None}
+    terms = np.array(list(splines), np.int64)
+    spans = [np.count_nonzero(spline.inverse_width) for spline in splines.values()]
+    columns = {
+        "k": np.array(spans, np.int64) + 1,
+        "edf": record.edf[np.searchsorted(record.active, terms)],
+        "pvalue": holm(between_knot_pvalues(reference, sample, splines)),
+    }
+    return pd.DataFrame(columns, labels[terms])

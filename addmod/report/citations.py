@@ -15,4 +15,5 @@ CITATIONS = {
     "relaxed_lasso": "Meinshausen, N. (2007). Relaxed lasso. Computational Statistics and Data Analysis, 52, 374–393.",
     "stability": "Meinshausen, N. and Bühlmann, P. (2010). Stability selection. Journal of the Royal Statistical Society B, 72, 417–473.",
     "multi_split": "Meinshausen, N., Meier, L. and Bühlmann, P. (2009). p-values for high-dimensional regression. Journal of the American Statistical Association, 104, 1671–1681.",
+    "smooth_tests": "Wood, S. N. (2013). On p-values for smooth components of an extended generalized additive model. Biometrika, 100, 221–228.",
 }
