@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from addmod.models.regression import RegressionModel
     from addmod.selection.estimator import Estimate
     from addmod.selection.method import Method
+    from addmod.solvers.problem import Problem
 
 EXTRAPOLATIONS = ("level", "linear", "nan")
 
@@ -31,6 +32,7 @@ class Training:
 
     model: RegressionModel
     method: Method
+    problem: Problem  # as it was solved: on the rows, or compressed
     estimate: Estimate
 
 
@@ -68,7 +70,7 @@ class AdditiveResults(Results):
     def path(self) -> Path:
         """The penalised fits that led to this one."""
         at: Callable[[float], Any] | None = None if self._maybe_training is None else self._at
-        return Path(self._record.path, at)
+        return Path(self._record.path, at, self.lam)
 
     @property
     def risk(self) -> pd.DataFrame:

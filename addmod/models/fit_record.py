@@ -65,7 +65,7 @@ def fit_record(
         response_levels=frame.response_levels,
         parametric_names=frame.parametric_names,
         parametric_terms=frame.parametric_terms,
-        terms=frame.terms,
+        terms=frame.terms.savable(),
         variables=frame.variables,
         kinds=whole.pieces.kind,
         nobs=problem.nobs,

@@ -78,8 +78,8 @@ def path_record(
 class Path:
     """The penalised fits from the largest lambda down."""
 
-    def __init__(self, record: PathRecord, at: Callable[[float], Any] | None) -> None:
-        self._record, self._at = record, at
+    def __init__(self, record: PathRecord, at: Callable[[float], Any] | None, chosen: float | None = None) -> None:
+        self._record, self._at, self._chosen = record, at, chosen
 
     @property
     def lams(self) -> pd.Index:
@@ -118,7 +118,7 @@ class Path:
         from addmod.report.path_plots import plot_norms
 
         record = self._record
-        return plot_norms(pd.DataFrame(record.norms, self.lams, self._labels[record.terms]), ax=ax)
+        return plot_norms(pd.DataFrame(record.norms, self.lams, self._labels[record.terms]), ax=ax, chosen=self._chosen)
 
     @cached_property
     def _labels(self) -> pd.Index:

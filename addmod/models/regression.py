@@ -210,7 +210,9 @@ class RegressionModel:
                 estimate = estimator.fit_by_criterion(problem, method, criterion, relax or 0.0)
             elif selectable:
                 chosen_by = "cv"
-                problem, estimate = self._validate(method, folds, seed, relax, n_jobs)
+                chosen = make_folds(self.frame, folds, seed)
+                problem, estimate = self._validate(method, chosen, relax, n_jobs)
+                estimate = replace(estimate, groups=chosen.groups)
             else:
                 problem, chosen_by = self._solved_problem, "none"
                 estimate = estimator.fit_at(problem, method, 0.0, 1.0 if relax is None else relax)
@@ -220,9 +222,8 @@ class RegressionModel:
             )
 
     def _validate(
-        self, method: Method, folds: Any, seed: int, relax: float | None, n_jobs: int | None
+        self, method: Method, chosen: Folds, relax: float | None, n_jobs: int | None
     ) -> tuple[Problem, Estimate]:
-        chosen = make_folds(self.frame, folds, seed)
         family, rows, basis = self._family, self._observations, self._basis
         _check_folds(chosen, rows, family, self.frame.response_names[0])
         fit = partial(estimator.fit_by_validation, method=method, relax=relax, n_jobs=n_jobs)

@@ -22,7 +22,7 @@ class SpAM(RegressionModel):
         self, method: Method, problem: Problem, estimate: Estimate, chosen_by: str, seed: int | None
     ) -> SpAMResults:
         record = fit_record(self.frame, self._family, method, problem, estimate, chosen_by, seed)
-        return SpAMResults(record, self.frame.encoder, Training(self, method, estimate))
+        return SpAMResults(record, self.frame.encoder, Training(self, method, problem, estimate))
 
 
 def spam(

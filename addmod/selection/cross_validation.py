@@ -49,8 +49,8 @@ class _Fold:
         self.solver: Backfitter | None = None
         self.relaxer: Relaxer | None = None
 
-    def step(self, lam: float) -> tuple[Floats, tuple[int, int]]:
-        """Held-out predictors by relaxation, and the sizes of the two fits."""
+    def step(self, lam: float) -> tuple[Floats, tuple[int, int, bool]]:
+        """Held-out predictors by relaxation, the two fits' sizes, and whether the refit is cramped."""
         self.solver = self.solver or self.method.solver(self.problem)
         solution = self.solver.solve(lam, _FOLD_TOLERANCE)
         penalized = refitted = self.solver.eta[:, self.test] * (1 if solution.converged else np.nan)
@@ -60,7 +60,7 @@ class _Fold:
             self.relaxer.follow(solution)
             refitted, size = self.relaxer.eta[..., self.test], len(self.relaxer.terms)
         blends = penalized + self.relaxations[:, None, None] * (refitted - penalized)
-        return blends, (len(solution.terms), size)
+        return blends, (len(solution.terms), size, bool(self.relaxer and self.relaxer.is_cramped))
 
 
 def _advance(lams: Floats, walker: _Fold | Backfitter) -> tuple[_Fold | Backfitter, list]:
@@ -135,52 +135,42 @@ def cross_validate(
             scores.add(np.concatenate([predictors for predictors, _ in steps], axis=-1))
             sizes.append(np.mean([size for _, size in steps], axis=0))
             solutions.append(solution)
-        if _has_turned(scores, np.array(sizes), solutions[-1], shares):
+        if _has_turned(scores, sizes[-1], solutions[-1], shares):
             break
-    chosen = _choose(scores, solutions, shares)
+    T.get("hook", lambda *a: 0)(scores, solutions)
+    chosen = _choose(scores, shares, method.refit_margin)
     error = np.array([scores.error(chosen, lam) for lam in range(len(solutions))])
     return CrossValidation(solutions, relaxations, np.array(scores.risk), error, chosen, len(folds))
 
 
 def _has_turned(scores: _Scores, sizes: Floats, last: Solution, shares: Floats) -> bool:
+    """`sizes` are the folds' mean terms on the path and in the refit, and their share cramped."""
     risk, problem = np.array(scores.risk), scores.problem
-    best, now = scores.best(), len(risk) - 1
-    if problem.is_saturated(last.mean_deviance, risk[0, 0]) or np.isnan(risk[-3:]).all():
+    least = risk[scores.best()]
+    exact = least < 1e-11 * risk[0, 0]
+    if exact or problem.is_saturated(last.mean_deviance, risk[0, 0]) or np.isnan(risk[-3:]).all():
         return True
-    if now < 5:
+    if len(risk) < 6:
         return False
-    terms = np.count_nonzero(problem.design.widths[:-1])
-    # A plateau may be a gap between strong terms and weak ones, so it is not a turn.
     recent, earlier = np.fmin.reduce(risk[-3:]), np.fmin.reduce(risk[:-3])
-    error = scores.error(best, now)
-    behind = risk[now] - risk[best]
-    settled = recent >= earlier - 1e-4 * abs(risk[best])
+    pace = earlier - recent
     # A blend that trails by much more than its recent pace will not catch up.
-    hopeless = behind > 2 * error + 4 * np.maximum(earlier - recent, 0)
-    has_noise = sizes[-1, 0] >= min(0.95 * terms, 1.5 * sizes[-1, 1] + 8) or shares.max() == 0
-    noise_level = np.sqrt(
-        max(risk[best] - problem.extra_deviance, 0) * problem.information / problem.nobs
-    )
-    exhausted = problem.family.is_linear and last.lam < noise_level / 3
-    return bool(
-        (settled | hopeless).all()
-        and (has_noise or exhausted)
-        and not T["nostop"]
-        or T["nostop"]
-        and now > T["nostop"]
-    )
+    turned = (pace <= 1e-3 * abs(least)) | (recent - least > 6 * pace)
+    # A plateau may be a gap between strong terms and weak ones, until noise is being offered.
+    offered, refitted, cramped = sizes
+    terms = np.count_nonzero(problem.design.widths[:-1])
+    has_noise = offered >= min(0.95 * terms, 1.5 * refitted + 8) and not cramped
+    noise = max(least - problem.extra_deviance, 0) * problem.information / problem.nobs
+    exhausted = last.lam < np.sqrt(noise) / 3 and problem.family.is_linear
+    return bool(turned.all() and (has_noise or exhausted or not shares.any())) or offered > problem.nobs
 
 
-def _choose(scores: _Scores, solutions: list[Solution], shares: Floats) -> tuple[int, int]:
-    """The refit with the least risk, unless a denser candidate is clearly better."""
+def _choose(scores: _Scores, shares: Floats, margin: float) -> tuple[int, int]:
+    """The refit with the least risk, unless a blend is better by `margin` standard errors."""
     risk, best = np.nan_to_num(np.array(scores.risk), nan=np.inf), scores.best()
-    if T.get("hook"):
-        T["hook"](scores, solutions)
     if shares[-1] == 1:
-        refit = int(np.argmin(risk[:, -1]))
-        if risk[refit, -1] - risk[best] <= T["z"] * scores.error(best, refit)[-1]:
+        ties = np.flatnonzero(risk[:, -1] <= risk[:, -1].min() * (1 + 1e-6))
+        refit = int(ties[len(ties) // 2])
+        if risk[refit, -1] - risk[best] <= margin * scores.error(best, refit)[-1]:
             return refit, len(shares) - 1
-    for lam in range(best[0]):
-        if risk[lam, best[1]] - risk[best] <= T["zl"] * scores.error(best, lam)[best[1]]:
-            return lam, best[1]
     return best

@@ -37,6 +37,7 @@ class Estimate:
     solutions: list[Solution]
     refit: Refit | None = None
     validation: CrossValidation | None = None
+    groups: Ints | None = None  # of the rows, where the folds kept groups together
 
     def dense_coefs(self, basis: Basis) -> Floats:
         coefs = np.zeros((len(self.coefs), basis.width))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -23,6 +23,7 @@ class Folds:
 
     train: Bools
     test: Bools
+    groups: Ints | None = None
 
     @classmethod
     def from_numbers(cls, numbers: Ints) -> Folds:
@@ -51,7 +52,8 @@ def make_folds(frame: DesignFrame, folds: object, seed: int) -> Folds:
     if hasattr(folds, "split") and not isinstance(folds, str):
         return _from_splitter(frame, folds)
     labels = frame.column(folds) if isinstance(folds, str) else _aligned(frame, folds)
-    return Folds.from_numbers(_group_folds(labels, seed))
+    groups = pd.factorize(np.asarray(labels), sort=True)[0]
+    return replace(Folds.from_numbers(_group_folds(groups, seed)), groups=groups)
 
 
 def deal(order: Ints, count: int, seed: int) -> Ints:
@@ -111,14 +113,13 @@ def _aligned(frame: DesignFrame, labels: Any) -> Any:
     return np.asarray(labels)[frame.used]
 
 
-def _group_folds(labels: Any, seed: int) -> Ints:
+def _group_folds(codes: Ints, seed: int) -> Ints:
     """A fold for each group, or for several where there are many. No group is split."""
-    codes, groups = pd.factorize(np.asarray(labels), sort=True)
     if (codes < 0).any():
         raise DataError("The group labels in folds have missing values.")
-    if len(groups) < 2:
+    if codes.max() == 0:
         raise DataError("folds needs at least two groups.")
-    if len(groups) <= _MOST_GROUP_FOLDS:
+    if codes.max() < _MOST_GROUP_FOLDS:
         return codes
     return deal(np.argsort(np.bincount(codes), kind="stable"), _MOST_GROUP_FOLDS, seed)[codes]
 

@@ -19,6 +19,7 @@ class Relaxer(Protocol):
 
     eta: Floats
     terms: Ints
+    is_cramped: bool  # whether the solution still offers less than the refit might use
 
     def follow(self, solution: Solution) -> None: ...
 
@@ -27,6 +28,9 @@ class Relaxer(Protocol):
 
 class Method:
     """SpAM's way with a problem. The other regression models override what differs."""
+
+    # By how many standard errors a blend must beat the refit, which is sparser.
+    refit_margin = 2.0
 
     def solver(self, problem: Problem) -> Backfitter:
         return Backfitter(problem, Shrinkage())

@@ -129,7 +129,7 @@ class _Builder:
 
         numeric = np.flatnonzero(~is_factor)
         own_builder = self._own_builder(options)
-        most = 2 if options.bs == "linear" else max(options.k or DEFAULT_KNOTS, 2)
+        most = 2 if options.bs == "linear" else max(options.k or max(DEFAULT_KNOTS, int(options.df or 0) + 2), 2)
         knots = quantile_knots(x, places[numeric], 3 if own_builder else most)
         shapes = 2 * knots.count + knots.missing
         for shape in np.unique(shapes).tolist():

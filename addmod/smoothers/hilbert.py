@@ -54,7 +54,7 @@ def kernel_factor(
     distinct = np.unique(x)
     missing = bool(np.isnan(distinct[-1]))
     distinct = distinct[: len(distinct) - missing]
-    max_rank = max_rank if options.k is None else options.k - 1 + missing
+    max_rank = max_rank if options.k is None else options.k - 1
 
     cells = _FIRST_CELLS
     while True:
@@ -62,8 +62,9 @@ def kernel_factor(
         first = np.zeros(1, np.int64)
         blank = blank_on_edges(Kind.HILBERT, edges[None], missing, 0)
         sums = blank.power_sums(first, np.ascontiguousarray(x[None]), first, weights)
-        gram, lost = _interpolate(kernel, edges, sums[: len(edges) - 1, 0], label)
-        cubics, eigenvalues = _eigenfunctions(gram, sums, missing, label)
+        seen = sums[: len(edges) - 1]
+        gram, lost = _interpolate(kernel, edges, seen[:, 0], label)
+        cubics, eigenvalues = _eigenfunctions(gram, seen, label)
         largest = eigenvalues[0] if len(eigenvalues) else np.inf
         lost = 0.0 if exact else lost / largest
         if lost <= tolerance or cells >= max_rank:
@@ -71,15 +72,21 @@ def kernel_factor(
         cells = min(2 * cells, max_rank)
 
     rank = max(int((eigenvalues > tolerance * largest).sum()), LEAST_RANK)
-    rank = min(rank, max_rank, len(eigenvalues), len(distinct) - 1 + missing)
+    rank = min(rank, max_rank, len(eigenvalues), len(distinct) - 1)
     error = max(lost, eigenvalues[rank:].max(initial=0.0) / largest)
-    pieces = blank_on_edges(Kind.HILBERT, edges[None], missing, rank)
-    if rank:
-        pieces.cubics[:] = cubics[:rank].ravel()
-        flat = pieces.cubics.reshape(1, rank, -1)
+    straight = rank > 0 and _straightness(edges, seen, cubics[0]) > 0.998
+    cubics, eigenvalues = cubics[:rank], eigenvalues[:rank]
+    if missing:
+        cubics = np.pad(cubics, ((1, 0), (0, 1), (0, 0)))
+        cubics[0, -1, 0] = 1.0
+        eigenvalues = np.append(sums[-1, 0] * (eigenvalues.sum() or 1.0), eigenvalues)
+    pieces = blank_on_edges(Kind.HILBERT, edges[None], missing, len(cubics))
+    if len(cubics):
+        pieces.cubics[:] = cubics.ravel()
+        flat = pieces.cubics.reshape(1, len(cubics), -1)
         orthonormalize(flat, sums[None], np.empty(flat.shape[2]), pieces.gain[None])
-        _set_smoothness(pieces, eigenvalues[:rank], sums, options)
-    return Factor(pieces, eigenvalues[:rank], float(error))
+        _set_smoothness(pieces, eigenvalues, missing + straight, options)
+    return Factor(pieces, eigenvalues, float(error))
 
 
 def _check_options(options: SmoothOptions, label: str) -> None:
@@ -123,13 +130,13 @@ def _interpolate(kernel: Kernel, edges: Floats, mass: Floats, label: str) -> tup
     return gram[is_node][:, is_node], float(np.abs(misses @ gram @ misses.T).sum(axis=1).max())
 
 
-def _eigenfunctions(gram: Floats, sums: Floats, missing: bool, label: str) -> tuple[Floats, Floats]:
+def _eigenfunctions(gram: Floats, sums: Floats, label: str) -> tuple[Floats, Floats]:
     """Function by cell by power, and the eigenvalues, from the largest down to rounding error."""
     from scipy.linalg.lapack import dpstrf
 
-    cells, size = len(sums) - missing, np.abs(gram).max()
+    cells, size = len(sums), np.abs(gram).max()
     places = _node_places(cells)
-    shares = np.bincount(places.ravel(), (sums[:cells, :4] @ _TO_CUBIC).ravel())
+    shares = np.bincount(places.ravel(), (sums[:, :4] @ _TO_CUBIC).ravel())
     shares /= shares.sum()
     gram = gram - shares @ gram
     gram -= (gram @ shares)[:, None]
@@ -141,23 +148,16 @@ def _eigenfunctions(gram: Floats, sums: Floats, missing: bool, label: str) -> tu
     if np.abs(root @ root.T - gram).max() > 1e-6 * size:
         raise OptionError(f"The kernel is not positive semidefinite over the range of {label}.")
 
-    cubics, roots = _TO_CUBIC @ root[places], cell_roots(sums)  # cell by power by function
-    if missing:
-        spread = np.sqrt(((roots[:-1] @ cubics) ** 2).sum() / sums[:-1, 0].sum())
-        cubics = np.pad(cubics, ((0, 1), (0, 0), (0, 1)))
-        cubics[:, 0, -1] = spread * (np.arange(len(sums)) == cells) - spread * sums[-1, 0]
-    on_rows = (roots @ cubics).reshape(4 * len(sums), -1)
+    cubics = _TO_CUBIC @ root[places]  # cell by power by function
+    on_rows = (cell_roots(sums) @ cubics).reshape(4 * cells, -1)
     values, vectors = np.linalg.eigh(on_rows.T @ on_rows)
     kept = np.flatnonzero(values > _ROUNDING * size)[::-1]
     functions = cubics @ (vectors[:, kept] / np.sqrt(values[kept]))
     return functions.transpose(2, 0, 1), values[kept]
 
 
-def _set_smoothness(
-    pieces: Pieces, eigenvalues: Floats, sums: Floats, options: SmoothOptions
-) -> None:
-    """The refit's prior is the kernel's, but a leading column that is straight has its own."""
-    free = int(_straightness(pieces, sums) > 0.998)
+def _set_smoothness(pieces: Pieces, eigenvalues: Floats, free: int, options: SmoothOptions) -> None:
+    """The refit's prior is the kernel's, but for `free` columns: a missing level and a line."""
     if len(eigenvalues) > free:
         pieces.roughness[free:] = eigenvalues[free] / eigenvalues[free:]
     if options.keep:  # rho could set the term to zero, so it is smoothed as a spline would be.
@@ -166,14 +166,11 @@ def _set_smoothness(
     pieces.trace[:] = pieces.gain.sum()
 
 
-def _straightness(pieces: Pieces, sums: Floats) -> float:
-    """The squared correlation of the first column with x."""
-    finite = np.isfinite(pieces.low)
-    (low, high), own = pieces.bounds[0], sums[finite]
-    line = np.zeros((len(own), 4))
-    line[:, 0], line[:, 1] = pieces.low[finite] - low, 1 / pieces.inverse_width[finite]
-    pair = np.stack([line / (high - low), pieces.term_cubics(0)[0, finite]], axis=2)
-    pair[:, 0] -= np.einsum("cp,cpf->f", own[:, :4], pair) / own[:, 0].sum()
-    rooted = (cell_roots(own) @ pair).reshape(-1, 2)
+def _straightness(edges: Floats, sums: Floats, cubics: Floats) -> float:
+    """The squared correlation of a centred function with x."""
+    line, u = np.zeros_like(cubics), (edges - edges[0]) / (edges[-1] - edges[0])
+    line[:, 0], line[:, 1] = u[:-1], np.diff(u)
+    line[:, 0] -= (line * sums[:, :4]).sum() / sums[:, 0].sum()
+    rooted = (cell_roots(sums) @ np.stack([line, cubics], axis=2)).reshape(-1, 2)
     products = rooted.T @ rooted
     return float(products[0, 1] ** 2 / (products[0, 0] * products[1, 1] + 1e-300))

@@ -273,7 +273,7 @@ class Backfitter:
         if update <= target:
             return update
         positions = self.design.basis.positions(self._working)
-        first, limit = self._sweeps, min(self._sweeps + 500, _MOST_SWEEPS)
+        first, limit = self._sweeps, _MOST_SWEEPS
         gram: tuple[Ints, Floats] | None = None
         while update > target and self._sweeps < limit:
             if self._newton_pays(len(positions), self._sweeps - first, gram is not None):

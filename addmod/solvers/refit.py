@@ -23,7 +23,10 @@ T = {"c": -1.0, "a": 0.0, "curve": 0.5, "powers": [1.0], "costs": [0.0], "K": 8}
 T.update(eval(os.environ.get("TUNE", "{}")))
 
 _TRIED_AT_ONCE = 8
-_MOST_ROUNDS = 200
+_MOST_ROUNDS = 100
+# Terms could take turns for ever. One that is in needs less evidence to stay, and may leave twice.
+_TENURE = 0.3
+_MOST_EXITS = 2
 # The largest change in any term's log marginal likelihood at which tuning stops.
 SEARCH_TOLERANCE = 0.1
 FINAL_TOLERANCE = 1e-7
@@ -43,6 +46,8 @@ class Refit:
 
 class Refitter:
     """The changing state of the refits along one path. `eta` is every row's linear predictor."""
+
+    is_cramped = False
 
     def __init__(self, problem: Problem, *, prune: bool = True) -> None:
         """Without `prune`, every term that is offered stays, with a flat prior on its line."""
@@ -66,11 +71,11 @@ class Refitter:
         self._pull: Floats = np.full(len(basis), np.nan)
         self._covariance = self._gram
         self.dispersion, self.converged = 1.0, True
+        self._exits = np.zeros(len(basis), np.int64)
+        # A fit this close is exact: what is left is rounding, and is no evidence for any term.
+        self._least_squares = max(1e-12 * self._pearson, 1e-26 * self._unit * (self.eta**2).mean())
         self._add(np.flatnonzero(basis.keep & (basis.pieces.width > 0)))
         self._settle(SEARCH_TOLERANCE)
-        self._least_squares = 1e-14 * self._pearson
-
-    _least_squares = 0.0
 
     def follow(self, solution: Solution) -> None:
         self.offer(solution.terms)
@@ -125,6 +130,7 @@ class Refitter:
     def _candidates(self, support: Ints, count: int) -> Ints:
         """The untried among the terms that would smooth the most out of the residual."""
         outside = np.setdiff1d(support, self.terms, assume_unique=True)
+        outside = outside[self._exits[outside] < _MOST_EXITS]
         if self._tried[outside].all():
             return outside[:0]
         design = self.problem.design
@@ -138,7 +144,7 @@ class Refitter:
             )
             gain = gain / (1 + self._basis.pieces.roughness[positions]) ** 0.25
             mean, spread = np.add.reduceat(gain, starts), np.add.reduceat(gain**2, starts)
-            noise = self._unit * self._pearson / self.problem.nobs
+            noise = self._unit * self.dispersion
             total = np.add.reduceat(gain * products**2, starts)
             self._pull[unknown] = (total - noise * mean) / np.sqrt(spread + 1e-300)
         best = outside[np.argsort(-self._pull[outside], kind="stable")[:count]]
@@ -185,7 +191,9 @@ class Refitter:
             score, information = problem.family.working(y, self.eta)
             self._score, weights = score * self._weights, information * self._weights
             self._pearson = float(self._score @ (score / np.maximum(information, 1e-300)))
-            renew = renew or np.abs(weights - self._gram_weights).sum() > drift * weights.sum()
+            if not renew:  # A rare direction can change much while the weights change little.
+                shift = np.einsum("ai,ai,i->a", self._columns, self._columns, abs(weights - self._gram_weights))
+                renew = bool((shift > 2 * drift * (self._gram.diagonal() + self._precisions)).any())
             self._gram_weights = weights if renew else self._gram_weights
         if renew:
             rooted = self._columns * np.sqrt(self._gram_weights)
@@ -261,10 +269,11 @@ class Refitter:
         # keep=True with fx=True asks for no penalty at all.
         unsmoothed = basis.unpenalized[self.terms].repeat(np.diff(starts))
         roughness = np.where(unsmoothed, 0.0, roughness)
-        present = int(np.isfinite(self._gains).sum())
+        inside = np.isfinite(self._gains)
+        present = int(inside.sum())
         unused = max(len(basis) - present, 1)
         threshold = max(np.log(unused) + T["c"] - T["a"] * np.log(present + 1), T.get("min", 0.5))
-        thresholds = np.where(kept, -np.inf, threshold - self._hidden_gains(change, starts))
+        thresholds = np.where(kept, -np.inf, threshold - _TENURE * inside - self._hidden_gains(change, starts))
         flat = basis.fixed.width + int((kept.repeat(np.diff(starts)) & (roughness == 0)).sum())
         scale = Scale(
             0.0 if problem.has_free_scale else self.dispersion,
@@ -283,6 +292,7 @@ class Refitter:
         )
         on = kept | np.logical_or.reduceat(self._precisions[: starts[-1]] < self._off, starts[:-1])
         if not on.all():
+            self._exits[self.terms[~on & inside]] += 1
             self._remove(on)
         return improvement
 

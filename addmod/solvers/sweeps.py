@@ -206,7 +206,7 @@ def _shrink_nuclear(v: Floats, width: int, lam: float, work: Floats) -> float:
     size = long + short  # Each row of `work` carries its rotation along.
     for a in range(short):
         for i in range(size):
-            work[a * size + i] = v[a * across + i * along] if i < long else float(i - long == a)
+            work[a * size + i] = v[a * across + i * along] if i < long else 1.0 * (i - long == a)
     for _ in range(30):  # One-sided Jacobi rotations make the rows orthogonal.
         settled = True
         for a in range(short):
