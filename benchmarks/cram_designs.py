@@ -17,7 +17,7 @@ CURVES = (
 
 @dataclass(frozen=True)
 class Design:
-    """Each of `rank` latent functions adds `terms` curves of unit variance, of its own covariates."""
+    """Each of `rank` latent functions has unit variance, and `terms` covariates of its own."""
 
     rows: int = 200
     covariates: int = 10

@@ -36,6 +36,7 @@ def plot_grid(
     *,
     ax: Axes | None,
     residuals: bool | None,
+    bands: bool,
     xscale: str,
 ) -> Figure:
     check_choice("xscale", xscale, ("auto", "linear"))
@@ -59,7 +60,7 @@ def plot_grid(
         for label, panel in zip(labels, panels):
             points = partial(results.partial_residuals, response=name) if residuals else None
             effect = partial(results.effect, response=name)
-            shared |= _draw_term(panel, results, label, effect, points, xscale)
+            shared |= _draw_term(panel, results, label, effect, points, xscale, bands=bands)
             if name != names[0]:
                 panel.set_ylabel("")
         share_scale(list(shared), list(shared.values()))
@@ -110,8 +111,9 @@ def plot_latent(results: CRAMResults, terms: Names, *, xscale: str) -> Figure:
 
 def report_figures(results: CRAMResults) -> Iterator[tuple[str, Figure]]:
     record = results._record
-    points = " Points are partial residuals." * (results._maybe_training is not None)
-    yield f"Each term's curve for each response.{points * bool(results.active)}", results.plot()
+    if results.active:
+        points = " Points are partial residuals." * (results._maybe_training is not None)
+        yield f"Curves by term and response, with pointwise 95% bands.{points}", results.plot()
     if results.rank and len(results._responses) > 1:
         yield "The latent functions, and the responses' loadings on each.", results.plot_latent()
     if record.chosen_by != "none" and len(record.terms):
@@ -134,12 +136,14 @@ def _draw_term(
     effect: Callable[..., pd.DataFrame],
     points: Callable[[str], pd.DataFrame] | None,
     xscale: str,
+    *,
+    bands: bool = False,
 ) -> dict[Axes, pd.DataFrame]:
     """Returns the table that was drawn, if it is in the same units as other terms' curves."""
     record = results._record
     terms, names, term = record.terms, record.variables.names, record.terms.labels.index(label)
     grid, log_from = curve_grid(record, term, xscale)
-    table = effect(label, grid).filter(["x", "x2", "estimate"])
+    table = effect(label, grid).filter(["x", "x2", "estimate", *["lower", "upper"] * bands])
     xlabel, partner, by = names[terms.variable[term]], terms.partner[term], terms.by[term]
     if partner >= 0:
         draw_surface(ax, table, xlabel=xlabel, ylabel=names[partner])

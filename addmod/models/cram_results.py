@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,16 +11,18 @@ import numpy as np
 import pandas as pd
 
 from addmod.arrays import Floats, Ints
-from addmod.errors import OptionError, check_choice
+from addmod.errors import OptionError, check_choice, check_count
 from addmod.formula import Encoder
 from addmod.formula.wording import listing, near_match, quote
-from addmod.models import cram_text
+from addmod.models import cram_text, effects, inference_tables
 from addmod.models.additive_results import EXTRAPOLATIONS, AdditiveResults, Training
+from addmod.models.cram_margins import Predictions, combined_tests, margin_record, margin_training
 from addmod.models.cram_record import CramRecord, signed_directions
-from addmod.models.effects import Grid, effect_grid, find_term, grid_on
 from addmod.models.fit_record import FitRecord
+from addmod.models.spam_results import SpAMResults
 from addmod.report.methods import Methods
 from addmod.report.tables import Description, Table
+from addmod.selection.cram_method import ComponentMethod
 from addmod.solvers import low_rank
 
 if TYPE_CHECKING:
@@ -39,6 +42,7 @@ class CRAMResults(AdditiveResults):
     ) -> None:
         super().__init__(record, encoder, training)
         self._own = own
+        self._known_margins: dict[int, SpAMResults] = {}
 
     @property
     def penalty(self) -> str:
@@ -56,7 +60,7 @@ class CRAMResults(AdditiveResults):
 
     @property
     def loadings(self) -> pd.DataFrame:
-        """Response by latent function: orthonormal columns, each with its largest entry positive."""
+        """Response by latent function. Columns are orthonormal, with the largest entry positive."""
         return pd.DataFrame(self._directions[1].copy(), self._responses, self._latents)
 
     @property
@@ -106,19 +110,30 @@ class CRAMResults(AdditiveResults):
         return (self.ssr / (self.df_resid if self.df_resid > 0 else np.nan)).rename("scale")
 
     def effect(
-        self, term: str, at: Any = None, *, response: Names = None, extrapolate: str = "level"
+        self,
+        term: str,
+        at: Any = None,
+        *,
+        response: Names = None,
+        alpha: float = 0.05,
+        extrapolate: str = "level",
     ) -> pd.DataFrame:
-        """One term's curve for each response, with columns `response`, `x` and `estimate`.
+        """One term's curve for each response: `response`, `x`, `estimate`, `lower` and `upper`.
+
+        The pointwise band does not assume that the rank is right, and so errs on the wide side.
 
         Args:
             term: A label, such as "s(x)".
-            at: Values of the covariate. By default a grid over its training range.
-            response: One name or several. By default all.
-            extrapolate: As in `predict`.
+            at: Values of the covariate; by default, its training range.
+            response: One name or several; by default, all.
+            alpha: One minus the band's level.
+            extrapolate: As for `predict`.
         """
-        chosen = self._find_responses(response)
-        _, grid, curves = self._effect(term, at, extrapolate)
-        return _long_table(grid, self._responses[chosen], estimate=curves[chosen])
+        tables = {
+            name: margin.effect(term, at, alpha=alpha, extrapolate=extrapolate)
+            for name, margin in self._margins(response).items()
+        }
+        return _stacked(tables, "response").reset_index(drop=True)
 
     def latent_effect(
         self, term: str, at: Any = None, *, extrapolate: str = "level"
@@ -127,25 +142,81 @@ class CRAMResults(AdditiveResults):
 
         A response's curve is its scale times the sum of these curves, weighted by its loadings.
         """
-        position, grid, curves = self._effect(term, at, extrapolate)
-        latent = (self._directions[1].T / self._own.scales) @ curves
-        shared = not self._record.terms.options[self._record.terms.option[position]].keep
-        return _long_table(grid, self._latents, estimate=latent * shared)
+        check_choice("extrapolate", extrapolate, EXTRAPOLATIONS)
+        record, basis = self._record, self._record.basis
+        position = effects.find_term(record.terms, term)
+        blocks = np.flatnonzero(record.active == position).tolist()
+        missing = any(effects.has_missing_level(basis, block) for block in blocks)
+        where = record.terms, record.variables, self._own.ranges, position, at
+        grid = effects.effect_grid(*where, missing=missing)
+        curves = np.zeros((self.rank, len(grid.x)))
+        if blocks and not basis.keep[blocks[0]]:
+            coefs = self._directions[1].T @ self._standard_coefs[:, basis.span(blocks[0])]
+            curves = coefs @ grid.columns(basis, blocks[0], extrapolate)
+        table = self._latents.to_frame(index=False).merge(grid.shown, how="cross")
+        return table.assign(estimate=curves.ravel())
 
     def partial_residuals(self, term: str, *, response: Names = None) -> pd.DataFrame:
-        """A term's curve plus the residual, on the training rows that the term covers."""
-        chosen, record = self._find_responses(response), self._record
-        position = find_term(record.terms, term)
-        terms, x = record.terms, self.model.frame.covariates
-        factor = np.ones(x.shape[1]) if terms.by[position] < 0 else x[terms.by[position]]
-        factor = factor if terms.level[position] < 0 else (factor == terms.level[position]) * 1.0
-        rows = np.flatnonzero(factor)
-        x2 = x[terms.partner[position], rows] if terms.partner[position] >= 0 else None
-        grid = grid_on(terms, record.variables, position, x[terms.variable[position], rows], x2)
-        residuals = (self.model.frame.response[chosen] - self._eta[chosen])[:, rows] / factor[rows]
-        residuals += self._curves(position, grid, "level")[chosen]
-        table = _long_table(grid, self._responses[chosen], residual=residuals)
-        return table.set_axis(self._used_index[np.tile(rows, len(chosen))])
+        """A term's curve plus the residual, for each response, on the rows that the term covers."""
+        margins = self._margins(response).items()
+        return _stacked({name: each.partial_residuals(term) for name, each in margins}, "response")
+
+    def get_prediction(
+        self, data: Any = None, *, weights: Any = None, extrapolate: str = "level"
+    ) -> Predictions:
+        """Predictions with intervals. The arguments are those of a sparse additive model's."""
+        return Predictions(
+            {
+                name: margin.get_prediction(data, weights=weights, extrapolate=extrapolate)
+                for name, margin in self._margins(None).items()
+            }
+        )
+
+    def inference(
+        self, *, response: Names = None, groups: Any = None, n_jobs: int | None = None
+    ) -> pd.DataFrame:
+        """By term: a test, valid after selection, that it matters to at least one response.
+
+        `pvalue` is adjusted for the numbers of smooth terms and of responses, and `unadjusted` for
+        that of responses alone. `response` names the one with the strongest evidence.
+
+        Args:
+            response: Several names limit the test to those. One name gives that response's own
+                table, with intervals for its parametric coefficients.
+            groups: Labels of clusters whose rows may be dependent, or their column's name.
+            n_jobs: How many terms are tested at once. The result does not depend on it.
+        """
+        tables = {
+            name: margin.inference(groups=groups, n_jobs=n_jobs)
+            for name, margin in self._margins(response).items()
+        }
+        return tables[response] if isinstance(response, str) else combined_tests(tables)
+
+    def stability(
+        self,
+        *,
+        size: int | None = None,
+        pairs: int = 25,
+        groups: Any = None,
+        seed: int = 0,
+        n_jobs: int | None = None,
+    ) -> pd.DataFrame:
+        """By term: its `frequency` among the first `size` terms to enter, on halves of the rows.
+
+        The order is that of the component penalty, since the joint one admits all terms at once.
+        The arguments and `false_selections` are those of a sparse additive model's.
+        """
+        training = replace(self._training, method=ComponentMethod())
+        if size is None:
+            basis, refit = training.problem.design.basis, training.estimate.refit
+            size = min(int(np.sqrt(0.8 * (~basis.keep).sum())), self.nobs // 8)
+            size = max(size, 0 if refit is None else int((~basis.keep[refit.terms]).sum()), 1)
+        counts = check_count("size", size), check_count("pairs", pairs)
+        codes = inference_tables.group_codes(self.model.frame, groups)
+        seed = check_count("seed", seed, least=0)
+        return inference_tables.stability_table(
+            training, self._labels, *counts, codes, seed, n_jobs
+        )
 
     def plot(
         self,
@@ -154,6 +225,7 @@ class CRAMResults(AdditiveResults):
         *,
         ax: Axes | None = None,
         residuals: bool | None = None,
+        bands: bool = True,
         xscale: str = "auto",
     ) -> Figure:
         """Draw `effect` in a grid, with a row for each term and a column for each response.
@@ -163,11 +235,14 @@ class CRAMResults(AdditiveResults):
             responses: By default all, or the six that are best explained.
             ax: Where to draw one term for one response.
             residuals: Whether to add partial residuals. By default, if the rows are at hand.
+            bands: Whether to draw the pointwise 95% bands.
             xscale: "auto" gives a heavily skewed covariate a log axis, and "linear" never does.
         """
         from addmod.models.cram_figures import plot_grid
 
-        return plot_grid(self, terms, responses, ax=ax, residuals=residuals, xscale=xscale)
+        return plot_grid(
+            self, terms, responses, ax=ax, residuals=residuals, bands=bands, xscale=xscale
+        )
 
     def plot_latent(self, terms: Names = None, *, xscale: str = "auto") -> Figure:
         """Draw `latent_effect` for `terms`, or the four largest, beside `loadings`."""
@@ -217,7 +292,10 @@ class CRAMResults(AdditiveResults):
 
     def _find_responses(self, names: Names) -> Ints:
         known = self._record.response_names
-        listed = known if names is None else names if pd.api.types.is_list_like(names) else [names]
+        asked = known if names is None else names
+        listed = list(asked) if pd.api.types.is_list_like(asked) else [asked]
+        if len(listed) == 0:
+            raise OptionError("Name at least one response.")
         for name in listed:
             if name not in known:
                 match = near_match(str(name), known)
@@ -225,20 +303,17 @@ class CRAMResults(AdditiveResults):
                 raise OptionError(f"{quote(name)} is not a response of this model. {advice}")
         return np.array([known.index(name) for name in listed], np.int64)
 
-    def _effect(self, term: str, at: Any, extrapolate: str) -> tuple[int, Grid, Floats]:
-        check_choice("extrapolate", extrapolate, EXTRAPOLATIONS)
-        record = self._record
-        position = find_term(record.terms, term)
-        grid = effect_grid(record.terms, record.variables, self._own.ranges, position, at)
-        return position, grid, self._curves(position, grid, extrapolate)
+    def _margins(self, names: Names) -> dict[str, SpAMResults]:
+        return {
+            self._responses[at]: self._margin(at) for at in self._find_responses(names).tolist()
+        }
 
-    def _curves(self, term: int, grid: Grid, extrapolate: str) -> Floats:
-        record = self._record
-        if term not in record.active:
-            return np.zeros((len(record.coefs), len(grid.x)))
-        block = int(np.searchsorted(record.active, term))
-        columns = grid.columns(record.basis, block, extrapolate)
-        return record.coefs[:, record.basis.span(block)] @ columns
+    def _margin(self, at: int) -> SpAMResults:
+        if at not in self._known_margins:
+            record = margin_record(self._record, at)
+            training = margin_training(self._training, record, at, self._own.scales)
+            self._known_margins[at] = SpAMResults(record, self._encoder, training)
+        return self._known_margins[at]
 
     def _labelled(self, values: Floats, index: pd.Index, name: str | None) -> pd.DataFrame:
         return pd.DataFrame(values.T, index, self._responses, copy=False)
@@ -264,17 +339,25 @@ class CRAMResults(AdditiveResults):
         return cram_text.comparison(self)
 
     def _state(self) -> dict[str, Any]:
-        return {"record": self._record, "own": self._own, "encoder": self._encoder.to_state()}
+        shared = {"record": self._record, "encoder": self._encoder.to_state()}
+        margins = [
+            {key: value for key, value in margin._state().items() if key not in shared}
+            for margin in self._margins(None).values()
+        ]
+        return shared | {"own": self._own, "margins": margins}
 
     @classmethod
     def _restore(cls, state: dict[str, Any], context: Any) -> CRAMResults:
         encoder = Encoder.from_state(state["encoder"], context)
-        return cls(state["record"], state["own"], encoder, None)
+        results = cls(state["record"], state["own"], encoder, None)
+        for at, own in enumerate(state["margins"]):
+            shared = {"record": margin_record(state["record"], at), "encoder": state["encoder"]}
+            results._known_margins[at] = SpAMResults._restore(own | shared, context)
+        return results
 
 
-def _long_table(grid: Grid, names: pd.Index, **columns: Floats) -> pd.DataFrame:
-    """The grid once for each of `names`. Each of `columns` is name by point."""
-    points = len(grid.shown)
-    table = grid.shown.iloc[np.tile(np.arange(points), len(names))].reset_index(drop=True)
-    table.insert(0, names.name, names.repeat(points))
-    return table.assign(**{name: values.ravel() for name, values in columns.items()})
+def _stacked(tables: dict[str, pd.DataFrame], name: str) -> pd.DataFrame:
+    """One table under another, with their keys in a first column."""
+    stacked = pd.concat(list(tables.values()))
+    stacked.insert(0, name, np.repeat(list(tables), [len(each) for each in tables.values()]))
+    return stacked

@@ -75,7 +75,8 @@ def _term_table(results: CRAMResults) -> Table:
     # Under the joint penalty all terms enter together.
     spare = ["enters at"] if results.penalty == "joint" else []
     frame = table.frame.drop(columns=spare, errors="ignore").rename_axis("term")
-    return replace(table, frame=frame)
+    names = {"norm": "norm (sd)"} if _is_standardized(results) else {}
+    return replace(table, frame=frame.rename(columns=names))
 
 
 def _response_table(results: CRAMResults) -> Table:
@@ -91,7 +92,7 @@ def _notes(results: CRAMResults) -> list[str]:
     record, count, notes = results._record, len(results._responses), []
     if _is_standardized(results) and len(record.terms):
         notes.append(
-            "Lambda, the CV error, singular values, loadings and the terms' overall norms are in "
+            "Lambda, the CV error, singular values, loadings and 'norm (sd)' are in "
             "standard deviations of the responses. The rest is in their own units."
         )
     if record.basis.keep.any():
@@ -142,7 +143,7 @@ def methods(results: CRAMResults) -> Methods:
 
 def comparison(results: CRAMResults) -> tuple[pd.Series, dict[str, str]]:
     record, ranks, norms = results._record, results.ranks, results.norms
-    cells = {label: f"{number(norms[label])} [{ranks[label]}]" for label in results.active}
+    cells = {label: f"{number(norms[label], 3)} [{ranks[label]}]" for label in results.active}
     meaning = (
         "A constrained-rank model's cell holds the term's root mean square over rows and "
         "responses, with its rank in brackets."

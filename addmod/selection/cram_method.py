@@ -13,9 +13,14 @@ from addmod.solvers.joint import JointBackfitter
 from addmod.solvers.problem import Problem
 from addmod.solvers.reduced_rank import ComponentRefitter, JointRefitter
 
+# A blend has the rank of the penalised fit, so it must beat the refit by this many standard errors.
+_REFIT_MARGIN = 2.5
+
 
 class ComponentMethod(Method):
     """For two or more responses. Degrees of freedom are totals over them."""
+
+    refit_margin = _REFIT_MARGIN
 
     def solver(self, problem: Problem) -> Backfitter:
         return Backfitter(problem, Shrinkage(nuclear=True))
@@ -44,6 +49,8 @@ class ComponentMethod(Method):
 
 class JointMethod(Method):
     """Degrees of freedom are totals over the responses."""
+
+    refit_margin = _REFIT_MARGIN
 
     def solver(self, problem: Problem) -> Backfitter:
         return JointBackfitter(problem)

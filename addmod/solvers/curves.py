@@ -81,7 +81,7 @@ class Curves:
         return replace(self, loadings=loadings / lengths, precisions=precisions)
 
     def tuned(self, thresholds: Floats) -> Curves:
-        """Each curve in turn takes its best smoothness, or leaves if it gains under its threshold."""
+        """Each curve in turn takes its best smoothness, or leaves if it gains too little."""
         if len(self) == 0:
             return self
         nobs, widest = self.sums.nobs, int(self.widths.max())

@@ -10,6 +10,7 @@ from __future__ import annotations
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from addmod.arrays import Floats
 from addmod.solvers.backfit import PATH_TOLERANCE, Backfitter, Solution
@@ -19,6 +20,7 @@ _MOST_STEPS = 10_000
 _PATIENCE = 100
 _OVERSHOOT = 1.6
 _RIDGE_STEP = 4.0
+_FEWEST_ROUGH_COLUMNS = 200
 _MOST_STORED_COLUMNS = 2000
 _MOST_STORED_VALUES = 5e7
 
@@ -108,9 +110,9 @@ class JointBackfitter(Backfitter):
         while step < most:
             new = self._shrink(ahead + ahead_gradient / self._bound, lam / self._bound)
             move = new - ahead
-            bend = self._bend(move)
+            bend = self._rough_bend(move)
             length, curvature = np.vdot(move, move), np.vdot(move, bend)
-            if curvature > self._bound * length * (1 + 1e-9):
+            if curvature > self._bound * length * (1 + 1e-5):
                 self._bound = max(1.2 * self._bound, curvature / length)
                 continue
             step, violation = step + 1, float(np.linalg.norm(self._bound * move - bend))
@@ -124,7 +126,7 @@ class JointBackfitter(Backfitter):
                 run, longest_run = 0, min(run, longest_run) / 2
             momentum = 1 - 3 / (min(run, longest_run) + 3)
             new_gradient = ahead_gradient - bend
-            if step % 50 == 0:  # Rounding builds up in the running gradients.
+            if step % 25 == 0:  # Rounding builds up in the running gradients.
                 new_gradient, gradient = self._gradient_at(new), self._gradient_at(theta)
             ahead = new + momentum * (new - theta)
             ahead_gradient = new_gradient + momentum * (new_gradient - gradient)
@@ -134,7 +136,7 @@ class JointBackfitter(Backfitter):
     def _alternate(
         self, hessian: Floats, lam: float, tolerance: float, least: float
     ) -> tuple[float, int]:
-        """ADMM, from `self.theta`. It is quickest where its ridge matches the penalty's curvature."""
+        """ADMM from `self.theta`. It is quickest if its ridge matches the penalty's curvature."""
         theta = self.theta
         values = np.linalg.svd(np.delete(theta, self._free, axis=1), compute_uv=False)
         ridge = max(lam / max(values[0], lam, 1e-300) * 5, 1e-10)
@@ -189,6 +191,18 @@ class JointBackfitter(Backfitter):
             return change @ self._hessian
         score = self._values(change) * -self.problem.weights
         return -self.design.read(self._blocks, score, np.ascontiguousarray(change))
+
+    def _rough_bend(self, move: Floats) -> Floats:
+        """In single precision, whose error shrinks with the steps, at half the memory traffic."""
+        if self._rough_hessian is None:
+            return self._bend(move)
+        size = np.abs(move).max() or 1.0
+        return size * ((move / size).astype(np.float32) @ self._rough_hessian).astype(np.float64)
+
+    @cached_property
+    def _rough_hessian(self) -> NDArray[np.float32] | None:
+        large = self._hessian is not None and len(self._hessian) > _FEWEST_ROUGH_COLUMNS
+        return np.asarray(self._hessian, np.float32) if large else None
 
     @cached_property
     def _columns(self) -> Floats | None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from addmod.arrays import Floats, Ints
 from addmod.smoothers.basis import Basis
-from addmod.smoothers.pieces import runs, starts_of
+from addmod.smoothers.pieces import starts_of
 
 _ROUNDING = 1e-9
 
@@ -23,10 +23,13 @@ def numerical_rank(values: Floats) -> Ints:
 
 
 def term_singular_values(widths: Ints, coefs: Floats) -> Iterator[tuple[Ints, Floats]]:
-    """For the terms of each width: their places, and a row of singular values for each."""
-    for width in np.unique(widths):
-        alike = np.flatnonzero(widths == width)
-        blocks = coefs[:, runs(starts_of(widths), alike).reshape(len(alike), width)]
+    """For terms of like width: their places, and a row of singular values for each."""
+    starts, sizes = starts_of(widths), np.ceil(np.log2(np.maximum(widths, 1)))
+    for size in np.unique(sizes):
+        alike = np.flatnonzero(sizes == size)
+        steps = np.arange(widths[alike].max())
+        inside = steps < widths[alike, None]
+        blocks = coefs[:, (starts[alike, None] + steps) * inside] * inside
         yield alike, np.linalg.svd(blocks.transpose(1, 0, 2), compute_uv=False)
 
 
@@ -54,6 +57,7 @@ def shrunk_df(values: Floats, lam: float, trace: float, responses: int) -> float
     values = values[: numerical_rank(values)]
     rank = len(values)
     outside = max(trace - rank, 0) + responses - rank
-    sums = np.add.outer(values, values)[np.triu_indices(rank, 1)]
-    among = (1 + sums / (sums + 2 * lam)).sum()
-    return float(min(rank, trace) + outside * (values / (values + lam)).sum() + among)
+    sums = values + values[:, None]
+    shares = sums / (sums + 2 * lam)
+    own = shares.trace()
+    return float(min(rank, trace) + outside * own + (rank * (rank - 1) + shares.sum() - own) / 2)

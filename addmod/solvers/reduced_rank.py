@@ -7,23 +7,19 @@ for its being the best of many. So does each further direction of the joint mode
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
 
 import numpy as np
 
 from addmod.arrays import Floats, Ints
-from addmod.smoothers.pieces import runs, starts_of
+from addmod.smoothers.pieces import starts_of
 from addmod.solvers.adjustment import Adjustment
 from addmod.solvers.backfit import Solution
 from addmod.solvers.curves import Curves, Sums, direction_cost
-from addmod.solvers.low_rank import numerical_rank, stacked_rank, term_ranks
+from addmod.solvers.low_rank import stacked_rank, term_ranks
 from addmod.solvers.problem import Problem
 from addmod.solvers.refit import Refit
 from addmod.solvers.response_noise import Whitening, whitening
-
-T = {"c": 0.5, "a": 1.0, "min": 0.5, "margin": 1.0, "js": 1.0}
-T.update(eval(os.environ.get("CTUNE", "{}")))
 
 _TRIED_AT_ONCE = 6
 _MOST_ROUNDS = 50
@@ -31,6 +27,10 @@ _MOST_PASSES = 300
 # The change in log marginal likelihood, for each curve, at which tuning stops.
 _SEARCH_TOLERANCE = 0.05
 _FINAL_TOLERANCE = 1e-3
+# In log marginal likelihood. At these margins noise seldom adds a curve, or a direction.
+_CURVE_MARGIN = 2.0
+_LEAST_ENTRY_COST = 1.5
+_DIRECTION_MARGIN = 1.0
 
 
 class RankRefitter:
@@ -75,7 +75,7 @@ class RankRefitter:
         terms = np.unique(curves.terms)
         coefs[:, basis.positions(terms)] = self._coefs[:, self._places(terms)]
         rest = self.problem.response - self.problem.offset
-        rest = rest - basis_values(self.problem, terms, coefs)
+        rest = rest - coefs[:, basis.positions(terms)] @ self.problem.design.columns(terms)
         coefs[:, basis.positions(basis.with_fixed(adjustment.terms))] = adjustment.coefs(rest)
         edf = np.zeros(len(basis))
         edf[adjustment.terms] = adjustment.edf[:-1] * len(coefs)
@@ -158,7 +158,7 @@ class RankRefitter:
     def _entry_cost(self, present: int) -> float:
         """Of being the best among the unused terms. It falls as more prove to matter."""
         unused = max(len(self._basis) - present, 1)
-        return max(np.log(unused) - T["a"] * np.log(present + 1) + T["c"], T["min"])
+        return max(np.log(unused / (present + 1)) + _CURVE_MARGIN, _LEAST_ENTRY_COST)
 
     def _thresholds(self, curves: Curves, energies: Floats, present: int) -> Floats:
         return self._entry_cost(present) + direction_cost(self._freedom(curves), energies)
@@ -174,7 +174,7 @@ class RankRefitter:
             before, curves = curves, curves.loaded(curves.best_loadings(self._rank))
             curves = curves.tuned(self._thresholds(curves, curves.energies, len(curves) - 1))
             gain = curves.evidence - before.evidence
-            if len(curves) == 0 or len(curves) == len(before) and gain < tolerance * len(curves):
+            if len(curves) == 0 or (len(curves) == len(before) and gain < tolerance * len(curves)):
                 break
         else:
             self._converged = len(curves) == 0
@@ -302,7 +302,7 @@ class JointRefitter(RankRefitter):
         self._settle(_SEARCH_TOLERANCE)
         self._search(np.minimum(self._widths, self._rank), space)
         new = self._curves
-        if len(new) >= self._rank and self._gain(old, new) > T["margin"]:
+        if len(new) >= self._rank and self._gain(old, new) > _DIRECTION_MARGIN:
             for _ in range(_MOST_ROUNDS):  # Less noise may show weaker curves.
                 count = len(self._curves)
                 self._renew_noise()
@@ -330,7 +330,7 @@ class JointRefitter(RankRefitter):
         return moved if moved.shape[1] == self._rank else space
 
     def _next_direction(self, space: Floats) -> Floats:
-        """The best single term's direction outside `space`, pooled with terms that agree with it."""
+        """The best single term's direction outside `space`, pooled with the terms that agree."""
         outside = np.linalg.svd(space)[0][:, space.shape[1] :] if space.size else np.eye(len(space))
         groups = self._smooths(np.flatnonzero(self._widths), outside)
         best = -np.inf
@@ -349,16 +349,12 @@ class JointRefitter(RankRefitter):
         return outside @ direction[:, None]
 
 
-def basis_values(problem: Problem, terms: Ints, coefs: Floats) -> Floats:
-    return coefs[:, problem.design.basis.positions(terms)] @ problem.design.columns(terms)
-
-
 def _excess(squares: Floats, gains: Floats, space: Floats) -> Floats:
-    """How far the terms' best squares in `space` exceed what noise would give, in its deviations."""
+    """How far the terms' best squares in `space` exceed those of noise, in standard deviations."""
     mean = gains.sum(axis=1) + (space.shape[1] - 1) * gains.max(axis=1)
     variance = 2 * ((gains**2).sum(axis=1) + (space.shape[1] - 1) * gains.max(axis=1) ** 2)
     return (squares - mean) / np.sqrt(variance + 1e-200)
 
 
 def _signal_share(freedom: Floats | int, energies: Floats) -> Floats:
-    return energies / (energies + T["js"] * freedom + 1e-200)
+    return energies / (energies + freedom + 1e-200)

@@ -1,0 +1,46 @@
+"""Several responses that share a few curves (Foygel, Horrell, Drton and Lafferty, 2012).
+
+First the urine data of Smith, Gnanadesikan and Hughes (1962), under the paper's joint penalty and
+local linear smoothing. This copy has a weight group where the paper has body weight, and three of
+its response names are unconfirmed. Then 18 time points of the yeast cell cycle (Spellman et al.,
+1998) on the binding of 106 transcription factors (Lee et al., 2002), with the default fit.
+"""
+
+import os
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+import addmod as am
+
+OUTPUT = Path(os.environ.get("ADDMOD_OUTPUT", Path(__file__).parent / "output"))
+if "ADDMOD_DATA" not in os.environ:
+    print("Set ADDMOD_DATA to the folder that holds urine45.csv and yeast.csv.gz.")
+    sys.exit()
+DATA = Path(os.environ["ADDMOD_DATA"])
+OUTPUT.mkdir(parents=True, exist_ok=True)
+
+urine = pd.read_csv(DATA / "urine45.csv")
+responses = "pigment_creatinine + phosphate + phosphorus + creatinine + choline"
+smooths = " + ".join(f's({name}, bs="loclin")' for name in ("group", "volume", "gravity"))
+penalised = am.cram(f"{responses} ~ {smooths}", urine, penalty="joint").fit(relax=0)
+print(penalised.summary())
+penalised.plot().savefig(OUTPUT / "cram_urine.png", dpi=150)
+
+yeast = pd.read_csv(DATA / "yeast.csv.gz")
+train, test = yeast[yeast.index % 5 > 0], yeast[yeast.index % 5 == 0]
+model = am.cram('matches("^alpha") ~ s(.)', train)
+
+# The default predicts best. The refit alone gives up a little of that for few curves to read.
+fits = {"default": model.fit(), "refit alone": model.fit(relax=1)}
+observed = test[model.endog_names]
+error = ((observed - train[model.endog_names].mean()) ** 2).mean(axis=None)
+print(f"\nHeld-out mean squared error\ntraining means: {error:.4f}")
+for name, fit in fits.items():
+    error = ((observed - fit.predict(test)) ** 2).mean(axis=None)
+    print(f"{name}: {error:.4f}, with rank {fit.rank} and {len(fit.active)} terms")
+
+print(fits["refit alone"].summary())
+fits["refit alone"].plot_latent().savefig(OUTPUT / "cram_yeast_latent.png", dpi=150)
+fits["default"].plot_risk().savefig(OUTPUT / "cram_yeast_risk.png", dpi=150)
