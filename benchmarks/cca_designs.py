@@ -1,6 +1,7 @@
 """Simulated blocks for CCA. Each draw gives training rows, new rows and the true variables."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -50,10 +51,10 @@ def _three_and_three(rng, y, x):
     return [3, 10, 17], [2, 9, 16]
 
 
-def _shared_factor(rng, y, x):
-    factor = rng.standard_normal(y.shape[1])
-    y[:10] += 0.8 * factor
-    x[:10] += 0.8 * factor
+def _shared_factor(rng, y, x, loading=0.8):
+    factor = loading * rng.standard_normal(y.shape[1])
+    y[:10] += factor
+    x[:10] += factor
     return range(10), range(10)
 
 
@@ -74,6 +75,7 @@ DESIGNS = {
     "one-and-four": (150, 150, 0.5, _one_and_four),
     "three-and-three": (300, 100, 0.5, _three_and_three),
     "shared-factor": (150, 150, 0.0, _shared_factor),
+    "faint-factor": (150, 150, 0.0, partial(_shared_factor, loading=0.55)),
     "heavy-tails": (150, 150, 0.0, _heavy_tails),
     "unrelated": (150, 150, 0.5, lambda rng, y, x: ([], [])),
 }

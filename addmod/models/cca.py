@@ -21,6 +21,7 @@ from addmod.selection.cca_folds import make_partition
 from addmod.selection.cca_validation import Grid, Search, default_bounds
 from addmod.smoothers.build import build_basis
 from addmod.solvers.cca_blocks import make_block
+from addmod.solvers.cca_pairs import FORMS
 
 _MOST_COMPONENTS = 50
 
@@ -81,14 +82,14 @@ class CCA:
         seed: int = 0,
         n_jobs: int | None = None,
     ) -> CCAResults:
-        """Fit the model. With no arguments, cross-validation picks each side's bound and `relax`.
+        """Fit the model. With no arguments, cross-validation picks the bounds and the form.
 
         Args:
             bound: The most that a side's norms may add up to: one number, or (left, right).
                 1 keeps one term, and `numpy.inf` all.
             n_components: How many canonical pairs to find.
-            relax: 1 refits the selected terms without the bound, and 0 does not. It is 0 by
-                default where `bound` is given.
+            relax: 0 is the bounded fit, and 1 a refit of the terms that the bound admits. It is 0
+                by default where `bound` is given.
             folds: A count, group labels or their column's name, or a scikit-learn splitter.
             seed: Sets the folds.
             n_jobs: How many folds run at once. The result does not depend on it.
@@ -96,17 +97,19 @@ class CCA:
         self._check_components(n_components)
         if relax is not None and check_number("relax", relax, 0, 1) not in (0, 1):
             raise OptionError(f"For CCA, relax is 0 or 1, not {relax!r}.")
+        forms: tuple[str, ...] = ("refitted" if relax else "bounded",)
         if bound is None:
             left = right = self._default_bounds()
-            relaxations = (False, True) if relax is None else (bool(relax),)
+            if relax is None:
+                bends = any((b.straight_gain != b.side.gain).any() for b in self._blocks)
+                forms = FORMS if bends else FORMS[:2]
         else:
             both = list(bound) if np.ndim(bound) == 1 else [bound, bound]  # type: ignore[arg-type]
             if len(both) != 2:
                 raise OptionError("bound is one number, or (left, right). For several, use path().")
             left, right = ((_checked_bound("bound", each),) for each in both)
-            relaxations = (bool(relax),)
         partition = make_partition(self.frame, folds, check_count("seed", seed, least=0))
-        search = self._search(Grid(left, right, relaxations), partition.folds)
+        search = self._search(Grid(left, right, forms), partition.folds)
         with single_threaded_blas():
             outcome = search.run(n_components, n_jobs)
             warn_if_unsettled(outcome.pairs)
@@ -130,7 +133,7 @@ class CCA:
         else:
             grid = tuple(sorted({_checked_bound("Each of bounds", each) for each in bounds}))
         partition = make_partition(self.frame, folds, check_count("seed", seed, least=0))
-        search = self._search(Grid(grid, grid, (False,)), partition.folds)
+        search = self._search(Grid(grid, grid, ("bounded",)), partition.folds)
         with single_threaded_blas():
             record = bound_path_record(self.frame.terms.labels, search, search.validate(n_jobs))
         return BoundPath(record, (self, folds, seed))
@@ -146,10 +149,11 @@ class CCA:
         check_limit(
             check_count("n_components", count), _MOST_COMPONENTS, "n_components", "Lower it."
         )
-        most = min(self.frame.nobs // 3, *(np.count_nonzero(b.side.gain) for b in self._blocks))
-        if count > max(most, 1):
+        columns = min(int(np.count_nonzero(block.side.gain)) for block in self._blocks)
+        most = max(min(self.frame.nobs // 3, columns), 1)
+        if count > most:
             raise OptionError(
-                f"n_components is {count}, but these terms and rows allow at most {max(most, 1)}."
+                f"n_components is {count}, but these terms and rows allow at most {most}."
             )
 
 

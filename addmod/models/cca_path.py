@@ -36,7 +36,7 @@ def bound_path_record(
     labels: tuple[str, ...], search: Search, validation: Validation
 ) -> BoundPathRecord:
     grid = search.grid
-    pairs = search.first_pairs([Setting(*both, False) for both in zip(grid.left, grid.right)])
+    pairs = search.first_pairs([Setting(*both, "bounded") for both in zip(grid.left, grid.right)])
     norms, columns = np.zeros((len(pairs), len(labels))), dict[str, Any]()
     for side, (name, block) in enumerate(zip(("left", "right"), search.blocks)):
         owner = block.terms.repeat(np.diff(block.side.starts))
@@ -44,12 +44,12 @@ def bound_path_record(
         columns[f"{name}_terms"] = np.count_nonzero(norms[:, block.terms], axis=1)
     u, v = map(standardized, pair_scores(search.blocks, pairs))
     columns["training"] = (u * v).mean(axis=1)
-    relax = validation.chosen[0]
-    columns["cv"] = validation.correlation[relax].diagonal().copy()
-    columns["cv_se"] = validation.error[relax].diagonal().copy()
-    if len(grid.relaxations) > 1:
-        for name, each in zip(grid.relaxations, validation.correlation):
-            columns[f"cv_relax_{name:d}"] = each.diagonal().copy()
+    form = validation.chosen[0]
+    columns["cv"] = validation.correlation[form].diagonal().copy()
+    columns["cv_se"] = validation.error[form].diagonal().copy()
+    if len(grid.forms) > 1:
+        for name, each in zip(grid.forms, validation.correlation):
+            columns[f"cv_{name}"] = each.diagonal().copy()
     columns["converged"] = np.array([pair.converged for pair in pairs])
     terms = np.flatnonzero(norms.any(axis=0))
     return BoundPathRecord(

@@ -39,7 +39,7 @@ class CCARecord:
     seed: int
     converged: bool
     bounds: Floats  # pair by side
-    relax: Bools
+    forms: tuple[str, ...]
     correlations: Floats
     fold_correlations: Floats  # fold by pair
     training_correlations: Floats
@@ -78,7 +78,7 @@ def cca_record(
     return CCARecord(
         formula=frame.formula,
         constraint=model.constraint,
-        terms=frame.terms,
+        terms=frame.terms.savable(),
         variables=frame.variables,
         kinds=whole.pieces.kind,
         ranges=variable_ranges(whole, len(frame.variables)),
@@ -90,7 +90,7 @@ def cca_record(
         seed=seed,
         converged=all(pair.converged for pair in pairs),
         bounds=np.array([setting[:2] for setting in outcome.settings], float),
-        relax=np.array([setting.relax for setting in outcome.settings]),
+        forms=tuple(setting.form for setting in outcome.settings),
         correlations=outcome.correlations,
         fold_correlations=outcome.fold_correlations,
         training_correlations=(u * v).mean(axis=1),

@@ -99,9 +99,9 @@ class CCAResults(Results):
         return pd.DataFrame(self._record.bounds, self._pairs, ["left", "right"], copy=True)
 
     @property
-    def relax(self) -> pd.Series:
-        """By component: 1 if the selected terms were refitted without the bound."""
-        return self._by_pair(self._record.relax.astype(int), "relax")
+    def forms(self) -> pd.Series:
+        """By component: "bounded", "refitted", or "straight" for bounded straight lines."""
+        return self._by_pair(list(self._record.forms), "form")
 
     @property
     def active(self) -> list[str]:
@@ -203,7 +203,8 @@ class CCAResults(Results):
         """
         count, training = check_count("n_permutations", n_permutations), self._training
         shuffles = training.partition.shuffles(count, check_count("seed", seed, least=0))
-        observed, shuffled = shuffled_statistics(training.search, shuffles, count, n_jobs)
+        with single_threaded_blas():
+            observed, shuffled = shuffled_statistics(training.search, shuffles, count, n_jobs)
         values = {
             "statistic": observed,
             "pvalue": exact_pvalue(observed, shuffled),
@@ -237,7 +238,9 @@ class CCAResults(Results):
                 names = [record.variables.names[v] for v in (variable, record.terms.partner[term])]
                 x = None if known is None else known.model._inside.covariates[variable]
                 rug = None if x is None else record.variables.display(variable, x)
-                curves.append(Curve(self.effect(label, component=component), label, *names, rug))
+                curves.append(
+                    Curve(self.effect(label, component=component), label, names[0], names[1], rug)
+                )
             sides.append((curves, len(own)))
         scores = None if known is None else self._score_table(None, component)
         return plot_pair(sides, scores, self._caption(component))

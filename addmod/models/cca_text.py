@@ -19,6 +19,11 @@ _MOST_ROWS_A_SIDE = 12
 _LONGEST_FORMULA = 300
 # Times one over the root of the rows: unrelated blocks seldom reach a higher held-out correlation.
 _CHANCE = 3.0
+_FORMS = {
+    "refitted": "The terms{} that the bounds admitted were refitted without them, each kept and "
+    "smoothed according to its marginal likelihood.",
+    "straight": "Cross-validation preferred straight lines for the terms{}.",
+}
 
 
 def describe(record: CCARecord) -> Description:
@@ -56,7 +61,7 @@ def _pair_table(record: CCARecord) -> Table:
         "training": record.training_correlations,
         "left bound": record.bounds[:, 0],
         "right bound": record.bounds[:, 1],
-        "refitted": record.relax.tolist(),
+        "form": record.forms,
     }
     frame = pd.DataFrame(columns, pd.RangeIndex(1, len(record.coefs) + 1, name="pair"))
     formats = {"held out": ".3f", "training": ".3f", "left bound": ".3g", "right bound": ".3g"}
@@ -135,12 +140,9 @@ def methods(record: CCARecord) -> Methods:
         f"The left and right bounds ({bounds}) were {how}.",
         "The fit started from a marginal screening of all pairs of terms.",
     ]
-    if record.relax.any():
-        which = f" of pair {', '.join(map(str, np.flatnonzero(record.relax) + 1))}" * (pairs > 1)
-        sentences.append(
-            f"The selected terms{which} were refitted without the bound, each kept and smoothed "
-            "according to its marginal likelihood."
-        )
+    for form, sentence in _FORMS.items():
+        if which := [str(pair) for pair, own in enumerate(record.forms, start=1) if own == form]:
+            sentences.append(sentence.format(f" of pair {', '.join(which)}" * (pairs > 1)))
     steps = "screening and tuning" if record.tuned else "screening"
     sentences.append(
         f"Correlations are means over {record.folds} held-out folds (seed {record.seed}), with "

@@ -81,8 +81,8 @@ def plot_scores(scores: pd.DataFrame, remark: str, ax: Axes | None = None) -> Fi
 def plot_correlations(risk: pd.DataFrame, chosen: Sequence[float], ax: Axes | None) -> Figure:
     """Draw the training and cross-validated columns of `risk`, and the two chosen bounds."""
     figure, ax = single_axes(ax)
-    names = {"cv_relax_0": "cross-validated, bounded", "cv_relax_1": "cross-validated, refitted"}
-    names = names if "cv_relax_0" in risk else {"cv": "cross-validated"}
+    forms = [name for name in risk if name.startswith("cv_") and name != "cv_se"]
+    names = {name: f"cross-validated, {name[3:]}" for name in forms} or {"cv": "cross-validated"}
     for rank, (name, label) in enumerate((names | {"training": "training, bounded"}).items()):
         ax.plot(risk.index, risk[name], label=label, marker="o", markersize=3, **line_style(rank))
     marks = {chosen[0]: "left", chosen[1]: "right"} if chosen[0] != chosen[1] else {chosen[0]: ""}

@@ -21,7 +21,7 @@ def shuffled_statistics(
     search: Search, shuffles: Iterator[Ints], count: int, n_jobs: int | None
 ) -> tuple[float, Floats]:
     """The best cross-validated correlation on the grid: of the data, and of each shuffle."""
-    statistic = partial(_statistic, search)
+    statistic, n_jobs = partial(_statistic, search), search.jobs(n_jobs)
     orders = chain([np.arange(search.blocks[0].columns.shape[1])], shuffles)
     batches = iter(lambda: list(islice(orders, _SHUFFLES_AT_ONCE)), [])
     values = chain.from_iterable(run_jobs(statistic, each, n_jobs=n_jobs) for each in batches)

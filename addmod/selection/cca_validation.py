@@ -25,21 +25,24 @@ Task = tuple[HeldOut, tuple[Setting, ...]]
 
 # Below this many entries in the blocks, starting threads costs more than it saves.
 _WORK_FOR_THREADS = 1_000_000
+_ROWS_TO_COMPRESS = 3000
 _GRID_LENGTH = 7
+# The sparsest fit within this many standard errors of the best is chosen.
+_ERRORS = 0.5
 
 
 @dataclass(frozen=True)
 class Grid:
-    """The bounds to try on each side, in step, with and without the refit."""
+    """The bounds to try on each side, in step, in each form of fit."""
 
     left: tuple[float, ...]
     right: tuple[float, ...]
-    relaxations: tuple[bool, ...]
+    forms: tuple[str, ...]
 
     @property
     def settings(self) -> list[Setting]:
         pairs = list(zip(self.left, self.right))
-        return [Setting(*bounds, relax) for relax in self.relaxations for bounds in pairs]
+        return [Setting(*bounds, form) for form in self.forms for bounds in pairs]
 
 
 def default_bounds(terms: int, rows: int, *, capped: bool) -> tuple[float, ...]:
@@ -53,7 +56,7 @@ def default_bounds(terms: int, rows: int, *, capped: bool) -> tuple[float, ...]:
 
 @dataclass(frozen=True)
 class Validation:
-    """Relaxation by left bound by right bound.
+    """Form by left bound by right bound.
 
     Off the diagonal, the two scores come from the fits at their own bounds.
     """
@@ -89,8 +92,7 @@ class Search:
 
     def run(self, components: int, n_jobs: int | None) -> Outcome:
         """Tune and fit each pair on all rows, and again without each fold."""
-        if n_jobs is None and sum(b.columns.size for b in self.blocks) < _WORK_FOR_THREADS:
-            n_jobs = 1
+        n_jobs = self.jobs(n_jobs)
         singles: list[HeldOut] = [(fold,) for fold in range(len(self.folds))]
         nested = len(self.grid.settings) > 1
         tuned = [(), *singles] if nested else [()]
@@ -104,9 +106,9 @@ class Search:
             for out in tuned:
                 parts = [scores[both, chosen[out]][fold] for fold, both in inner[out]]
                 validation = self._compare(parts)
-                relax, left, right = validation.chosen
+                form, left, right = validation.chosen
                 bounds = self.grid.left[left], self.grid.right[right]
-                chosen[out] += (Setting(*bounds, self.grid.relaxations[relax]),)
+                chosen[out] += (Setting(*bounds, self.grid.forms[form]),)
                 validations.append(validation)
         tasks = [(out, chosen.get(out, chosen[()])) for out in singles]
         held_out = [part.values for part in _run(fitter.score_pairs, tasks, n_jobs)]
@@ -124,8 +126,12 @@ class Search:
         """The held-out correlations of the first pair over the grid."""
         tasks: list[Task] = [((fold,), ()) for fold in range(len(self.folds))]
         fitter = self._fitter([out for out, _ in tasks])
-        scores = run_jobs(fitter.score_grid, tasks, n_jobs=n_jobs)
+        scores = run_jobs(fitter.score_grid, tasks, n_jobs=self.jobs(n_jobs))
         return self._compare([each[fold] for fold, each in enumerate(scores)])
+
+    def jobs(self, n_jobs: int | None) -> int | None:
+        small = sum(block.columns.size for block in self.blocks) < _WORK_FOR_THREADS
+        return 1 if n_jobs is None and small else n_jobs
 
     def first_pairs(self, settings: Sequence[Setting]) -> list[Pair]:
         return self._fitter([()]).solver(((), ()), EXACT).solve(settings, EXACT)
@@ -142,32 +148,32 @@ class Search:
     @cached_property
     def _grams(self) -> list[Floats] | None:
         width = sum(len(block.columns) for block in self.blocks)
-        if self.blocks[0].columns.shape[1] < 4 * width + 200:
+        if self.blocks[0].columns.shape[1] < max(4 * width, _ROWS_TO_COMPRESS):
             return None
         return [cross_products(self.blocks, rows) for rows in self.folds]
 
     def _compare(self, parts: list[_Scores]) -> Validation:
-        """Choose the fit with the fewest terms within one standard error of the best."""
-        shape = 2, len(self.grid.relaxations), len(self.grid.left), -1
+        """Choose the fit with the fewest terms among those close to the best."""
+        shape = 2, len(self.grid.forms), len(self.grid.left), -1
         u, v = np.concatenate([part.values for part in parts], axis=2).reshape(shape)
         rows = u.shape[2]
         # A fold in which neither score varies says nothing of their correlation.
-        silent = [~part.values.any(axis=2).reshape(shape) for part in parts]
+        silent = [(part.values == 0).all(axis=2).reshape(shape) for part in parts]
         lengths = [part.values.shape[2] for part in parts]
         lost = sum(n * (a & b.transpose(0, 2, 1)) for n, (a, b) in zip(lengths, silent))
         correlation = u @ v.transpose(0, 2, 1) / np.maximum(rows - lost, 1)
         best = np.unravel_index(np.round(correlation, 9).argmax(), correlation.shape)
         reference = _influence(u[best[:2]], v[best[0], best[2]], correlation[best])
         error = np.empty(correlation.shape)
-        for relax, left in np.ndindex(error.shape[:2]):
-            own = _influence(u[relax, left], v[relax], correlation[relax, left, :, None])
-            error[relax, left] = np.sqrt(((own - reference) ** 2).sum(axis=1)) / rows
+        for form, left in np.ndindex(error.shape[:2]):
+            own = _influence(u[form, left], v[form], correlation[form, left, :, None])
+            error[form, left] = np.sqrt(((own - reference) ** 2).sum(axis=1)) / rows
         sizes = np.median([part.sizes for part in parts], axis=0).reshape(shape)
         size = sizes[0] + sizes[1].transpose(0, 2, 1)
-        near = correlation >= correlation[best] - error - 1e-9
+        near = correlation >= correlation[best] - _ERRORS * error - 1e-9
         order = np.lexsort((-np.round(correlation, 9).ravel(), size.ravel(), ~near.ravel()))
-        relax, left, right = map(int, np.unravel_index(order[0], correlation.shape))
-        return Validation(correlation, error, (relax, left, right))
+        form, left, right = map(int, np.unravel_index(order[0], correlation.shape))
+        return Validation(correlation, error, (form, left, right))
 
 
 @dataclass(frozen=True)

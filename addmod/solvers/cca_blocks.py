@@ -15,6 +15,7 @@ from addmod.solvers.cca_sweeps import Side
 
 # The refit's choices of smoothness, as multiples of a term's roughness penalty.
 _LEVELS = np.append(1e12, np.logspace(1, -8, 16))
+_ROWS_PER_DF = 12
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,8 @@ class Block:
     terms: Ints  # positions in the basis
     side: Side
     probes: Probes
-    curved: bool  # whether any term has several columns
+    straight_gain: Floats  # with each curve that can be straight held so
+    curves: Bools  # by term: neither a line nor a factor
 
     @property
     def columns(self) -> Floats:
@@ -34,6 +36,42 @@ class Block:
         side = self.side._replace(columns=self.columns.take(rows, axis=1))
         probes = replace(self.probes, columns=self.probes.columns.take(rows, axis=1))
         return replace(self, side=side, probes=probes)
+
+
+@dataclass(frozen=True)
+class Spent:
+    """Orthonormal directions: the first `scores` span one side's earlier scores, and the rest
+    curves in those scores.
+
+    Where two scores are strongly linked, so are all curves in them, and the next pair would be the
+    same link in disguise.
+    """
+
+    directions: Floats
+    scores: int
+
+    @classmethod
+    def of(cls, scores: Floats, degree: int) -> Spent:
+        first, curves = _span(scores), [scores[:0]]
+        for score in np.round(scores, 11) if degree > 1 else ():
+            ordered = np.sort(score)
+            ranks = np.searchsorted(ordered, score) + np.searchsorted(ordered, score, "right")
+            powers = np.polynomial.legendre.legvander(ranks / len(score) - 1, degree)[:, 1:].T
+            curves.append(centred(powers, np.arange(len(score))))
+        rest = np.vstack(curves)
+        return cls(np.vstack([first, _span(rest - rest @ first.T @ first)]), len(first))
+
+    def remove(self, columns: Floats, curves: Bools, starts: Ints) -> None:
+        """Project `columns` in place. Lines and factors lose the scores alone, as is classical."""
+        if len(self.directions):
+            along = columns @ self.directions.T
+            along[~curves.repeat(np.diff(starts)), self.scores :] = 0.0
+            columns -= along @ self.directions
+
+
+def _span(rows: Floats) -> Floats:
+    _, values, directions = np.linalg.svd(rows, full_matrices=False)
+    return directions[values > 1e-7]
 
 
 def make_block(basis: Basis, terms: Ints, rows: Rows, projections: Bools) -> Block:
@@ -46,17 +84,25 @@ def make_block(basis: Basis, terms: Ints, rows: Rows, projections: Bools) -> Blo
     )
     columns, gain = basis.columns(terms, rows), _gains(pieces)
     owner = np.arange(len(terms)).repeat(pieces.width)
+
+    def by_term(values: Floats) -> Floats:
+        return np.stack([np.bincount(owner, row, len(terms)) for row in values], 1).astype(float)
+
     roughness = np.where(projections[terms][owner], 0.0, pieces.roughness)
     shrinkage = (gain > 0) / (1 + _LEVELS[:, None] * roughness)
     # An unpenalised column costs what it does in BIC.
     by_column = -np.log(np.maximum(1 - shrinkage, 1 / count))
-    cost = np.stack([np.bincount(owner, each, len(terms)) for each in by_column], axis=1)
+    cost = by_term(by_column)
+    bends = np.isin(pieces.kind, (Kind.SPLINE, Kind.LOCAL)) & ~projections[terms]
+    straight = gain * ~(bends[owner] & (roughness > (pieces.kind == Kind.LOCAL)[owner]))
+    # Two curves with many degrees of freedom each can match on a few rows by chance alone.
+    traces = by_term(shrinkage)
+    most = np.maximum(pieces.trace, max(2, count / _ROWS_PER_DF))[:, None]
+    cost = cost + np.where(bends[:, None] & (traces > most), np.inf, 0.0)
     entry = float(np.log(len(terms)))
-    side = Side(
-        columns, starts_of(pieces.width), gain, basis.keep[terms], shrinkage, cost + 0.0, entry
-    )
-    curved = bool((pieces.width > 1).any())
-    return Block(terms, side, make_probes(columns, gain, owner, len(terms)), curved)
+    side = Side(columns, starts_of(pieces.width), gain, basis.keep[terms], shrinkage, cost, entry)
+    curves = (pieces.width > 1) & (pieces.kind != Kind.FACTOR)
+    return Block(terms, side, make_probes(columns, gain, owner, len(terms)), straight, curves)
 
 
 def _gains(pieces: Pieces) -> Floats:
@@ -88,16 +134,17 @@ def cross_products(blocks: tuple[Block, Block], rows: Ints) -> Floats:
 
 
 def training_sides(
-    blocks: tuple[Block, Block], rows: Ints, gram: Floats | None, spent: list[Floats]
+    blocks: tuple[Block, Block], rows: Ints, gram: Floats | None, spent: list[Spent]
 ) -> tuple[Side, Side]:
-    """Both sides on `rows`, less their parts along each side's `spent` orthonormal directions.
+    """Both sides on `rows`, less what earlier pairs have `spent`.
 
     With the rows' `gram`, they are replaced by a few rows that have the same cross-products.
     """
+    directions = [each.directions for each in spent]
     if gram is None:
-        parts = [centred(block.columns, rows) for block in blocks] + spent
+        parts = [centred(block.columns, rows) for block in blocks] + directions
     else:
-        means, extra = gram[0, 1:] / len(rows), np.vstack(spent)
+        means, extra = gram[0, 1:] / len(rows), np.vstack(directions)
         padded = np.zeros((len(extra), blocks[0].columns.shape[1]))
         padded[:, rows] = extra * len(rows) ** -0.5
         cross = np.vstack([block.columns @ padded.T for block in blocks])
@@ -105,10 +152,9 @@ def training_sides(
         whole = np.block([[inner, cross], [cross.T, extra @ extra.T]])
         root = np.linalg.cholesky(whole + 1e-11 * np.eye(len(whole)))
         root[np.diag(whole) < 1e-13] = 0.0
-        sizes = [len(block.columns) for block in blocks] + [len(spent[0])]
+        sizes = [len(block.columns) for block in blocks] + [len(directions[0])]
         parts = np.split(root, np.cumsum(sizes))
-    for columns, directions in zip(parts[:2], parts[2:]):
-        if len(directions):
-            columns -= (columns @ directions.T) @ directions
+    for block, columns, own, moved in zip(blocks, parts, spent, parts[2:]):
+        replace(own, directions=moved).remove(columns, block.curves, block.side.starts)
     left, right = (block.side._replace(columns=own) for block, own in zip(blocks, parts))
     return left, right

@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from addmod.arrays import Bools, Floats, Ints
-from addmod.solvers.cca_blocks import Block, centred, training_sides
+from addmod.solvers.cca_blocks import Block, Spent, centred, training_sides
 from addmod.solvers.cca_screening import Ranking, screen
 from addmod.solvers.cca_sweeps import Rules, Side, State, alternate, blank_state, refit, share_out
 
 _STARTS = 5
+_TRIAL_TERMS = 8
 _OUTCLASSED = 0.3  # a screened pair below this share of the best one's statistic starts nothing
 _TERMS_NEAR_START = 150
 # Twice the log evidence that a term needs, over the log of the count of terms on its side.
@@ -28,10 +29,13 @@ _DEFLATION_DEGREE = 7
 _REFIT_SWEEPS = 20
 
 
+FORMS = ("bounded", "refitted", "straight")
+
+
 class Setting(NamedTuple):
     left: float
     right: float
-    relax: bool
+    form: str  # one of FORMS
 
 
 class Accuracy(NamedTuple):
@@ -68,17 +72,26 @@ class PairSolver:
 
     def solve(self, settings: Sequence[Setting], accuracy: Accuracy) -> list[Pair]:
         """Each setting starts from the same scores, so its fit does not depend on the others."""
+        methods = dict(zip(FORMS, (self._bounded, self._relaxed, self._straight)))
         pairs = []
         for setting in settings:
-            f, g, converged = (self._relaxed if setting.relax else self._bounded)(setting, accuracy)
+            f, g, converged = methods[setting.form](setting, accuracy)
             pairs.append(Pair((f.coefs, g.coefs), (f.norms > 0, g.norms > 0), converged))
         return [self._uncorrelated(pair) for pair in pairs] if self.earlier else pairs
 
     def _bounded(self, setting: Setting, accuracy: Accuracy) -> tuple[State, State, bool]:
-        f, g = map(blank_state, self._sides)
-        g.score[:] = self._start[1].score
-        bounds = np.array(setting[:2], float)
-        return f, g, alternate(*self._sides, f, g, bounds, self.capped, *accuracy)
+        return self._alternate(self._sides, self._start[1].score, setting, accuracy)
+
+    def _straight(self, setting: Setting, accuracy: Accuracy) -> tuple[State, State, bool]:
+        """The bounded fit with straight lines, which suits many weak links on few rows."""
+        return self._alternate(self._straight_sides, self._broad_start, setting, accuracy)
+
+    def _alternate(
+        self, sides: tuple[Side, Side], start: Floats, setting: Setting, accuracy: Accuracy
+    ) -> tuple[State, State, bool]:
+        f, g = map(blank_state, sides)
+        g.score[:] = start
+        return f, g, alternate(*sides, f, g, np.array(setting[:2], float), self.capped, *accuracy)
 
     def _relaxed(self, setting: Setting, accuracy: Accuracy) -> tuple[State, State, bool]:
         """Refit the terms that the bounds admit at the start.
@@ -105,11 +118,11 @@ class PairSolver:
     ) -> tuple[State, State, bool]:
         f, g = map(blank_state, self._sides)
         for state, pool in zip((f, g), pools):
-            state.terms[: len(pool)], state.count[0] = pool, len(pool)
+            state.terms[: len(pool)], state.listed[0] = pool, len(pool)
         g.score[:] = start
         # The columns are orthonormal on all rows, so on a part of them a full step may overshoot.
         step = min(1.0, 1.6 * len(self.rows) / self.blocks[0].columns.shape[1])
-        tamed = self.gram is None and strictness > 0 and any(b.curved for b in self.blocks)
+        tamed = self.gram is None and strictness > 0 and any(b.curves.any() for b in self.blocks)
         extremes = min(_EXTREME_ROWS, len(self.rows) // 10) * tamed
         rules = Rules(float(len(self.rows)), step, strictness, extremes)
         return f, g, refit(*self._sides, f, g, rules, *accuracy)
@@ -134,7 +147,7 @@ class PairSolver:
             )
             found = [np.flatnonzero(state.norms).tolist() for state in (f, g)]
             tried.update((a, b) for a in found[0] for b in found[1])
-            evidence = -len(self.rows) * np.log(1 + 1e-4 - (f.score @ g.score) ** 2)
+            evidence = -len(self.rows) * float(np.log(1 + 1e-4 - (f.score @ g.score) ** 2))
             for side, state, terms in zip(self._sides, (f, g), found):
                 evidence -= (
                     side.cost[terms, state.level[terms]] + _START_STRICTNESS * side.entry
@@ -144,9 +157,24 @@ class PairSolver:
         return start
 
     @cached_property
+    def _broad_start(self) -> Floats:
+        """For straight lines: the start, or what grows from it unbounded, whichever does better."""
+        sides, start = self._straight_sides, self._start[1].score
+        broad = self._alternate(sides, start, Setting(np.inf, np.inf, "straight"), ROUGH)[1].score
+        bound = _TRIAL_TERMS if self.capped else _TRIAL_TERMS**0.5
+        trial = Setting(bound, bound, "straight")
+        fits = [self._alternate(sides, each, trial, ROUGH)[:2] for each in (start, broad)]
+        return max(fits, key=lambda fit: round(float(fit[0].norms @ fit[0].sizes), 9))[1].score
+
+    @cached_property
+    def _straight_sides(self) -> tuple[Side, Side]:
+        left, right = (s._replace(gain=b.straight_gain) for s, b in zip(self._sides, self.blocks))
+        return left, right
+
+    @cached_property
     def _pulls(self) -> list[tuple[Floats, Ints]]:
         """By side: the norm of each term's smooth of the other's start, and an order of trial."""
-        found = []
+        found: list[tuple[Floats, Ints]] = []
         for side, own, other in zip(self._sides, self._start, self._start[::-1]):
             owner = np.arange(len(side.keep)).repeat(np.diff(side.starts))
             squares = (side.gain * (side.columns @ other.score)) ** 2
@@ -162,7 +190,7 @@ class PairSolver:
         for block, some, spent in zip(self.blocks, terms, self._spent):
             own = block.probes.take(some)
             columns = own.columns.take(self.rows, axis=1)
-            columns -= (columns @ spent.T) @ spent
+            spent.remove(columns, block.curves[some], own.starts)
             probes.append(replace(own, columns=columns))
         (found,) = screen(probes[0], probes[1], [np.arange(len(self.rows))], [()])
         left, right = (np.full(len(best), -np.inf) for best in before)
@@ -185,16 +213,12 @@ class PairSolver:
         return [centred(coefs @ block.columns, self.rows) for coefs, block in both]
 
     @cached_property
-    def _spent(self) -> list[Floats]:
-        """By side, orthonormal directions that span the earlier scores and curves in them.
-
-        Without the curves, the next pair would be the same strong link in another disguise.
-        """
+    def _spent(self) -> list[Spent]:
         if not self.earlier:
-            return [np.zeros((0, len(self.rows)))] * 2
+            return [Spent(np.zeros((0, len(self.rows))), 0)] * 2
         degree = min(_DEFLATION_DEGREE, len(self.rows) // (10 * len(self.earlier)))
-        degree *= all(block.curved for block in self.blocks)
-        return [_span_of_curves(scores, degree) for scores in self._earlier_scores]
+        both = zip(self._earlier_scores, self.blocks)
+        return [Spent.of(scores, degree * bool(block.curves.any())) for scores, block in both]
 
     def _uncorrelated(self, pair: Pair) -> Pair:
         """The pair less the multiples of earlier ones that make its scores uncorrelated."""
@@ -221,14 +245,3 @@ def _marginal_score(left: Side, right: Side, j: int, k: int) -> Floats:
     a, b = (s.columns[own] * np.sqrt(s.gain[own, None]) for s, own in zip((left, right), spans))
     score = np.linalg.svd(a @ b.T, full_matrices=False)[2][0] @ b
     return score / (np.linalg.norm(score) or 1.0)
-
-
-def _span_of_curves(scores: Floats, degree: int) -> Floats:
-    curves = [scores]
-    for score in scores if degree > 1 else ():
-        ordered, rounded = np.sort(np.round(score, 11)), np.round(score, 11)
-        ranks = np.searchsorted(ordered, rounded) + np.searchsorted(ordered, rounded, "right")
-        powers = np.polynomial.legendre.legvander(ranks / len(score) - 1, degree)[:, 1:].T
-        curves.append(centred(powers, np.arange(len(score))))
-    _, values, directions = np.linalg.svd(np.vstack(curves), full_matrices=False)
-    return directions[values > 1e-7]

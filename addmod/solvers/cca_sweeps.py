@@ -40,8 +40,8 @@ class State(NamedTuple):
     score: Floats  # of unit length, or zero
     norms: Floats  # by term; nonzero where the term is in the fit
     sizes: Floats  # by term: the norm of its smooth of the other side
-    terms: Ints  # the first `count[0]` are visited
-    count: Ints
+    terms: Ints  # the first `listed[0]` are visited
+    listed: Ints
     level: Ints
     reading: Floats
     work: Floats
@@ -162,14 +162,14 @@ def _bounded_step(
     """Smooth `partner` with each term, and share out the norms."""
     sizes, norms, coefs = state.sizes, state.norms, state.coefs
     if full:
-        state.count[0] = len(sizes)
+        state.listed[0] = len(sizes)
         for term in range(len(sizes)):
             state.terms[term] = term
-    terms = state.terms[: state.count[0]]
+    terms = state.terms[: state.listed[0]]
     for term in terms:
         square = 0.0
         for a in range(side.starts[term], side.starts[term + 1]):
-            coefs[a] = side.gain[a] * _dot(side.columns[a], partner)
+            coefs[a] = side.gain[a] * _dot(side.columns[a], partner) if side.gain[a] else 0.0
             square += coefs[a] ** 2
         sizes[term] = np.sqrt(square) if square > _NEGLIGIBLE**2 else 0.0
     if not capped or sweep < _SWEEPS_THAT_RERANK:
@@ -182,14 +182,14 @@ def _bounded_step(
         smallest = sizes[term] if active and sizes[term] < smallest else smallest
         for a in range(side.starts[term], side.starts[term + 1]):
             coefs[a] *= norms[term] / sizes[term] if active else 0.0
-            if active:
+            if coefs[a] != 0:
                 _add(state.work, coefs[a], side.columns[a])
     if full:
-        state.count[0] = 0
+        state.listed[0] = 0
         for term in range(len(sizes)):
             if sizes[term] >= _MARGIN * smallest:
-                state.terms[state.count[0]] = term
-                state.count[0] += 1
+                state.terms[state.listed[0]] = term
+                state.listed[0] += 1
     return _adopt_work(state)
 
 
@@ -261,7 +261,7 @@ def _refit_step(
     coefs, reading, residual = state.coefs, state.reading, state.work
     for i in range(len(residual)):
         residual[i] = partner[i] - state.fitted[i]
-    terms, present = state.terms[: state.count[0]], 0
+    terms, present = state.terms[: state.listed[0]], 0
     for term in terms:
         present += state.norms[term] > 0
     for term in terms:
