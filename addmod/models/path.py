@@ -78,7 +78,9 @@ def path_record(
 class Path:
     """The penalised fits from the largest lambda down."""
 
-    def __init__(self, record: PathRecord, at: Callable[[float], Any] | None, chosen: float | None = None) -> None:
+    def __init__(
+        self, record: PathRecord, at: Callable[[float], Any] | None, chosen: float | None = None
+    ) -> None:
         self._record, self._at, self._chosen = record, at, chosen
 
     @property
@@ -118,7 +120,11 @@ class Path:
         from addmod.report.path_plots import plot_norms
 
         record = self._record
-        return plot_norms(pd.DataFrame(record.norms, self.lams, self._labels[record.terms]), ax=ax, chosen=self._chosen)
+        return plot_norms(
+            pd.DataFrame(record.norms, self.lams, self._labels[record.terms]),
+            ax=ax,
+            chosen=self._chosen,
+        )
 
     @cached_property
     def _labels(self) -> pd.Index:

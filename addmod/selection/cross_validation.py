@@ -6,7 +6,6 @@ each blend of the two fits is scored on the held-out rows.
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -20,9 +19,6 @@ from addmod.selection.folds import Folds
 from addmod.selection.method import Method, Relaxer
 from addmod.solvers.backfit import Backfitter, Solution
 from addmod.solvers.problem import Problem
-
-T = {"z": 1.0, "zl": 0.0, "nostop": 0}
-T.update(eval(os.environ.get("TUNE", "{}")))
 
 RELAXATIONS = (0.0, 0.5, 1.0)
 _LAMS_AT_ONCE = 3
@@ -137,8 +133,7 @@ def cross_validate(
             solutions.append(solution)
         if _has_turned(scores, sizes[-1], solutions[-1], shares):
             break
-    T.get("hook", lambda *a: 0)(scores, solutions)
-    chosen = _choose(scores, shares, method.refit_margin)
+    chosen = _choose(scores, np.array(sizes), shares, method.refit_margin)
     error = np.array([scores.error(chosen, lam) for lam in range(len(solutions))])
     return CrossValidation(solutions, relaxations, np.array(scores.risk), error, chosen, len(folds))
 
@@ -162,15 +157,32 @@ def _has_turned(scores: _Scores, sizes: Floats, last: Solution, shares: Floats) 
     has_noise = offered >= min(0.95 * terms, 1.5 * refitted + 8) and not cramped
     noise = max(least - problem.extra_deviance, 0) * problem.information / problem.nobs
     exhausted = last.lam < np.sqrt(noise) / 3 and problem.family.is_linear
-    return bool(turned.all() and (has_noise or exhausted or not shares.any())) or offered > problem.nobs
+    return (
+        bool(turned.all() and (has_noise or exhausted or not shares.any()))
+        or offered > problem.nobs
+    )
 
 
-def _choose(scores: _Scores, shares: Floats, margin: float) -> tuple[int, int]:
-    """The refit with the least risk, unless a blend is better by `margin` standard errors."""
-    risk, best = np.nan_to_num(np.array(scores.risk), nan=np.inf), scores.best()
-    if shares[-1] == 1:
-        ties = np.flatnonzero(risk[:, -1] <= risk[:, -1].min() * (1 + 1e-6))
-        refit = int(ties[len(ties) // 2])
-        if risk[refit, -1] - risk[best] <= margin * scores.error(best, refit)[-1]:
-            return refit, len(shares) - 1
-    return best
+def _choose(scores: _Scores, sizes: Floats, shares: Floats, margin: float) -> tuple[int, int]:
+    """The refit at the least lambda that is as good as any, unless a blend is clearly better.
+
+    The refit drops noise itself, so a wider support costs it little and may hold a weak term.
+    A blend keeps every term that it is offered: the more of the unused terms that is, the more
+    standard errors it must win by.
+    """
+    risk, last = np.nan_to_num(np.array(scores.risk), nan=np.inf), len(shares) - 1
+    anchor = int(np.argmin(risk[:, last]))
+    errors = np.array([scores.error((anchor, last), lam) for lam in range(len(risk))])
+    gains = risk[anchor, last] * (1 + 1e-9) - risk
+    as_good = np.flatnonzero(gains[:, last] >= -np.nan_to_num(errors[:, last]))
+    if shares[last] < 1:
+        return int(as_good[0]) if len(as_good) else anchor, last
+    at = int(as_good[-1]) if len(as_good) else anchor
+    refitted = sizes[at, 1]
+    unused = max(np.count_nonzero(scores.problem.design.widths[:-1]) - refitted, 1)
+    margins = margin + 10 * np.maximum(sizes[:, 0] - refitted, 0) / unused
+    better = gains[:, :last] > margins[:, None] * errors[:, :last] + 1e-6 * abs(risk[anchor, last])
+    if not better.any():
+        return at, last
+    lam, relax = np.unravel_index(np.argmin(np.where(better, risk[:, :last], np.inf)), better.shape)
+    return int(lam), int(relax)

@@ -30,7 +30,7 @@ class Method:
     """SpAM's way with a problem. The other regression models override what differs."""
 
     # By how many standard errors a blend must beat the refit, which is sparser.
-    refit_margin = 2.0
+    refit_margin = 1.5
 
     def solver(self, problem: Problem) -> Backfitter:
         return Backfitter(problem, Shrinkage())

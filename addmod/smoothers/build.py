@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -112,14 +112,15 @@ class _Builder:
         if self.rows is not None:
             x, places = x[np.ix_(variables, self.rows)], np.arange(len(terms))
 
+        adaptive = options.df is None and not options.keep
+        penalty: dict[str, Any] = {"df": options.df, "fx": options.fx, "adaptive": adaptive}
+
         def splines(kind: Kind, some: Ints, edges: Floats, missing: bool) -> Iterator[_Batch]:
             cells, width = edges.shape[1] - 1 + missing, column_count(kind, edges.shape[1], missing)
             step = max(1, min(_TERMS_AT_ONCE, 2**18 // x.shape[1]))
             for part in (slice(start, start + step) for start in range(0, len(some), step)):
                 data = x, places[some[part]], self.weights
-                build = partial(
-                    spline_pieces, kind, edges[part], missing, *data, df=options.df, fx=options.fx
-                )
+                build = partial(spline_pieces, kind, edges[part], missing, *data, **penalty)
                 yield _Batch(terms[some[part]], kind, cells, width, build)
 
         for at in np.flatnonzero(is_factor):
@@ -129,7 +130,11 @@ class _Builder:
 
         numeric = np.flatnonzero(~is_factor)
         own_builder = self._own_builder(options)
-        most = 2 if options.bs == "linear" else max(options.k or max(DEFAULT_KNOTS, int(options.df or 0) + 2), 2)
+        most = (
+            2
+            if options.bs == "linear"
+            else max(options.k or max(DEFAULT_KNOTS, int(options.df or 0) + 2), 2)
+        )
         knots = quantile_knots(x, places[numeric], 3 if own_builder else most)
         shapes = 2 * knots.count + knots.missing
         for shape in np.unique(shapes).tolist():

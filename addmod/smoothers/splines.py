@@ -27,8 +27,13 @@ def spline_pieces(
     *,
     df: float | None,
     fx: bool,
+    adaptive: bool,
 ) -> Pieces:
-    """Terms of one shape, on the knots or levels in `edges`. The weights add up to one."""
+    """Terms of one shape, on the knots or levels in `edges`. The weights add up to one.
+
+    An `adaptive` penalty weighs the squared curvature by the knots' spacing to the power 1.5.
+    A skewed variable's curve may then bend where the data are, and not only along their tail.
+    """
     count, spans = len(edges), edges.shape[1] - 1
     width = column_count(kind, spans + 1, missing)
     pieces = blank_on_edges(kind, edges, missing, width)
@@ -57,7 +62,7 @@ def spline_pieces(
         if kind == Kind.FACTOR:
             root = curved[..., 0] - curved[..., 0].mean(axis=2, keepdims=True)
         else:
-            root = _curvature_root(curved, widths)
+            root = _curvature_root(curved, widths ** (-0.75 if adaptive else -1.5))
         rotation, roughness[:, free:], gain[:, free:] = order_by_roughness(root, gain[:, free:])
         flat[:, free:] = rotation @ flat[:, free:]
         if kind != Kind.FACTOR:
@@ -90,9 +95,9 @@ def gains_for(roughness: Floats, alive: Floats, df: float) -> Floats:
     return gains
 
 
-def _curvature_root(cubics: Floats, widths: Floats) -> Floats:
-    """Rows whose inner products are the integrals of f'' g''."""
-    scale = widths[:, None, :] ** -1.5
+def _curvature_root(cubics: Floats, by_span: Floats) -> Floats:
+    """Rows whose inner products are the integrals of f'' g'', if `by_span` is width^-1.5."""
+    scale = by_span[:, None, :]
     mean, tilt = 2 * cubics[..., 2] + 3 * cubics[..., 3], np.sqrt(3) * cubics[..., 3]
     return np.concatenate([mean * scale, tilt * scale], axis=2)
 

@@ -29,10 +29,9 @@ class Scale(NamedTuple):
 
 class Priors(NamedTuple):
     starts: Ints
-    shapes: Floats  # shape by column: precisions up to a factor, 0 for an unpenalised column
-    shape_costs: Floats
+    roughness: Floats  # by column: precisions up to a factor, 0 for an unpenalised column
     curve_cost: float
-    kept: Bools  # by term: a flat prior on the unpenalised columns, and the first shape only
+    kept: Bools  # by term: a flat prior on the unpenalised columns
     thresholds: Floats  # by term: the gain below which it is switched off
 
 
@@ -184,17 +183,16 @@ def tune_terms(
         squares += _evidence(system, old, scale, squares, work[1])[1]
         before = _evidence(system, old, scale, squares, work[1])[0]
 
-        shape, level = priors.shapes[0, first:last], 700.0
+        shape, level = priors.roughness[first:last], 700.0
         best = _try(system, shape, level, kept, new, scale, squares, work[1])[0]
         has_line = has_curve = False
         for a in range(last - first):
             has_line, has_curve = has_line or shape[a] == 0, has_curve or shape[a] > 0
-        for choice in range(0 if not has_curve else 1 if kept else len(priors.shapes)):
-            own = priors.shapes[choice, first:last]
-            at, gain = _best_level(system, own, kept, new, scale, squares, work[1])
-            gain -= priors.shape_costs[choice] + (priors.curve_cost if has_line and not kept else 0)
+        if has_curve:
+            at, gain = _best_level(system, shape, kept, new, scale, squares, work[1])
+            gain -= priors.curve_cost if has_line and not kept else 0.0
             if gain > best:
-                best, shape, level = gain, own, at
+                best, level = gain, at
         after, fall = _try(system, shape, level, kept, new, scale, squares, work[1])
         gains[term] = best
         if best < priors.thresholds[term]:

@@ -6,7 +6,6 @@ what the best of the unused terms would reach by chance.
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,14 +18,15 @@ from addmod.solvers.evidence import Priors, Scale, tune_terms
 from addmod.solvers.families import is_overdispersed
 from addmod.solvers.problem import Problem
 
-T = {"c": -1.0, "a": 0.0, "curve": 0.5, "powers": [1.0], "costs": [0.0], "K": 8}
-T.update(eval(os.environ.get("TUNE", "{}")))
-
 _TRIED_AT_ONCE = 8
 _MOST_ROUNDS = 100
 # Terms could take turns for ever. One that is in needs less evidence to stay, and may leave twice.
 _TENURE = 0.3
 _MOST_EXITS = 2
+# In log marginal likelihood: what a curve must gain over a line, and what a term gains from
+# having its smoothness tuned to the data.
+_CURVE_COST = 0.3
+_TUNING_COST = 1.5
 # The largest change in any term's log marginal likelihood at which tuning stops.
 SEARCH_TOLERANCE = 0.1
 FINAL_TOLERANCE = 1e-7
@@ -44,6 +44,15 @@ class Refit:
     converged: bool
 
 
+def entry_threshold(candidates: int, present: int) -> float:
+    """The gain in log marginal likelihood that admits a term.
+
+    A useless term gains g with a chance of about exp(-g) / 8, so about half a one gets in.
+    Each term already found makes another more plausible.
+    """
+    return max(np.log(max(candidates - present, 1)) - 1 - 0.35 * np.log(present + 1), 1.1)
+
+
 class Refitter:
     """The changing state of the refits along one path. `eta` is every row's linear predictor."""
 
@@ -57,7 +66,7 @@ class Refitter:
         self.terms = np.zeros(0, np.int64)  # in the order of their columns; the fixed block is last
         self._columns = problem.design.columns(basis.with_fixed(self.terms))
         self._coefs = problem.start()[0]
-        self.eta = problem.offset + self._coefs @ self._columns
+        self._eta = problem.offset + self._coefs @ self._columns
         self._gram = np.zeros((0, 0))
         self._gram_weights = self._weights
         self._linearize(renew=True)
@@ -66,19 +75,23 @@ class Refitter:
         )
         self._off, self._least = 1e7 * self._unit, 1e-13 * self._unit
         self._precisions = np.full(len(self._coefs), self._least)
-        self._gains = np.zeros(0)
+        self._gains, self._hidden = np.zeros((2, 0))
         self._tried = np.zeros(len(basis), bool)
         self._pull: Floats = np.full(len(basis), np.nan)
         self._covariance = self._gram
         self.dispersion, self.converged = 1.0, True
         self._exits = np.zeros(len(basis), np.int64)
         # A fit this close is exact: what is left is rounding, and is no evidence for any term.
-        self._least_squares = max(1e-12 * self._pearson, 1e-26 * self._unit * (self.eta**2).mean())
+        self._least_squares = max(1e-12 * self._pearson, 1e-26 * self._unit * (self._eta**2).mean())
         self._add(np.flatnonzero(basis.keep & (basis.pieces.width > 0)))
         self._settle(SEARCH_TOLERANCE)
+        self.eta = self._eta
 
     def follow(self, solution: Solution) -> None:
+        before = self._eta
         self.offer(solution.terms)
+        if self._eta is not before:
+            self.eta = self.problem.offset + self._doubted()[1] @ self._columns
 
     def offer(self, support: Ints) -> None:
         """Refit within `support`."""
@@ -87,12 +100,12 @@ class Refitter:
         if not allowed[self.terms].all():
             self._remove(allowed[self.terms])
             self._settle(SEARCH_TOLERANCE)
-        count = T["K"]
+        count = _TRIED_AT_ONCE
         for _ in range(_MOST_ROUNDS):
             candidates = self._candidates(support, count if self._prune else len(support))
             if len(candidates) == 0:
                 break
-            before = self.terms
+            before, state = self.terms, (self._precisions.copy(), self._covariance)
             self._add(candidates)
             self._tried[candidates] = True
             self._tune()
@@ -101,21 +114,25 @@ class Refitter:
                 self._settle(SEARCH_TOLERANCE)
                 if not np.array_equal(np.sort(before), np.sort(self.terms)):
                     self._tried[:] = False
-                count = max(T["K"], 2 * added)
+                count = max(_TRIED_AT_ONCE, 2 * added)
+            else:
+                self._precisions, self._covariance = state
 
     def result(self, tolerance: float = FINAL_TOLERANCE) -> Refit:
         self._settle(tolerance)
+        precisions, coefs, covariance = self._doubted()
+        self.eta = self.problem.offset + coefs @ self._columns
         order = np.argsort(self.terms)
         places = runs(self._starts(), np.append(order, len(order)))
-        covariance = self._covariance[np.ix_(places, places)]
+        covariance = covariance[np.ix_(places, places)]
         covariance = np.triu(covariance) + np.triu(covariance, 1).T
-        precisions = self._precisions[places]
+        precisions = precisions[places]
         edf = np.clip(1 - covariance.diagonal() * precisions, 0, 1)
         on = precisions < self._off
         widths = self.problem.design.widths[self._basis.with_fixed(self.terms[order])]
         return Refit(
             self.terms[order],
-            (self._coefs[places] * on)[None],
+            (coefs[places] * on)[None],
             covariance * self.dispersion,
             precisions,
             np.bincount(np.repeat(np.arange(len(widths)), widths), edf * on, len(widths))[:-1],
@@ -123,6 +140,24 @@ class Refitter:
             self.dispersion,
             self.converged,
         )
+
+    def _doubted(self) -> tuple[Floats, Floats, Floats]:
+        """Precisions, mode and covariance, with each term shrunk by the chance that it is real."""
+        if len(self._covariance) != len(self._coefs):
+            self._move(0.1)
+        present, absent = len(self.terms), len(self._basis) - len(self.terms)
+        odds = self._gains - _TUNING_COST + np.log((present + 1) / (absent + 1))
+        against = (
+            np.exp(-np.maximum(odds + self._hidden, -3))
+            * ~self._basis.keep[self.terms]
+            * self._prune
+        )
+        if against.max(initial=0) < 1e-3:
+            return self._precisions, self._coefs, self._covariance
+        against = np.append(against, 0).repeat(np.diff(self._starts()))
+        precisions = np.minimum(self._precisions + against / self._covariance.diagonal(), self._off)
+        change, covariance, _ = self._posterior(precisions)
+        return precisions, self._coefs + change, covariance
 
     def _starts(self) -> Ints:
         return starts_of(self.problem.design.widths[self._basis.with_fixed(self.terms)])
@@ -174,10 +209,11 @@ class Refitter:
         within = np.append(staying, True).repeat(np.diff(self._starts()))
         moved = self._coefs[~within].any()
         self.terms, self._gains = self.terms[staying], self._gains[staying]
+        self._hidden, self._covariance = self._hidden[staying], self._gram[:0]
         self._columns, self._gram = self._columns[within], self._gram[np.ix_(within, within)]
         self._coefs, self._precisions = self._coefs[within], self._precisions[within]
         if moved:
-            self.eta = self.problem.offset + self._coefs @ self._columns
+            self._eta = self.problem.offset + self._coefs @ self._columns
             self._tried[:] = False
             self._linearize()
 
@@ -185,46 +221,48 @@ class Refitter:
         problem, y = self.problem, self.problem.response[0]
         self._pull = np.full(len(self._basis), np.nan)
         if problem.family.is_linear:
-            self._score = (y - self.eta) * self._weights
-            self._pearson = float(self._score @ (y - self.eta))
+            self._score = (y - self._eta) * self._weights
+            self._pearson = float(self._score @ (y - self._eta))
         else:
-            score, information = problem.family.working(y, self.eta)
+            score, information = problem.family.working(y, self._eta)
             self._score, weights = score * self._weights, information * self._weights
             self._pearson = float(self._score @ (score / np.maximum(information, 1e-300)))
             if not renew:  # A rare direction can change much while the weights change little.
-                shift = np.einsum("ai,ai,i->a", self._columns, self._columns, abs(weights - self._gram_weights))
+                shift = np.einsum(
+                    "ai,ai,i->a", self._columns, self._columns, abs(weights - self._gram_weights)
+                )
                 renew = bool((shift > 2 * drift * (self._gram.diagonal() + self._precisions)).any())
             self._gram_weights = weights if renew else self._gram_weights
         if renew:
             rooted = self._columns * np.sqrt(self._gram_weights)
             self._gram = rooted @ rooted.T
 
-    def _posterior(self) -> tuple[Floats, float]:
-        """Set the covariance. Returns the step to the mode, and the penalised squares there."""
+    def _posterior(self, precisions: Floats) -> tuple[Floats, Floats, float]:
+        """The step to the mode, the covariance's upper triangle, and the penalised squares."""
         from scipy.linalg.lapack import dpotrf, dpotri, dpotrs
 
         if len(self._coefs) == 0:
-            return self._coefs, self._pearson
-        gradient = self._columns @ self._score - self._precisions * self._coefs
+            return self._coefs, self._gram, self._pearson
+        gradient = self._columns @ self._score - precisions * self._coefs
         jitter = 0.0
         while True:
-            factor, failed = dpotrf(self._gram + np.diag(self._precisions + jitter), lower=1)
+            factor, failed = dpotrf(self._gram + np.diag(precisions + jitter), lower=1)
             if not failed:
                 break
             jitter = max(100 * jitter, 1e-11 * self._unit)
         change = dpotrs(factor, gradient, lower=1)[0]
-        self._covariance = dpotri(factor, lower=1, overwrite_c=1)[0].T
-        squares = self._pearson + self._precisions @ self._coefs**2 - change @ gradient
-        return change, max(float(squares), self._least_squares, 1e-300)
+        covariance = dpotri(factor, lower=1, overwrite_c=1)[0].T
+        squares = self._pearson + precisions @ self._coefs**2 - change @ gradient
+        return change, covariance, max(float(squares), self._least_squares, 1e-300)
 
     def _move(self, drift: float) -> float:
         """Step to the posterior mode. Returns the step's size in log likelihood."""
-        change, _ = self._posterior()
+        change, self._covariance, _ = self._posterior(self._precisions)
         shift, total = change @ self._columns, self.problem.total_weight
         step = self.problem.safe_step(
-            self.eta[None], shift[None], self._score / total, self._gram_weights / total
+            self._eta[None], shift[None], self._score / total, self._gram_weights / total
         )
-        self._coefs, self.eta = self._coefs + step * change, self.eta + step * shift
+        self._coefs, self._eta = self._coefs + step * change, self._eta + step * shift
         size = float(shift**2 @ self._gram_weights)
         edf = len(change) - self._covariance.diagonal() @ self._precisions
         self._linearize(renew=step < 1, drift=drift)
@@ -262,7 +300,7 @@ class Refitter:
         if len(self.terms) == 0:
             return 0.0
         basis, problem = self._basis, self.problem
-        change, squares = self._posterior()
+        change, covariance, squares = self._posterior(self._precisions)
         starts = self._starts()[:-1]
         roughness = basis.pieces.roughness[basis.positions(self.terms)]
         kept = basis.keep[self.terms] | (not self._prune)
@@ -271,9 +309,9 @@ class Refitter:
         roughness = np.where(unsmoothed, 0.0, roughness)
         inside = np.isfinite(self._gains)
         present = int(inside.sum())
-        unused = max(len(basis) - present, 1)
-        threshold = max(np.log(unused) + T["c"] - T["a"] * np.log(present + 1), T.get("min", 0.5))
-        thresholds = np.where(kept, -np.inf, threshold - _TENURE * inside - self._hidden_gains(change, starts))
+        self._hidden = self._hidden_gains(covariance, starts)
+        threshold = entry_threshold(len(basis), present)
+        thresholds = np.where(kept, -np.inf, threshold - _TENURE * inside - self._hidden)
         flat = basis.fixed.width + int((kept.repeat(np.diff(starts)) & (roughness == 0)).sum())
         scale = Scale(
             0.0 if problem.has_free_scale else self.dispersion,
@@ -282,13 +320,12 @@ class Refitter:
             1 / 400 if problem.family.name == "binomial" else self._least,
             self._off,
         )
-        shapes = roughness ** np.array(T["powers"])[:, None]
-        priors = Priors(starts, shapes, np.array(T["costs"]), T["curve"], kept, thresholds)
+        priors = Priors(starts, roughness, _CURVE_COST, kept, thresholds)
         widest = int(np.diff(starts).max())
         work, column = np.empty((3, widest, widest + 1)), np.empty(len(change))
         mean, gains = self._coefs + change, self._gains
         improvement = tune_terms(
-            priors, scale, squares, self._covariance, mean, self._precisions, gains, work, column
+            priors, scale, squares, covariance, mean, self._precisions, gains, work, column
         )
         on = kept | np.logical_or.reduceat(self._precisions[: starts[-1]] < self._off, starts[:-1])
         if not on.all():
@@ -296,7 +333,7 @@ class Refitter:
             self._remove(on)
         return improvement
 
-    def _hidden_gains(self, change: Floats, starts: Ints) -> Floats:
+    def _hidden_gains(self, covariance: Floats, starts: Ints) -> Floats:
         """What a quadratic model misses of each term's worth: near separation, nearly all."""
         hidden = np.zeros(len(self.terms))
         if self.problem.family.is_linear:
@@ -304,14 +341,14 @@ class Refitter:
         doubtful = np.flatnonzero(np.isfinite(self._gains) & (self._gains < 25))
         if len(doubtful) == 0:
             return hidden
-        covariance = np.triu(self._covariance) + np.triu(self._covariance, 1).T
-        moves = np.empty((len(doubtful), len(change)))
+        covariance = np.triu(covariance) + np.triu(covariance, 1).T
+        moves = np.empty((len(doubtful), len(covariance)))
         for row, term in enumerate(doubtful):
             own = slice(starts[term], starts[term + 1])
             moves[row] = -np.linalg.solve(covariance[own, own], self._coefs[own]) @ covariance[own]
         shifts, deviance = moves @ self._columns, self.problem.family.deviance
         y = self.problem.response[0]
-        rise = (deviance(y, self.eta + shifts) - deviance(y, self.eta)) @ self._weights
+        rise = (deviance(y, self._eta + shifts) - deviance(y, self._eta)) @ self._weights
         modelled = shifts**2 @ self._gram_weights - 2 * shifts @ self._score
         hidden[doubtful] = np.maximum(rise - modelled, 0) / (2 * self.dispersion)
         return hidden
