@@ -65,7 +65,7 @@ class Candidates:
         _warn_if_unconverged(max(solutions, key=lambda solution: solution.residual))
         return GraphPath(self, solutions)
 
-    def search(self) -> EdgeSearch:
+    def search(self, *, rough: bool = False) -> EdgeSearch:
         frame, method, nobs = self.model._frame, self.source.method, self.source.pair_nobs
         counts, completion = self.shared, None
         if frame is not None and len(counts):
@@ -76,7 +76,7 @@ class Candidates:
                 counts = (counts if len(counts) else nobs) / np.outer(inflation, inflation)
         scales = price_scales(self.problem.weights, counts, nobs)
         evidence = Evidence(nobs, self.model._repaired.singular, completion, scales)
-        return EdgeSearch(self.problem, self.linkage.order, evidence)
+        return EdgeSearch(self.problem, self.linkage.order, evidence, rough=rough)
 
     def results(
         self, solution: GlassoSolution, choice: GraphChoice, path: GraphPath

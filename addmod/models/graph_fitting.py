@@ -62,7 +62,7 @@ def select_graph(candidates: Candidates, options: FitOptions) -> GraphResults:
         selected = rule(candidates, lams, len(grid), options)
     solution, choice = selected.solutions[selected.position], selected.choice
     if options.refine:
-        search = selected.search or candidates.search()
+        search = selected.search or candidates.search(rough=True)
         solution, choice = _refine(search, solution, choice, options.gamma)
     elif solution.residual > FIT_TOLERANCE and options.lam is None:
         (solution,) = candidates.solve([solution.lam], FIT_TOLERANCE)
@@ -87,10 +87,10 @@ def _lowest(scores: Floats) -> int:
 
 def _by_ebic(candidates: Candidates, lams: Floats, least: int, options: FitOptions) -> _Selected:
     gamma = PATH_GAMMA if options.gamma is None else options.gamma
-    search = candidates.search()
+    search = candidates.search(rough=options.refine)
     if options.refine and options.lams is None:
         # Refining needs only a start: long steps serve, as far as the first clear turn.
-        lams, least = extended(candidates.grid(GRID_SIZE // 2)), 1
+        lams, least = extended(candidates.grid(GRID_SIZE // 2), step=0.5), 1
     scored = score_path(candidates.solve(lams, candidates.tolerance), search, gamma, least=least)
     risk = _risk(scored.solutions, loglik=scored.loglik, ebic=scored.ebic)
     choice = GraphChoice("ebic", {"gamma": gamma}, risk, gamma=gamma)
@@ -150,7 +150,10 @@ def _refine(
     )
     refined = GlassoSolution(solution.lam, final.precision, final.residual, final.converged)
     return refined, replace(
-        choice, search=table, gamma=best.gamma, settings=choice.settings | {"tuned": gamma is None}
+        choice,
+        search=table,
+        gamma=best.gamma,
+        settings=choice.settings | {"tuned": gamma is None, "cut_short": search.cut_short},
     )
 
 

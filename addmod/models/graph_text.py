@@ -176,6 +176,8 @@ def _data_notes(source: GraphSource, choice: GraphChoice) -> list[str]:
         )
         if choice.search is not None:
             notes.append("In refining, EM steps made these correlations agree with each other.")
+    if choice.settings.get("cut_short"):
+        notes.append("The stepwise search reached its limit on work while it was still improving.")
     if source.repair:
         notes.append(
             "The correlation matrix was indefinite; its repair changed no entry by more than "

@@ -21,7 +21,7 @@ def automatic_lams(
     return largest * np.geomspace(1.0, min_ratio, count)
 
 
-def extended(lams: Floats) -> Floats:
+def extended(lams: Floats, step: float = 0.8) -> Floats:
     """The grid with further steps, for a criterion that is still falling at its end."""
-    further = lams[-1] * 0.8 ** np.arange(1, 40)
+    further = lams[-1] * step ** np.arange(1, 40)
     return np.append(lams, further[further >= _LEAST_LAM])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import count
 
 import numpy as np
 from scipy.special import chdtrc, chdtri
@@ -18,7 +19,8 @@ from addmod.solvers.glasso_refit import Refit, Refitter
 GAMMAS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1.0)
 
 _MOST_FALSE_EDGES = 400  # that the loosest stage of the search may expect
-_MOST_ROUNDS = 100
+_MOST_WORK = 4e10  # for one descent: some ten seconds, counted so as to be repeatable
+_LEAST_ROUNDS = 2
 _MOST_REFUSALS = 4
 _MOST_EM_STEPS = 4
 _RIDGE = 1e-3
@@ -76,11 +78,16 @@ class Stage:
 class EdgeSearch:
     """Refits graphs, and moves between them."""
 
-    def __init__(self, problem: GlassoProblem, order: Ints, evidence: Evidence) -> None:
+    def __init__(
+        self, problem: GlassoProblem, order: Ints, evidence: Evidence, *, rough: bool
+    ) -> None:
         self.evidence, self.size = evidence, len(order)
+        self.cut_short = False
         self.refitter = Refitter(problem.correlation, order, _RIDGE * evidence.singular)
         # The loss is second order in the error, which this holds far below one unit of EBIC.
         self.tol = min(3e-3, 0.3 / np.sqrt(evidence.nobs * self.size))
+        if rough:  # A search needs only that errors in W are small beside the sampling error.
+            self.tol = 0.02 * np.sqrt(min(self.size, 400) / evidence.nobs)
 
     def refit(self, edges: Ints) -> Refit | None:
         return self.refitter.fit(edges, self.tol)
@@ -142,7 +149,11 @@ class EdgeSearch:
     def _descend(self, current: Refit, tariff: Tariff) -> Refit:
         """Add and drop edges while the criterion falls."""
         refused: list[int] = []
-        for _ in range(_MOST_ROUNDS):
+        allowed = self.refitter.work + _MOST_WORK
+        for rounds in count():
+            if rounds >= _LEAST_ROUNDS and self.refitter.work > allowed:
+                self.cut_short = True
+                break
             moves = self._moves(current, tariff)
             moves = self._allowed(moves[~np.isin(moves, refused)], current)
             if not len(moves) or len(refused) == _MOST_REFUSALS:

@@ -49,6 +49,7 @@ class Refitter:
         self.order, self.position = order, np.argsort(order)
         self.covariance = working_matrix(size)
         self.furthest = np.arange(size)  # the last position that each has ever been joined to
+        self.work = 0.0  # arithmetic operations so far, roughly
         self.aim_at(correlation, ridge)
 
     def aim_at(self, correlation: Floats, ridge: float) -> None:
@@ -60,10 +61,13 @@ class Refitter:
         pointers, columns = self._neighbours(edges)
         blocks = ranges_from_starts(self._starts(), len(self.order))
         refit = self._iterate(edges, pointers, columns, blocks, tol, _STRETCH)
-        if refit is None:  # The last W may be no start for this graph, whereas S always is.
+        # The last W may be no start for this graph, whereas S always is.
+        for overshoot in (_STRETCH, 1.0):
+            if refit is not None:
+                break
             pull_towards(self.correlation, self.order, blocks, self.covariance, 0.0)
             np.fill_diagonal(self.covariance, 1.0 + self.ridge)
-            refit = self._iterate(edges, pointers, columns, blocks, tol, 1.0)
+            refit = self._iterate(edges, pointers, columns, blocks, tol, overshoot)
         return refit
 
     def gains(self, last: Refit, price: float, scales: Floats) -> Gains:
@@ -79,6 +83,7 @@ class Refitter:
         pairs, spares = spare_variances(
             self.correlation, self.order, reach, self.covariance, pointers, columns, scales, price
         )
+        self.work += size * np.sum(np.diff(pointers) ** 2.0 / 2 + 20)
         rows, others = np.divmod(pairs, size)
         keys = edge_keys(self.order[rows], self.order[others], size)
         paired = np.argsort(keys)
@@ -115,6 +120,8 @@ class Refitter:
     ) -> Refit | None:
         slopes, variance = np.zeros(len(columns)), np.full(len(self.order), 1.0 + self.ridge)
         change, stretch = 0.0, 1.0
+        degree = np.diff(pointers).astype(float)
+        cost = np.sum(degree**3 / 6 + (degree + 4) * np.diff(blocks).max(initial=0))
         for sweep in range(MOST_SWEEPS):
             if not len(blocks):
                 break
@@ -130,6 +137,7 @@ class Refitter:
                 tol / 2,
                 stretch,
             )
+            self.work += cost
             if changes.min() == NOT_POSITIVE:
                 return None
             if sweep > 1 and changes.max() > 0.3 * change:

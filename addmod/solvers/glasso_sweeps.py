@@ -22,6 +22,7 @@ NOT_POSITIVE = -2.0
 _count: Any = np.int64
 
 _LEAST_VARIANCE = 1e-10
+_MOST_CANDIDATES = 100
 _MOST_PASSES = 2000
 
 
@@ -471,8 +472,8 @@ def spare_variances(
 ) -> tuple[Ints, Floats]:
     """Pairs as node * size + other, with the variance of `other` given the node's other neighbours.
 
-    Every edge is listed, and every absent edge that might lower the loss by `price` times its
-    entry of `scales`. W is zero outside the range that `reach` gives for each node.
+    Every edge is listed, and each node's best absent edges that might lower the loss by `price`
+    times their entry of `scales`. W is zero outside the range that `reach` gives for each node.
     """
     size, room = len(order), np.max(pointers[1:] - pointers[:-1])
     factor, whitened, unit = np.empty((room, room)), np.empty((room, size)), np.empty(room)
@@ -503,7 +504,18 @@ def spare_variances(
         for i in range(size):
             # By duality, a node's regression overstates what a new edge gains.
             explained, total = (target[i] - fitted[i]) ** 2, spare[i] * left
-            if explained > (total - explained) * prices[i] and spare[i] > _LEAST_VARIANCE:
+            promise = explained / (max(total - explained, 1e-3 * total) * prices[i])
+            line[i] = promise if spare[i] > _LEAST_VARIANCE else 0.0
+        bar = 1.0
+        for _ in range(100):
+            above = 0
+            for i in range(size):
+                above += line[i] > bar
+            if above <= _MOST_CANDIDATES:
+                break
+            bar *= 1.2
+        for i in range(size):
+            if line[i] > bar:
                 pairs.append(node * size + i)
                 spares.append(spare[i])
     return np.array(pairs), np.array(spares)

@@ -204,3 +204,10 @@ def test_units_and_the_order_of_rows_and_columns_do_not_matter(chain, seed, meth
     np.testing.assert_allclose(
         before.precision, after.precision.loc[frame.columns, frame.columns], atol=1e-5
     )
+
+
+def test_a_search_that_runs_out_of_work_says_so(monkeypatch):
+    model = am.graph("~ .", am.datasets.load("breast_cancer").iloc[:100], method="truncated")
+    assert "limit on work" not in str(model.fit().summary())
+    monkeypatch.setattr("addmod.selection.graph_search._MOST_WORK", 0)
+    assert "limit on work" in str(model.fit().summary())
