@@ -75,7 +75,7 @@ def build_frame(
         intercept=plan.intercept,
         context=context,
     )
-    responses = [_response(*reader.learn_single(source)) for source in plan.responses]
+    responses = [_response(*reader.learn_single(source), model) for source in plan.responses]
     offsets = [_offset(*reader.learn_single(source)) for source in plan.offsets]
     response = np.array([values for _, values in responses]).reshape(len(responses), nobs)
     reader.check_last_row(used, [*response[:2], *parametric.values[:2]])
@@ -218,14 +218,15 @@ class _Reader:
         misreads.check_no_total(self._table.row_name(last), numbers, self._factors)
 
 
-def _response(recipe: Recipe, column: Column) -> tuple[Recipe, Floats]:
+def _response(recipe: Recipe, column: Column, model: str) -> tuple[Recipe, Floats]:
     scale, name = column.scale, quote(column.name)
     if scale.kind == "boolean":  # True is 1 even if no row is False.
         return replace(recipe, scale=BOOLEAN), conform(column, BOOLEAN).values
-    if scale.kind == "factor" and len(scale.levels) != 2:
+    if scale.kind == "factor" and (len(scale.levels) != 2 or model == "cram"):
         raise DataError(
             f"The response {name} has {len(scale.levels):,} label(s): {listing(scale.levels)}. "
-            "It must hold numbers or two labels. For one class against the rest, write "
+            f"It must hold numbers{'' if model == 'cram' else ' or two labels'}. "
+            "For one class against the rest, write "
             f"I({shorten(spelling(column.name))} == {quote(scale.levels[0])})."
         )
     if scale.kind == "date":

@@ -108,7 +108,7 @@ def _read_value(name: str, node: ast.expr, context: Mapping[str, Any]) -> Any:
 
 def _basis(value: object, *, named: bool) -> object:
     if isinstance(value, str) and value in _OPTIONS_OF_BASIS:
-        return value
+        return str(value)  # A subclass of str could not be saved.
     if named and not isinstance(value, str | int | float | list | tuple):
         return value
     choices = ", ".join(f'"{basis}"' for basis in _OPTIONS_OF_BASIS)
