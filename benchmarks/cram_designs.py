@@ -55,6 +55,8 @@ DESIGNS = {
     "two curves": Design(),
     "two covariates": Design(covariates=2),
     "30 responses": Design(responses=30),
+    "few rows": Design(rows=50, covariates=5),
+    "more responses than rows": Design(rows=60, covariates=5, responses=80),
     "six terms": Design(rows=300, terms=3),
     "correlated covariates": Design(rows=300, terms=2, overlap=1.0),
     "correlated noise": Design(shared_noise=0.6),
@@ -65,4 +67,5 @@ DESIGNS = {
     "rank 4": Design(rows=300, rank=4, terms=2, responses=15),
     "rank 1": Design(rank=1, terms=4),
     "no signal": Design(rank=0),
+    "few rows of correlated noise": Design(rows=50, responses=20, rank=0, shared_noise=0.6),
 }

@@ -97,9 +97,12 @@ def plot_latent(results: CRAMResults, terms: Names, *, xscale: str) -> Figure:
         for label, panel in zip(labels, panels):
             shared |= _draw_term(panel, results, label, effect, None, xscale)
             panel.set_ylabel(f"Latent function {latent}" if label == labels[0] else "")
-            if panel in shared and latent == 1:
+            if panel in shared and latent < loadings.shape[1]:
+                panel.set_xlabel("")
+            if latent == 1:
                 set_heading(panel, label)
         draw_loadings(last, loadings[latent], float(loadings.abs().max(axis=None)))
+    set_heading(axes[0][-1], "Loadings")
     share_scale(list(shared), list(shared.values()))
     parts = (
         (True, loadings.shape[1], results.rank, "largest of {:,} latent functions"),

@@ -23,6 +23,7 @@ def panel_rows(
     """A figure of panels of `size` inches each, by row."""
     figure, axes = panel_grid(rows * columns, columns=columns)
     figure.set_size_inches(max(size[0] * columns + 0.4, 4.2), max(size[1] * rows + 0.3, 3.0))
+    figure.set_layout_engine("constrained", hspace=0.06)
     return figure, [axes[row * columns : (row + 1) * columns] for row in range(rows)]
 
 
@@ -35,7 +36,7 @@ def draw_loadings(ax: Axes, loadings: pd.Series, reach: float) -> None:
     ax.set_yticks(named, [literal(shortened(name, 20)) for name in loadings.index[named]])
     ax.tick_params(labelsize="small")
     ax.tick_params(axis="y", length=0, labelsize="x-small" if len(named) > 10 else "small")
-    ax.set(xlim=(-1.08 * reach, 1.08 * reach), ylim=(len(places) - 0.4, -0.6), xlabel="Loading")
+    ax.set(xlim=(-1.08 * reach, 1.08 * reach), ylim=(len(places) - 0.4, -0.6))
     ax.spines["left"].set_visible(False)
 
 

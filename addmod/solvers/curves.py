@@ -85,8 +85,8 @@ class Curves:
         if len(self) == 0:
             return self
         nobs, widest = self.sums.nobs, int(self.widths.max())
-        shapes, kept = self.sums.roughness[None, self.places], np.zeros(len(self), bool)
-        priors = Priors(self._starts, shapes, np.zeros(1), _BEND_COST, kept, thresholds)
+        shapes, kept = self.sums.roughness[self.places], np.zeros(len(self), bool)
+        priors = Priors(self._starts, shapes, _BEND_COST, kept, thresholds)
         scale = Scale(1.0, float(nobs), _FLAT * nobs, _FLAT * nobs, _OFF * nobs)
         state = self._covariance.copy(), self._mean.copy(), (precisions := self.precisions.copy())
         work = np.empty(len(self)), np.empty((3, widest, widest + 1)), np.empty(len(precisions))

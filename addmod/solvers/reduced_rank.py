@@ -22,14 +22,15 @@ from addmod.solvers.refit import Refit
 from addmod.solvers.response_noise import Whitening, whitening
 
 _TRIED_AT_ONCE = 6
+_ROWS_PER_RESPONSE = 10
 _MOST_ROUNDS = 50
 _MOST_PASSES = 300
 # The change in log marginal likelihood, for each curve, at which tuning stops.
 _SEARCH_TOLERANCE = 0.05
 _FINAL_TOLERANCE = 1e-3
 # In log marginal likelihood. At these margins noise seldom adds a curve, or a direction.
-_CURVE_MARGIN = 2.0
-_LEAST_ENTRY_COST = 1.5
+_CURVE_MARGIN = 1.6
+_LEAST_ENTRY_COST = 0.25
 _DIRECTION_MARGIN = 1.0
 
 
@@ -39,6 +40,7 @@ class RankRefitter:
     def __init__(self, problem: Problem) -> None:
         self.problem, self._basis = problem, problem.design.basis
         self._weights = problem.weights * problem.nobs
+        self._widths = np.where(self._basis.keep, 0, self._basis.pieces.width)
         self._adjustment = Adjustment(problem, self._weights)
         self._response = self._adjustment.residual(problem.response - problem.offset)
         sizes = [each**2 @ problem.weights for each in (self._response, problem.response)]
@@ -91,8 +93,7 @@ class RankRefitter:
         count = _TRIED_AT_ONCE
         for _ in range(_MOST_ROUNDS):
             before = self._curves
-            terms, loadings, _ = self._proposals(room, space, count)
-            if len(terms) == 0 or not self._try(terms, loadings):
+            if not self._try(*self._proposals(room, space, count)):
                 return
             count = max(_TRIED_AT_ONCE, 2 * (len(self._curves) - len(before)))
             self._settle(_SEARCH_TOLERANCE)
@@ -106,6 +107,8 @@ class RankRefitter:
 
     def _try(self, terms: Ints, loadings: Floats) -> bool:
         """Offer new curves. Returns whether any was taken."""
+        if len(terms) == 0:
+            return False
         self._fetch(terms)
         old = self._curves
         curves = old.joined(terms, self.problem.design.widths[terms], loadings, self._places(terms))
@@ -118,10 +121,10 @@ class RankRefitter:
         self._curves = curves if taken else old
         return taken
 
-    def _proposals(self, room: Ints, space: Floats, count: int) -> tuple[Ints, Floats, Floats]:
+    def _proposals(self, room: Ints, space: Floats, count: int) -> tuple[Ints, Floats]:
         """The terms that smooth the most out of the residual along one direction in `space`.
 
-        Also returns those directions, and how far each term stands out from noise.
+        Also returns those directions, each at right angles to the term's other curves.
         """
         curves = self._curves
         terms = np.flatnonzero(room > np.bincount(curves.terms, minlength=len(room)))
@@ -136,7 +139,7 @@ class RankRefitter:
                 _excess(values[:, 0] ** 2, gains, space),
             )
         best = np.argsort(-pulls, kind="stable")[:count]
-        return terms[best], space @ loadings[best].T, pulls[best]
+        return terms[best], space @ loadings[best].T
 
     def _smooths(self, terms: Ints, space: Floats) -> list[tuple[Ints, Floats, Floats]]:
         """For the terms of each width: their places, their smooths of the residual, and gains.
@@ -156,8 +159,8 @@ class RankRefitter:
         return found
 
     def _entry_cost(self, present: int) -> float:
-        """Of being the best among the unused terms. It falls as more prove to matter."""
-        unused = max(len(self._basis) - present, 1)
+        """Of being the best among the curves that might enter. It falls as more prove to matter."""
+        unused = max(int(np.minimum(self._widths, min(self._rank, 2)).sum()) - present, 1)
         return max(np.log(unused / (present + 1)) + _CURVE_MARGIN, _LEAST_ENTRY_COST)
 
     def _thresholds(self, curves: Curves, energies: Floats, present: int) -> Floats:
@@ -206,14 +209,38 @@ class RankRefitter:
         coefs = self._curves.coefs(self._noise.back @ self._curves.loadings)
         return self._response - coefs @ self._columns[: coefs.shape[1]]
 
-    def _renew_noise(self) -> None:
-        curves, residual = self._curves, self._residual()
+    def _renew_noise(self, *, correlated: bool = True) -> None:
+        residual = self._residual()
         used = self._adjustment.edf.sum() + self._curve_edf().sum() / len(residual)
-        squares = (residual * self._weights) @ residual.T
-        noise = whitening(squares, max(self.problem.nobs - used, 1.0), self._least_noise)
+        squares, left = (residual * self._weights) @ residual.T, max(self.problem.nobs - used, 1.0)
+        self._set_noise(whitening(squares, left, self._least_noise, correlated=correlated))
+
+    def _set_noise(self, noise: Whitening) -> None:
+        curves = self._curves
         loadings, self._noise = noise.forward @ (self._noise.back @ curves.loadings), noise
         sums = replace(curves.sums, products=noise.forward @ self._products)
         self._curves = replace(curves, sums=sums).loaded(loadings)
+
+    def _look_ahead(self, room: Ints) -> bool:
+        """Estimate the noise as if the best further curve were in. Returns whether there is one.
+
+        A curve that is not yet fitted passes for correlated noise. With few rows, that hides it.
+        """
+        responses = len(self._response)
+        if self.problem.nobs > _ROWS_PER_RESPONSE * (responses + 6):
+            return False
+        old, rank, noise = self._curves, self._rank, self._noise
+        self._renew_noise(correlated=False)
+        self._rank = responses
+        found = self._try(*self._proposals(room, np.eye(responses), 1))
+        if found:
+            self._settle(_SEARCH_TOLERANCE)
+            self._renew_noise()
+        ahead = self._noise if found else noise
+        self._curves = replace(old, sums=self._curves.sums)
+        self._rank, self._noise = rank, noise
+        self._set_noise(ahead)
+        return found
 
     def _curve_edf(self) -> Floats:
         """With the curve's loadings, and its share of those of the directions."""
@@ -245,7 +272,7 @@ class ComponentRefitter(RankRefitter):
     @property
     def is_cramped(self) -> bool:
         terms, counts = np.unique(self._curves.terms, return_counts=True)
-        most = np.minimum(self._basis.pieces.width[terms], len(self._response))
+        most = np.minimum(self._widths[terms], len(self._response))
         return bool(((counts >= self._room[terms]) & (counts < most)).any())
 
     def follow(self, solution: Solution) -> None:
@@ -262,7 +289,9 @@ class ComponentRefitter(RankRefitter):
         for _ in range(_MOST_ROUNDS):
             count = len(self._curves)
             self._search(room, everywhere)
-            if len(self._curves) == count == len(before):
+            if len(self._curves) == count and self._look_ahead(room):
+                self._search(room, everywhere)
+            elif len(self._curves) == count == len(before):
                 break
             self._renew_noise()
             self._settle(_SEARCH_TOLERANCE)
@@ -278,7 +307,6 @@ class JointRefitter(RankRefitter):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self._rank, self._complete = 0, False
-        self._widths = np.where(self._basis.keep, 0, self._basis.pieces.width)
 
     @property
     def is_cramped(self) -> bool:
@@ -289,6 +317,9 @@ class JointRefitter(RankRefitter):
             return
         for _ in range(stacked_rank(self._basis, solution.terms, solution.coefs) - self._rank):
             self._complete = not self._grow()
+            if self._complete and self._look_ahead(np.minimum(self._widths, self._rank + 1)):
+                self._complete = not self._grow()
+                self._renew_noise()
             self._publish()
             if self._complete:
                 break

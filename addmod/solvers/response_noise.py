@@ -8,7 +8,8 @@ import numpy as np
 
 from addmod.arrays import Floats
 
-_LEAST_SHRINKAGE = 1e-3
+# Responses that determine each other leave directions with no noise, and no signal either.
+_LEAST_EIGENVALUE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -19,21 +20,27 @@ class Whitening:
     back: Floats
 
 
-def whitening(squares: Floats, residual_df: float, floor: Floats) -> Whitening:
-    """From the residuals' cross-products. No response's variance is taken below its `floor`.
-
-    Correlations are shrunk towards zero by the share of their squares that chance explains, so
-    that independent noise costs nothing, and more responses than rows do no harm.
-    """
+def whitening(squares: Floats, residual_df: float, floor: Floats, *, correlated: bool) -> Whitening:
+    """From the residuals' cross-products. No response's variance is taken below its `floor`."""
     deviation = np.sqrt(np.maximum(squares.diagonal() / residual_df, floor))
+    if not correlated:
+        return Whitening(np.diag(1 / deviation), np.diag(deviation))
     correlation = squares / residual_df / np.outer(deviation, deviation)
-    np.fill_diagonal(correlation, 0.0)
-    count = len(correlation)
-    chance = (((1 - correlation**2) ** 2).sum() - count) / residual_df
-    share = np.clip(chance / max((correlation**2).sum(), 1e-300), _LEAST_SHRINKAGE, 1.0)
-    values, vectors = np.linalg.eigh(correlation * (1 - share))
-    roots = np.sqrt(1 + values)
-    return Whitening(
-        (vectors / roots) @ vectors.T / deviation,
-        deviation[:, None] * (vectors * roots) @ vectors.T,
-    )
+    np.fill_diagonal(correlation, 1.0)
+    values, vectors = np.linalg.eigh(correlation)
+    roots = np.sqrt(np.maximum(_levelled(values, residual_df), _LEAST_EIGENVALUE))
+    forward, back = (vectors / roots) @ vectors.T, (vectors * roots) @ vectors.T
+    return Whitening(forward / deviation, deviation[:, None] * back)
+
+
+def _levelled(values: Floats, residual_df: float) -> Floats:
+    """Rising eigenvalues, with their mean for all those that chance could have spread so far.
+
+    Independent noise then costs nothing, and more responses than rows do no harm.
+    """
+    counts = np.arange(1, len(values) + 1)
+    means, rows_left = values.cumsum() / counts, residual_df - counts[::-1] + 1
+    edges = means * (1 + np.sqrt(counts / np.maximum(rows_left, 1))) ** 2
+    by_chance = (values <= edges) | (rows_left < residual_df / 2)
+    last = np.flatnonzero(by_chance).max(initial=0)
+    return np.where(counts <= last + 1, means[last], values)

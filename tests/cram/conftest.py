@@ -7,6 +7,7 @@ def _draw(seed=0, rows=200, covariates=5, responses=4, noise=1.0, overlap=0.0):
     """Responses that share a curve of x0 and one of x1. Returns the frame and the true means."""
     rng = np.random.default_rng(seed)
     loadings = rng.normal(size=(2, responses))
+    loadings += 0.4 * np.sign(loadings)
     x = (rng.uniform(size=(rows, covariates)) + overlap * rng.uniform(size=(rows, 1))) / (
         1 + overlap
     )

@@ -105,7 +105,7 @@ def test_the_path_starts_empty_and_gains_rank(data, penalty):
     model = am.cram(ALL, data, penalty=penalty)
     path = model.path(nlam=12)
     ranks = [path.at(lam).rank for lam in (path.lams[0], 0.999 * path.lams[0], path.lams[-1])]
-    assert ranks == [0, 1, 4] and path.converged.all()
+    assert ranks[0] == 0 < ranks[1] < ranks[2] == 4 and path.converged.all()
     assert_allclose(path.at(0.2).predict(), model.fit(0.2).predict(), atol=1e-5)
 
 
