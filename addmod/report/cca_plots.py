@@ -80,7 +80,7 @@ def plot_scores(scores: pd.DataFrame, remark: str, ax: Axes | None = None) -> Fi
 
 def plot_correlations(risk: pd.DataFrame, chosen: Sequence[float], ax: Axes | None) -> Figure:
     """Draw the training and cross-validated columns of `risk`, and the two chosen bounds."""
-    figure, ax = single_axes(ax)
+    figure, ax = single_axes(ax, (7.2, 3.8))
     forms = [name for name in risk if name.startswith("cv_") and name != "cv_se"]
     names = {name: f"cross-validated, {name[3:]}" for name in forms} or {"cv": "cross-validated"}
     for rank, (name, label) in enumerate((names | {"training": "training, bounded"}).items()):
@@ -92,7 +92,8 @@ def plot_correlations(risk: pd.DataFrame, chosen: Sequence[float], ax: Axes | No
         ax.annotate(side or "chosen", (bound, 1), (0, 3), ha="center", size="small", **place)
     _bound_axis(ax, risk.index)
     ax.set_ylabel("Correlation")
-    ax.legend(frameon=False, fontsize="small", handlelength=3)
+    outside: Any = {"loc": "upper left", "bbox_to_anchor": (1.0, 1.0)}
+    ax.legend(frameon=False, fontsize="small", handlelength=3, **outside)
     return figure
 
 

@@ -29,6 +29,8 @@ _ROWS_TO_COMPRESS = 3000
 _GRID_LENGTH = 7
 # The sparsest fit within this many standard errors of the best is chosen.
 _ERRORS = 0.5
+# Where the best is within this many standard errors of zero, the sparsest fit of all is chosen.
+_CHANCE = 2.0
 
 
 @dataclass(frozen=True)
@@ -171,6 +173,7 @@ class Search:
         sizes = np.median([part.sizes for part in parts], axis=0).reshape(shape)
         size = sizes[0] + sizes[1].transpose(0, 2, 1)
         near = correlation >= correlation[best] - _ERRORS * error - 1e-9
+        near |= correlation[best] < _CHANCE / np.sqrt(rows)
         order = np.lexsort((-np.round(correlation, 9).ravel(), size.ravel(), ~near.ravel()))
         form, left, right = map(int, np.unravel_index(order[0], correlation.shape))
         return Validation(correlation, error, (form, left, right))

@@ -78,7 +78,7 @@ def make_block(basis: Basis, terms: Ints, rows: Rows, projections: Bools) -> Blo
     """`projections` marks the terms of the basis that take no roughness penalty."""
     count, pieces = rows.covariates.shape[1], basis.pieces.take(terms)
     check_memory(
-        48 * count * int(pieces.starts[-1]),
+        count * (32 * int(pieces.starts[-1]) + 1500),
         f"CCA on {pieces.starts[-1]:,} columns of {count:,} rows",
         "Lower k, or use fewer rows or terms.",
     )

@@ -43,7 +43,8 @@ class Accuracy(NamedTuple):
     sweeps: int
 
 
-ROUGH = Accuracy(1e-2, 12)
+ROUGH = Accuracy(2e-2, 7)
+_STARTING = Accuracy(1e-2, 12)
 EXACT = Accuracy(1e-7, 3000)
 
 
@@ -143,7 +144,7 @@ class PairSolver:
                 continue
             pools = [np.append(own, pool[pool != own]) for own, pool in zip((j, k), near)]
             f, g, _ = self._refit(
-                pools, _marginal_score(*self._sides, j, k), ROUGH, _START_STRICTNESS
+                pools, _marginal_score(*self._sides, j, k), _STARTING, _START_STRICTNESS
             )
             found = [np.flatnonzero(state.norms).tolist() for state in (f, g)]
             tried.update((a, b) for a in found[0] for b in found[1])
