@@ -63,7 +63,9 @@ def plot_components(
         figure, only = single_axes(ax, (4.8, 3.4))
         axes = [only]
     else:
-        columns = None if columns is None else check_count("columns", columns)
+        columns = (
+            {7: 4, 8: 4}.get(len(labels)) if columns is None else check_count("columns", columns)
+        )
         figure, axes = panel_grid(len(labels), columns=columns)
     if not labels:
         lack = "was selected" if len(record.terms) else "is in the formula"
@@ -80,6 +82,8 @@ def plot_components(
         elif comparable:
             component_plots.share_scale([panel], [effect])
     component_plots.share_scale(list(shared), list(shared.values()))
+    if ax is None:
+        component_plots.make_room_for_ticks(figure)
     if terms is None and len(record.active) > len(labels):
         note = f"The {len(labels)} largest of {len(record.active):,} selected terms"
         figure.suptitle(note, fontsize="medium")
@@ -171,16 +175,17 @@ def report_figures(results: Any) -> Iterator[tuple[str, Figure]]:
 def curve_grid(record: FitRecord, term: int, xscale: str = "auto") -> tuple[Any, float | None]:
     """Where to evaluate a curve, and from what value its axis is logarithmic.
 
-    Both come from the knots, so that a loaded model draws the same. The grid is None where the
-    default serves.
+    Both come from the knots, so that a loaded model draws the same. The grid is None for a term
+    that is zero.
     """
     block = int(np.searchsorted(record.active, term))
     if term not in record.active or record.terms.partner[term] >= 0:
         return None, None
     product, variable = record.basis.products.get(block), record.terms.variable[term]
     pieces = record.basis.pieces.take(np.array([block])) if product is None else product.first
-    if pieces.kind[0] in (Kind.FACTOR, Kind.CONSTANT, Kind.LINEAR):
-        return None, None
+    if pieces.kind[0] in (Kind.FACTOR, Kind.CONSTANT):
+        cells = np.where(np.isinf(pieces.low), np.nan, pieces.low)
+        return record.variables.display(variable, cells), None
     low, high = pieces.bounds[0]
     knots: Floats = np.append(pieces.low[np.isfinite(pieces.low)], high)
     steps = np.linspace(0, len(knots) - 1, _CURVE_POINTS)
@@ -188,7 +193,9 @@ def curve_grid(record: FitRecord, term: int, xscale: str = "auto") -> tuple[Any,
     grid = np.union1d(grid, np.linspace(low, high, _CURVE_POINTS // 3))
     log_from = None
     plain = xscale == "auto" and record.variables.scale(variable).kind == "number"
-    if plain and 0 <= low < np.median(knots) / 4 < _CROWDED / 4 * high:
+    # Half of a kernel's cells follow the ranks, so that the median lies a quarter of the way along.
+    median = np.quantile(knots, 0.25 if pieces.kind[0] == Kind.HILBERT else 0.5)
+    if plain and 0 <= 4 * low < median < _CROWDED * high:
         log_from = float(low or 10 ** np.floor(np.log10(knots[1])))
         grid = np.union1d(grid, np.geomspace(log_from, high, _CURVE_POINTS // 3).clip(low, high))
     if np.isinf(pieces.low[-1]):
@@ -232,16 +239,29 @@ def _draw_term(
     effect = effect if grid is None else results.effect(label, at=grid)
     effect = effect if bands else effect[["x", "estimate"]]
     is_slope = by >= 0 and terms.level[term] < 0
+    points = results.partial_residuals(label) if residuals and not is_slope else None
+    if record.kinds[term] == Kind.LINEAR and terms.options[terms.option[term]].bs != "linear":
+        effect, points = _as_two_levels(effect, points)
     component_plots.draw_effect(
         ax,
         effect,
         xlabel=names[variable],
         ylabel=f"Slope of {names[by]}" if is_slope else label,
-        residuals=results.partial_residuals(label) if residuals and not is_slope else None,
+        residuals=points,
         rug=None if covariates is None else observed(variable),
         log_from=log_from,
     )
     return effect, not is_slope
+
+
+def _as_two_levels(effect: pd.DataFrame, points: pd.DataFrame | None) -> tuple[Any, Any]:
+    """A covariate with two values has nothing between them, so no line is drawn."""
+    if effect["x"].dtype.kind != "f":
+        return effect, points
+    ends = {end: f"{end:.10g}" for end in (effect["x"].min(), effect["x"].max())}
+    effect = effect[effect["x"].isin(ends) | effect["x"].isna()]
+    effect = effect.assign(x=effect["x"].map(ends))
+    return effect, None if points is None else points.assign(x=points["x"].map(ends))
 
 
 def _has_rows(results: AdditiveResults) -> bool:

@@ -11,13 +11,16 @@ import pandas as pd
 
 from addmod.arrays import Floats, Ints
 from addmod.report.figures import line_style, literal
+from addmod.report.layout import visible
 from addmod.report.path_plots import shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 MOST_POINTS = 2000
 _MOST_TICKS = 20
+_INCHES_PER_LETTER = 0.06
 _LINE = line_style(0) | {"color": "#004C7A"}
 _BAND = {"color": "#7FB2D6", "alpha": 0.45, "linewidth": 0, "zorder": 2}
 
@@ -67,11 +70,12 @@ def draw_effect(
         ax.plot(x[apart], points["estimate"].to_numpy(), zorder=3, **style)
     if rug is not None and len(curve):
         values = pd.Series(rug).iloc[thinned(len(rug))].dropna()
-        marks = {"color": "0.15", "markersize": 5, "markeredgewidth": 0.4, "alpha": 0.6}
         places = np.unique(axis.place(values))
+        width = 0.8 if len(places) < 100 else 0.3
+        marks: dict[str, Any] = {"color": "0.2", "markersize": 5, "markeredgewidth": width}
         ax.plot(places, 0 * places + 0.018, "|", transform=ax.get_xaxis_transform(), **marks)
     axis.finish(ax)
-    _label(ax, xlabel + " (log scale)" * (log_from is not None), ylabel)
+    _label(ax, xlabel + axis.note, ylabel)
 
 
 def draw_surface(
@@ -85,15 +89,10 @@ def draw_surface(
 ) -> None:
     """Draw `estimate` on a grid of `x` and `x2`. Negative contours are dashed.
 
-    Against a factor, the surface is a curve for each level. `rows` are the observed pairs.
+    `rows` are the observed pairs.
     """
     from matplotlib.ticker import MaxNLocator
 
-    if _holds_labels(effect["x"]) and not _holds_labels(effect["x2"]):
-        effect, xlabel, ylabel = effect.rename(columns={"x": "x2", "x2": "x"}), ylabel, xlabel
-    if _holds_labels(effect["x2"]) or effect["x2"].nunique() <= 2:
-        _draw_slices(ax, effect, xlabel, ylabel, title)
-        return
     effect = effect.dropna(subset=["x", "x2"])
     across, up = _Line(effect["x"], None), _Line(effect["x2"], None)
     flat = {"x": across.place(effect["x"]), "y": up.place(effect["x2"]), "z": effect["estimate"]}
@@ -111,8 +110,8 @@ def draw_surface(
         ax.plot(across.place(pairs["x"]), up.place(pairs["y"]), ".", color="0.3", ms=1, alpha=0.6)
     across.format(ax.xaxis)
     up.format(ax.yaxis)
-    _label(ax, xlabel, ylabel)
-    ax.set_title(_wrapped(title), fontsize="medium")
+    _label(ax, xlabel + across.note, ylabel + up.note)
+    ax.set_title(_wrapped(title if reach > 0 else f"{title} = 0"), fontsize="medium")
 
 
 def share_scale(axes: Sequence[Axes], effects: Sequence[pd.DataFrame]) -> None:
@@ -132,8 +131,8 @@ def share_scale(axes: Sequence[Axes], effects: Sequence[pd.DataFrame]) -> None:
         least, first, third, most = (
             np.quantile(values, [0, 0.1, 0.9, 1]) if len(values) else [0] * 4
         )
-        low = min(low, max(least, first - 1.5 * (third - first)))
-        high = max(high, min(most, third + 1.5 * (third - first)))
+        low = min(low, max(least, first - (third - first)))
+        high = max(high, min(most, third + (third - first)))
     if "lower" in table and table["lower"].notna().any():
         room = (high - low) / 2 or np.inf
         low = min(low, max(table["lower"].min(), low - room))
@@ -147,6 +146,18 @@ def share_scale(axes: Sequence[Axes], effects: Sequence[pd.DataFrame]) -> None:
                 ax.plot(x[beyond], 0 * x[beyond] + edge, marker, color="0.55", ms=3, mew=0)
     for ax in axes:
         ax.set_ylim(low - 0.08 * span, high + 0.04 * span)
+
+
+def make_room_for_ticks(figure: Figure) -> None:
+    """Heighten a grid by what its slanted labels would take from the panels."""
+    extra: dict[int, float] = {}
+    for ax in figure.axes:
+        if (labels := ax.get_xticklabels()) and labels[0].get_rotation():
+            length = max(len(label.get_text()) for label in labels) * _INCHES_PER_LETTER
+            row = ax.get_subplotspec().rowspan.start  # type: ignore[union-attr]
+            height = length * np.sin(np.radians(labels[0].get_rotation()))
+            extra[row] = max(extra.get(row, 0.0), height)
+    figure.set_figheight(figure.get_figheight() + sum(extra.values()))
 
 
 def draw_message(ax: Axes, text: str) -> None:
@@ -167,35 +178,25 @@ def thinned(count: int, most: int = MOST_POINTS) -> Ints:
     return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
 
 
-def _draw_slices(ax: Axes, effect: pd.DataFrame, xlabel: str, by: str, title: str) -> None:
-    groups = effect.groupby("x2", sort=False, dropna=False, observed=True)
-    for rank, (level, rows) in enumerate(groups):
-        label = literal("missing" if pd.isna(level) else shortened(level, 20))
-        style = line_style(rank) | {"label": label}
-        draw_effect(ax, rows[["x", "estimate"]], xlabel=xlabel, ylabel=title, **style)
-    if groups.ngroups <= 8:
-        ax.legend(title=literal(by), frameon=False, fontsize="x-small", title_fontsize="x-small")
-
-
 def _holds_labels(x: pd.Series) -> bool:
     return x.dtype.kind not in "iufMm"
 
 
-def _wrapped(text: str) -> str:
-    lines = textwrap.wrap(shortened(text, 56), 30, expand_tabs=False, replace_whitespace=False)
-    return "\n".join(map(literal, lines))
+def _wrapped(text: str, width: int = 28) -> str:
+    """At most about three lines. Lines break at spaces where they can."""
+    return "\n".join(map(literal, textwrap.wrap(shortened(visible(text), 5 * width // 2), width)))
 
 
 def _label(ax: Axes, xlabel: str, ylabel: str) -> None:
     ax.set_xlabel(_wrapped(xlabel))
-    ax.set_ylabel(_wrapped(ylabel))
+    ax.set_ylabel(_wrapped(ylabel, 24), fontsize="small" if len(ylabel) > 16 else None)
     ax.tick_params(labelsize="small")
 
 
 class _Levels:
     """An axis of labels, in the table's order."""
 
-    jitter = 0.25
+    jitter, note = 0.25, ""
 
     def __init__(self, x: pd.Series) -> None:
         self._levels = pd.Index(x.astype(object).unique())
@@ -212,9 +213,14 @@ class _Levels:
         names = [
             "missing" if pd.isna(name) else shortened(name, 20) for name in self._levels[ticks]
         ]
-        crowded = max(map(len, names)) * len(names) > 26
-        slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-        ax.set_xticks(ticks, map(literal, names), **({"rotation": 90} if count > 9 else slant))
+        room, slant = 28 // len(names), {}
+        if len(names) > 9:
+            slant = {"rotation": 90}
+        elif any(len(word) > room for name in names for word in name.split()) or (
+            max(map(len, names)) > 2 * room
+        ):
+            slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
+        ax.set_xticks(ticks, [_wrapped(name, 20 if slant else room) for name in names], **slant)
         ax.set_xlim(-0.6, count - 0.4)
 
 
@@ -234,6 +240,7 @@ class _Line:
             reach = x.abs().max()
             fitting = (unit for unit in units if reach >= 3 * unit[1])
             self._unit = next(fitting, ("seconds", pd.Timedelta(seconds=1)))
+        self.note = f" ({self._unit[0]})" if self._kind == "m" else " (log scale)" * bool(log_from)
         values = self._numbers(x.dropna())
         self._ends = (values.min(), values.max()) if len(values) else (0.0, 0.0)
         self._apart = self._beyond(0.2)
@@ -250,7 +257,7 @@ class _Line:
         if self._kind == "M":
             from matplotlib.dates import date2num
 
-            return np.asarray(date2num(pd.DatetimeIndex(x).values))
+            return np.asarray(date2num(pd.to_datetime(x, utc=True).dt.tz_convert(None).to_numpy()))
         return (x / self._unit[1] if self._kind == "m" else x).to_numpy(float)
 
     def place(self, x: pd.Series) -> Floats:
@@ -266,13 +273,10 @@ class _Line:
             locator = dates.AutoDateLocator(self._zone, minticks=2, maxticks=6)
             axis.set_major_locator(locator)
             axis.set_major_formatter(dates.ConciseDateFormatter(locator, self._zone))
-        elif self._kind == "m":
-            axis.set_major_locator(ticker.MaxNLocator(3))
-            axis.set_major_formatter(f"{{x:g}} {self._unit[0]}")
         elif self._log_from is None:
             long_numbers = max(map(abs, self._ends)) >= 10_000
             axis.set_major_locator(
-                ticker.MaxNLocator(4 if long_numbers else 5, steps=[1, 2, 5, 10])
+                ticker.MaxNLocator(4 if long_numbers else 6, steps=[1, 2, 5, 10])
             )
         else:
             low, high = self._ends
@@ -287,8 +291,7 @@ class _Line:
             axis.set_minor_formatter(ticker.NullFormatter())
 
     def finish(self, ax: Axes) -> None:
-        low, high = self._ends
-        if self._log_from is not None and low > 0:
+        if self._log_from is not None and self._ends[0] > 0:
             ax.set_xscale("log")
         elif self._log_from is not None:
             ax.set_xscale("symlog", linthresh=self._log_from, linscale=0.6)
@@ -296,5 +299,6 @@ class _Line:
         if self._has_missing:
             ax.set_xlim(right=self._beyond(0.3))
             ax.axvline(self._beyond(0.09), color="0.6", linewidth=0.5)
-            ax.set_xticks([tick for tick in ax.get_xticks() if low <= tick <= high])
+            first, last = ax.get_xlim()[0], self._beyond(0.04)
+            ax.set_xticks([tick for tick in ax.get_xticks() if first <= tick <= last])
             ax.set_xticks([self._apart], ["NA"], minor=True, fontsize="small")

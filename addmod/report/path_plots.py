@@ -11,6 +11,7 @@ from addmod.report.figures import line_style, literal, single_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
     from matplotlib.figure import Figure
 
 _MOST_NAMED = 8
@@ -30,7 +31,8 @@ def plot_norms(
     total = values.sum(axis=0)
     order = np.argsort(-total, kind="stable") if at < 0 else np.lexsort((-total, -values[at]))
     order = order[total[order] > 0]
-    named, others = order[:_MOST_NAMED], order[_MOST_NAMED:]
+    count = min(np.count_nonzero(values[at]) or _MOST_NAMED, _MOST_NAMED)
+    named, others = order[:count], order[count:]
     for rank, term in enumerate(named):
         label = literal(shortened(norms.columns[term], _LONGEST_NAME))
         marker = "o" if len(lams) == 1 else ""
@@ -80,7 +82,7 @@ def plot_risk(
         ax.plot(lams, values, marker="o", markersize=2.5, **line_style(0))
     if f"{column}_se" in risk:
         error = risk[f"{column}_se"].to_numpy(float)
-        band = {"color": "0.87", "linewidth": 0, "label": "± 1 standard error"}
+        band = {"color": "0.87", "linewidth": 0, "label": "± 1 SE of the difference"}
         ax.fill_between(lams, values - error, values + error, **band)
     if chosen is not None:
         at = int(np.abs(lams - chosen).argmin())
@@ -89,6 +91,9 @@ def plot_risk(
     seen = values[np.isfinite(values)]
     if len(seen) and seen.max() - seen[0] > (fall := seen[0] - seen.min()) > 0:
         ax.set_ylim(seen.min() - 0.1 * fall, seen[0] + fall)
+    elif len(seen) and seen.max() > 3 * seen.min() > 0:
+        ax.set_yscale("log")
+        _plain_ticks(ax.yaxis, seen.max() / seen.min())
     lambda_axis(ax, lams)
     _mark(ax, chosen)
     ax.set_ylabel(literal(label))
@@ -99,18 +104,14 @@ def plot_risk(
 
 def lambda_axis(ax: Axes, lams: np.ndarray | pd.Index) -> None:
     """Lambda falls from left to right, so that the fit grows."""
-    from matplotlib.ticker import LogLocator, NullFormatter
-
     positive = np.asarray(lams)[np.asarray(lams) > 0]
     if len(positive) and positive.max() > 4 * positive.min():
         if len(positive) < len(lams):
             ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(positive.min())))
+            ax.xaxis.set_major_formatter("{x:g}")
         else:
             ax.set_xscale("log")
-            few_decades = positive.max() < 300 * positive.min()
-            ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if few_decades else (1,)))
-        ax.xaxis.set_major_formatter("{x:g}")
-        ax.xaxis.set_minor_formatter(NullFormatter())
+            _plain_ticks(ax.xaxis, positive.max() / positive.min())
     ax.xaxis.set_inverted(True)
     ax.set_xlabel("λ")
 
@@ -119,6 +120,16 @@ def shortened(name: object, most: int) -> str:
     """A long name loses its middle, since names often differ only at one end."""
     text = str(name)
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2 - 1) :]}"
+
+
+def _plain_ticks(axis: Axis, ratio: float) -> None:
+    """Ordinary numbers on a log axis whose ends have this ratio."""
+    from matplotlib.ticker import LogLocator, NullFormatter
+
+    steps = (1, 1.5, 2, 3, 5, 7) if ratio < 12 else (1, 2, 5) if ratio < 300 else (1,)
+    axis.set_major_locator(LogLocator(subs=steps))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(NullFormatter())
 
 
 def _mark(ax: Axes, chosen: float | None) -> None:
