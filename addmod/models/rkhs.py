@@ -162,7 +162,7 @@ def rkhs(
         formula: Such as `"y ~ s(a) + s(b) + z"`.
         data: A pandas, polars or Arrow table, or a dict of columns.
         kernel: "sobolev", "gaussian" or "matern", on each covariate scaled to [0, 1]; or a
-            function of two arrays, in the covariate's own units, that gives the matrix of all pairs.
+            function of two arrays, in the covariate's own units, that gives all pairs' values.
         length_scale: For the Gaussian and Matérn kernels, as a share of each covariate's range.
         tolerance: Eigenfunctions are left out below this share of the largest eigenvalue.
         max_rank: The most eigenfunctions in a term.
