@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import Any
 
 import addmod
+from addmod.errors import OptionError
 from addmod.formula import formula_shape
 from addmod.solvers.families import as_family
+
+_CLASSES = {"spam": "SpAM", "cram": "CRAM", "cca": "CCA", "graph": "Graph"}
 
 
 def model(formula: str, data: Any, **options: Any) -> Any:
@@ -18,4 +22,7 @@ def model(formula: str, data: Any, **options: Any) -> Any:
     shape = formula_shape(formula)
     if shape == "cram" and as_family(options.get("family", "gaussian")).name == "binomial":
         shape = "spam"
-    return getattr(addmod, shape)(formula, data, **options)
+    constructor = getattr(addmod, _CLASSES[shape])
+    if unknown := sorted(options.keys() - inspect.signature(constructor).parameters.keys()):
+        raise OptionError(f"This formula is for am.{shape}, which has no option {unknown[0]}=.")
+    return constructor(formula, data, **options)

@@ -1,0 +1,307 @@
+"""Sparse additive models as scikit-learn estimators. They need the `sklearn` extra."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from scipy.special import log_expit, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.model_selection import check_cv
+from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from addmod.arrays import Bools, Floats, Ints
+from addmod.errors import DataError, FormulaError, check_choice
+from addmod.formula.tables import open_table
+from addmod.models.rkhs import RKHS
+from addmod.models.spam import SpAM
+from addmod.models.spam_results import SpAMResults
+from addmod.selection.copies import merge_copies
+from addmod.solvers.families import as_family
+
+__all__ = ["SpAMClassifier", "SpAMRegressor"]
+
+_LEFT_SIDE = re.compile(r"\s*(?:`([^`]+)`|([\w.]*))\s*~")
+
+
+@dataclass(frozen=True)
+class _Splits:
+    """Splits of all rows, renumbered for the rows that a model uses."""
+
+    splits: list[tuple[Ints, Ints]]
+    used: Bools
+
+    def split(self, *_: object) -> Iterator[list[Ints]]:
+        position = np.cumsum(self.used) - 1
+        for pair in self.splits:
+            yield [position[rows][self.used[rows]] for rows in pair]
+
+
+class _SpAMEstimator(BaseEstimator):
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        kernel: Any = None,
+        lam: float | None = None,
+        criterion: str = "cv",
+        relax: float | None = None,
+        cv: Any = 5,
+        missing: str = "raise",
+        context: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.formula = formula
+        self.kernel = kernel
+        self.lam = lam
+        self.criterion = criterion
+        self.relax = relax
+        self.cv = cv
+        self.missing = missing
+        self.context = context
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def get_support(self, indices: bool = False) -> np.ndarray:
+        """Which columns the predictions depend on: a mask, or their positions."""
+        check_is_fitted(self)
+        return np.flatnonzero(self.support_) if indices else self.support_.copy()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing == "level"
+        return tags
+
+    def _target(self, X: Any, y: Any, dtype: Any) -> np.ndarray:
+        if y is None:
+            raise DataError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        y = check_array(y, ensure_2d=False, dtype=dtype, input_name="y", estimator=self)
+        check_consistent_length(X, y)
+        return column_or_1d(y, warn=True)
+
+    def _table(self, X: Any, *, reset: bool) -> pd.DataFrame:
+        """A frame keeps its names and types. The columns of an array are x0, x1, and so on."""
+        if nw.dependencies.is_into_dataframe(X):
+            if not isinstance(X, pd.DataFrame):
+                table = open_table(X)
+                X = pd.DataFrame({name: table.array(at) for at, name in enumerate(table.names)})
+            validate_data(self, X, reset=reset, skip_check_array=True)
+        else:
+            finite = "allow-nan" if self.missing == "level" else True
+            options: Any = {"ensure_all_finite": finite, "ensure_min_samples": 2 if reset else 1}
+            X = pd.DataFrame(
+                validate_data(self, X, reset=reset, dtype=float, **options), copy=False
+            )
+        return X.set_axis(self._names(), axis=1).reset_index(drop=True)
+
+    def _names(self) -> list[str]:
+        numbered = (f"x{at}" for at in range(self.n_features_in_))
+        return list(getattr(self, "feature_names_in_", numbered))
+
+    def _formula(self, table: pd.DataFrame) -> tuple[str, str]:
+        """The whole formula, and the name that `y` takes in it."""
+        text = "s(.)" if self.formula is None else self.formula
+        left = _LEFT_SIDE.match(text) if isinstance(text, str) else None
+        if not isinstance(text, str) or (left is None and "~" in text.split("`")[0]):
+            raise FormulaError(
+                'formula must be a right-hand side, such as "s(a) + b". The response is y as '
+                "given: to transform it, use TransformedTargetRegressor."
+            )
+        name = left and (left[1] or left[2])
+        if not name:
+            name = "y"
+            while name in table:
+                name += "_"
+        return f"`{name}` ~ {text[left.end() if left else 0 :].strip()}", name
+
+    def _fit_each(
+        self, table: pd.DataFrame, y: Any, responses: Any, family: Any, weights: Any, groups: Any
+    ) -> list[SpAMResults]:
+        check_choice("missing", self.missing, ("raise", "level"))
+        formula, name = self._formula(table)
+        seed = self.random_state
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        if groups is not None:
+            check_consistent_length(y, groups)
+        folds, splits, fits = self.cv if groups is None else np.asarray(groups), None, []
+        apart = [] if groups is None else [pd.factorize(folds)[0]]
+        if not isinstance(self.cv, Integral):
+            splitter = check_cv(self.cv, y, classifier=is_classifier(self))
+            splits = list(splitter.split(table, y, groups))
+            apart = [np.bincount(rows, minlength=len(y)) for pair in splits for rows in pair]
+        options = {"family": family, "missing": self.missing, "context": self.context}
+        options["weights"] = merge_copies(table, y, weights, apart)
+        options |= {} if self.kernel is None else {"kernel": self.kernel}
+        for response in responses:
+            data = pd.concat(
+                [table.drop(columns=name, errors="ignore"), pd.Series(response, name=name)], axis=1
+            )
+            model: Any = (SpAM if self.kernel is None else RKHS)(formula, data, **options)
+            tuning = {"criterion": self.criterion, "relax": self.relax, "n_jobs": self.n_jobs}
+            folds = folds if splits is None else _Splits(splits, model.frame.used)
+            fits.append(model.fit(self.lam, folds=folds, seed=seed, **tuning))
+        self._set_support(fits)
+        return fits
+
+    def _set_support(self, fits: list[SpAMResults]) -> None:
+        squares = pd.Series(0.0, self._names())
+        used = pd.Series(False, squares.index)
+        for fit in fits:
+            record, encoder = fit._record, fit._encoder
+            used[encoder.columns(variables=record.needed)] = True
+            for block, norm in enumerate(record.basis.norms(record.coefs)[0]):
+                pair = np.array([record.basis.variable[block], record.basis.other[block]])
+                variables = record.needed[pair[pair >= 0]]
+                squares[encoder.columns(variables=variables, parametric=False)] += norm**2
+            if record.parametric_terms:
+                own = fit.predict(which="terms")[list(record.parametric_terms)].sum(axis=1)
+                squares[encoder.columns(variables=record.needed[:0])] += own.var(ddof=0)
+        self.support_ = used.to_numpy(copy=True)
+        self.feature_importances_ = np.sqrt(squares.to_numpy() / len(fits))
+
+    def _predictions(self, fits: list[SpAMResults], X: Any, which: str) -> Floats:
+        """Row by fit."""
+        table = self._table(X, reset=False)
+        values = np.column_stack([fit.predict(table, which) for fit in fits])
+        if np.isnan(values).any():
+            row = int(np.isnan(values).any(axis=1).argmax())
+            names = table.columns[table.iloc[row].isna().to_numpy() & self.support_]
+            raise DataError(
+                f"Row {row} of X has NaN in {', '.join(map(repr, names[:3])) or 'a term'}, for "
+                "which the fit has no missing level. Impute missing values first."
+            )
+        return values
+
+
+class SpAMRegressor(RegressorMixin, _SpAMEstimator):
+    """A sparse additive model of a number.
+
+    Args:
+        formula: The right-hand side, by default `"s(.)"`. An array's columns are x0, x1, ...
+        family: As for `addmod.spam`.
+        kernel: If given, the model is `addmod.rkhs` with this kernel.
+        lam: As for a model's `fit`, as are `criterion`, `relax` and `n_jobs`.
+        cv: The number of folds, a splitter, or a list of splits.
+        missing: "raise", or give missing values their own "level".
+        context: Functions, values and smoothers that the formula names.
+        random_state: Sets the folds.
+
+    Attributes:
+        results_: The fit, with its summary, plots and inference.
+        support_: Which columns the predictions depend on.
+        feature_importances_: By column: the root mean square of the terms that read it.
+    """
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        family: Any = "gaussian",
+        kernel: Any = None,
+        lam: float | None = None,
+        criterion: str = "cv",
+        relax: float | None = None,
+        cv: Any = 5,
+        missing: str = "raise",
+        context: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            formula,
+            kernel=kernel,
+            lam=lam,
+            criterion=criterion,
+            relax=relax,
+            cv=cv,
+            missing=missing,
+            context=context,
+            random_state=random_state,
+            n_jobs=n_jobs,
+        )
+        self.family = family
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> SpAMRegressor:
+        """Rows with one label in `groups` share a fold."""
+        table = self._table(X, reset=True)
+        y = self._target(table, y, float)
+        weights = _weights(sample_weight, y)
+        (self.results_,) = self._fit_each(table, y, [y], self.family, weights, groups)
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        return self._predictions([self.results_], X, "mean")[:, 0]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = as_family(self.family).name != "gaussian"
+        return tags
+
+
+class SpAMClassifier(ClassifierMixin, _SpAMEstimator):
+    """A sparse additive logistic model. The arguments are those of `SpAMRegressor`, less `family`.
+
+    With more than two classes, each is fitted against the rest, and the probabilities are
+    scaled to add up to one.
+
+    Attributes:
+        classes_: The labels, sorted.
+        results_: The fit of the second class or, with more than two, a dict of fits by class.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> SpAMClassifier:
+        """Rows with one label in `groups` share a fold."""
+        table = self._table(X, reset=True)
+        y = self._target(table, y, None)
+        check_classification_targets(y)
+        weights = _weights(sample_weight, y)
+        self.classes_ = np.unique(y if weights is None else y[weights > 0])
+        if len(self.classes_) < 2:
+            raise DataError("y has only one class, among the rows that have weight.")
+        fitted = self.classes_[1:] if len(self.classes_) == 2 else self.classes_
+        responses = (1.0 * (y == label) for label in fitted)
+        fits = self._fit_each(table, y, responses, "binomial", weights, groups)
+        self.results_: Any = fits[0] if len(fits) == 1 else dict(zip(fitted.tolist(), fits))
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """The log odds of the second class or, with more than two, of each against the rest."""
+        check_is_fitted(self)
+        if len(self.classes_) == 2:
+            return self._predictions([self.results_], X, "linear")[:, 0]
+        return self._predictions(list(self.results_.values()), X, "linear")
+
+    def predict_proba(self, X: Any) -> Floats:
+        return softmax(log_expit(self._log_odds(X)), axis=1)
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self._log_odds(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def _log_odds(self, X: Any) -> Floats:
+        odds = self.decision_function(X)
+        return np.column_stack([-odds, odds]) if odds.ndim == 1 else odds
+
+
+def _weights(sample_weight: Any, y: np.ndarray) -> Floats | None:
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight, float)
+    if weights.shape not in ((), y.shape):
+        raise DataError(f"sample_weight has shape {weights.shape}, but there are {len(y)} rows.")
+    if not weights.any():
+        raise DataError("Every sample_weight is zero.")
+    return np.broadcast_to(weights, y.shape)
