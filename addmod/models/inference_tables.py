@@ -15,8 +15,8 @@ from addmod.formula import DesignFrame
 from addmod.models.additive_results import Training
 from addmod.models.fit_record import FitRecord
 from addmod.selection import stability
-from addmod.selection.block_tests import Evidence, holm, reference_df, wald_test
-from addmod.selection.double_selection import KNOWN_SCALE_DF, TermTests
+from addmod.selection.block_tests import KNOWN_SCALE_DF, Evidence, holm, reference_df, wald_test
+from addmod.selection.double_selection import TermTests
 from addmod.selection.folds import content_order, deal
 from addmod.selection.reference import Reference
 from addmod.selection.row_sample import MOST_ROWS, RowSample
@@ -28,10 +28,10 @@ from addmod.solvers.problem import Problem
 COLUMNS = ["coef", "std_err", "lower", "upper", "pvalue", "unadjusted"]
 
 
-def group_codes(frame: DesignFrame, groups: Any) -> Ints | None:
+def group_codes(frame: DesignFrame, groups: Any, default: Ints | None = None) -> Ints | None:
     """`groups` is a column's name, or one label for each row of the data."""
     if groups is None:
-        return None
+        return default
     if not isinstance(groups, str):
         foreign = isinstance(groups, pd.Series) and not groups.index.equals(frame.index)
         if np.ndim(groups) != 1 or len(groups) != len(frame.used) or foreign:

@@ -116,12 +116,12 @@ class LikelihoodResults(AdditiveResults):
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of `params`. After selection it is refused: see `inference()`."""
-        if self._selects:
+        uncertainty, fixed = self._usual_uncertainty, self._record.basis.fixed
+        if uncertainty is None:
             raise SelectionError(
                 "The usual standard errors and tests are not valid once terms have been selected. "
                 "Use inference() or summary(inference=True), or give every s() term keep=True."
             )
-        uncertainty, fixed = self._mean_uncertainty, self._record.basis.fixed
         last = uncertainty.covariance[len(uncertainty.covariance.sizes) - 1]
         own = slice(len(last) - fixed.width, None)
         shift = uncertainty.shift[len(uncertainty.shift) - fixed.width :]
@@ -181,4 +181,12 @@ class LikelihoodResults(AdditiveResults):
     @cached_property
     def _mean_uncertainty(self) -> MeanUncertainty:
         with single_threaded_blas():
-            return mean_uncertainty(self._reference, self._training.estimate)
+            return mean_uncertainty(self._reference, self._training.estimate, usual=False)
+
+    @cached_property
+    def _usual_uncertainty(self) -> MeanUncertainty | None:
+        """Behind the standard errors that mgcv and statsmodels report. None after selection."""
+        if self._selects:
+            return None
+        with single_threaded_blas():
+            return mean_uncertainty(self._reference, self._training.estimate, usual=True)

@@ -42,6 +42,7 @@ class Prediction:
     _eta: Floats
     _shift: Floats
     _variance: Floats
+    _error: Floats  # the standard error of `_eta` that is reported
     _dispersion: Floats  # of each new observation, with its weight
     _weights: Floats
     _half_width: Callable[[Floats, Floats, float], Floats]
@@ -53,7 +54,7 @@ class Prediction:
     @property
     def se_mean(self) -> pd.Series:
         """The root mean squared error of the mean, which includes the bias of shrinkage."""
-        error = np.sqrt(self._shift**2 + self._variance) * np.abs(self._family.slope(self._eta))
+        error = self._error * np.abs(self._family.slope(self._eta))
         return pd.Series(error, self._index, name="mean_se")
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> pd.DataFrame:

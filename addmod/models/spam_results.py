@@ -23,7 +23,6 @@ from addmod.report.methods import Methods
 from addmod.report.tables import Description, Table
 from addmod.runtime.parallel import single_threaded_blas
 from addmod.selection.double_selection import TermTests, run_tests
-from addmod.selection.reference import Reference, searched_refit
 from addmod.selection.uncertainty import CurveUncertainty, curve_uncertainty
 
 if TYPE_CHECKING:
@@ -37,6 +36,7 @@ _SAVED = (
     "_ranges",
     "_weight_unit",
     "_mean_uncertainty",
+    "_usual_uncertainty",
     "_curve_uncertainty",
     "_usual_tests",
     "_leading_concurvity",
@@ -47,6 +47,7 @@ class SpAMResults(LikelihoodResults):
     """A fitted sparse additive model."""
 
     kind = "spam"
+    _default_tests: TermTests | None = None
 
     def effect(
         self, term: str, at: Any = None, *, alpha: float = 0.05, extrapolate: str = "level"
@@ -94,13 +95,21 @@ class SpAMResults(LikelihoodResults):
         check_choice("extrapolate", extrapolate, EXTRAPOLATIONS)
         rows, uncertainty = self._rows(data), self._mean_uncertainty
         errors = predictor_errors(self._record.basis, uncertainty, rows, extrapolate)
-        values = np.array([self._predictor(rows, extrapolate)[0], *errors])
-        eta, shift, variance = self._spread(values) if data is None else values
+        usual = self._usual_uncertainty
+        shift, variance = (
+            errors
+            if usual is None
+            else predictor_errors(self._record.basis, usual, rows, extrapolate)
+        )
+        values = np.array(
+            [self._predictor(rows, extrapolate)[0], *errors, np.sqrt(shift**2 + variance)]
+        )
+        eta, shift, variance, error = self._spread(values) if data is None else values
         own = self._new_weights(data, weights, rows.index)
         dispersion = uncertainty.dispersion / own
         family = self._record.family
         return Prediction(
-            rows.index, family, eta, shift, variance, dispersion, own, self._half_width
+            rows.index, family, eta, shift, variance, error, dispersion, own, self._half_width
         )
 
     def inference(
@@ -114,7 +123,8 @@ class SpAMResults(LikelihoodResults):
 
         Args:
             alpha: One minus the intervals' level.
-            groups: Labels of clusters whose rows may be dependent, or their column's name.
+            groups: Labels of clusters whose rows may be dependent, or their column's name. By
+                default, the groups that `fit` was given as `folds`.
             n_jobs: How many terms are tested at once. The result does not depend on it.
         """
         check_number("alpha", alpha, 0, 1, strict=True)
@@ -124,7 +134,7 @@ class SpAMResults(LikelihoodResults):
             parametric = pd.DataFrame(dict(zip(inference_tables.COLUMNS, values)))
             found = usual.index.to_numpy(), usual["pvalue"], len(usual)
         else:
-            tests = self._term_tests(inference_tables.group_codes(self.model.frame, groups), n_jobs)
+            tests = self._term_tests(groups, n_jobs)
             parametric = inference_tables.parametric_rows(self._record, tests, self.params, alpha)
             found = tests.terms, tests.pvalues, len(self._reference.overlap.terms)
         smooth = inference_tables.smooth_rows(self._labels, *found)
@@ -148,7 +158,7 @@ class SpAMResults(LikelihoodResults):
             size: By default the root of 0.8 times the number of terms, for a bound of one at a
                 frequency of 0.9; or the number of terms with clear evidence, if that is more.
             pairs: How many times the rows are cut in two.
-            groups: Labels of clusters that are not to be cut, or their column's name.
+            groups: Clusters that are not to be cut, as for `inference`.
             seed: Sets the halves.
             n_jobs: How many halves are fitted at once. The result does not depend on it.
         """
@@ -158,7 +168,7 @@ class SpAMResults(LikelihoodResults):
             size = min(int(np.sqrt(0.8 * free[reference.overlap.terms].sum())), self.nobs // 8)
             size = max(size, int(free[reference.refit.terms].sum()), 1)
         counts = check_count("size", size), check_count("pairs", pairs)
-        codes = inference_tables.group_codes(self.model.frame, groups)
+        codes = self._groups(groups)
         seed = check_count("seed", seed, least=0)
         return inference_tables.stability_table(
             training, self._labels, *counts, codes, seed, n_jobs
@@ -177,7 +187,7 @@ class SpAMResults(LikelihoodResults):
 
         The test looks for a pattern between the knots, and is adjusted for the number of splines.
         """
-        codes = inference_tables.group_codes(self.model.frame, groups)
+        codes = self._groups(groups)
         sample = inference_tables.row_sample(self._training, codes)
         with single_threaded_blas():
             return residual_checks.knot_table(self._record, self._reference, sample, self._labels)
@@ -286,18 +296,19 @@ class SpAMResults(LikelihoodResults):
     def _usual_tests(self) -> Any:
         return None if self._selects else inference_tables.usual_smooth_tests(self._reference)
 
-    _tests_of_rows: TermTests | None = None
+    def _groups(self, groups: Any) -> Ints | None:
+        return inference_tables.group_codes(
+            self.model.frame, groups, self._training.estimate.groups
+        )
 
-    def _term_tests(self, groups: Ints | None, n_jobs: int | None) -> TermTests:
-        if groups is None and self._tests_of_rows is not None:
-            return self._tests_of_rows
-        training = self._training
+    def _term_tests(self, groups: Any, n_jobs: int | None) -> TermTests:
+        if groups is None and self._default_tests is not None:
+            return self._default_tests
+        sample = inference_tables.row_sample(self._training, self._groups(groups))
         with single_threaded_blas():
-            refit = searched_refit(training.problem, self._reference.refit.terms)
-            sample = inference_tables.row_sample(training, groups)
-            tests = run_tests(Reference(training.problem, refit), sample, n_jobs)
+            tests = run_tests(self._reference, sample, n_jobs)
         if groups is None:
-            self._tests_of_rows = tests
+            self._default_tests = tests
         return tests
 
     def _concurvity(self, blocks: Ints) -> pd.DataFrame:

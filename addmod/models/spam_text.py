@@ -148,6 +148,10 @@ def _test_notes(results: SpAMResults, tests: pd.DataFrame | None, alpha: float) 
         "Tests and coefficients come from double selection, and are valid after selection. "
         f"P-values of smooth terms are adjusted for all {len(results._labels):,} (Holm)."
     ]
+    if (groups := results._groups(None)) is not None:
+        notes.append(
+            f"Tests allow for dependence within the {groups.max() + 1:,} groups of folds=."
+        )
     pvalues = tests["pvalue"].tail(len(results._labels))
     if missed := list(pvalues.index[(pvalues < alpha) & (results.norms == 0)]):
         notes.append(f"Significant, though set to zero: {text.some(missed, len(missed))}.")
@@ -209,8 +213,8 @@ def methods(results: SpAMResults) -> Methods:
     if selects and record.relax:
         sentences.append(
             "Terms with enough marginal likelihood were refitted without that penalty, each with "
-            f"its own smoothness by REML, and the refit had weight {record.relax:g} in the estimate "
-            "(Meinshausen, 2007)."
+            f"its own smoothness by REML, and the refit had weight {record.relax:g} in the "
+            "estimate (Meinshausen, 2007)."
         )
         citations.append("relaxed_lasso")
     elif record.relax and len(record.terms):

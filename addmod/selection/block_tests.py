@@ -10,6 +10,9 @@ import numpy as np
 from addmod.arrays import Floats, Ints
 from addmod.solvers.posterior import Posterior, invert
 
+# Stands for infinite degrees of freedom, which scipy's F distribution does not take.
+KNOWN_SCALE_DF = 1e8
+
 
 @dataclass(frozen=True)
 class Evidence:

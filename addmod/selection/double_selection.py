@@ -2,36 +2,38 @@
 
 Each term is tested in a model that holds every term that explains the response, and every term
 that explains the tested one (Belloni, Chernozhukov and Hansen, 2014). A term that both searches
-miss biases the test only by the product of two small effects. Where the rows allow it, the model
-holds all terms, and nothing is selected at all.
+miss biases the test only by the product of two small effects; the terms' common factors stand in
+where very many such would add up. Where the rows allow it, the model simply holds all terms.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from addmod.arrays import Floats, Ints
 from addmod.runtime.parallel import run_jobs
 from addmod.runtime.progress import progress
-from addmod.selection.block_tests import Evidence
-from addmod.selection.reference import Reference
+from addmod.selection.block_tests import KNOWN_SCALE_DF, Evidence
+from addmod.selection.reference import Reference, searched_refit
 from addmod.selection.row_sample import RowSample
 from addmod.smoothers.pieces import Kind, starts_of
-from addmod.solvers.posterior import invert
+from addmod.solvers.common_factors import factor_loadings
+from addmod.solvers.families import Family
+from addmod.solvers.overdispersion import likeliest_alpha
+from addmod.solvers.posterior import invert, solve_posterior
 
 # A test of a smooth shares its level among its first columns: the line, a bend, a wave, and all.
 _SHARES = {1: 0.4, 2: 0.2, 4: 0.25, 10**9: 0.15}
 _ROWS_PER_TERM = 15
 _MOST_COLUMNS = 2000
 _MOST_VALUES = 5e7
-_MOST_RUNNERS_UP = 10
+_RUNNERS_UP = 10
 _POOL = 300
 _JOBS_AT_ONCE = 8
-# Stands for infinite degrees of freedom, which scipy's F distribution does not take.
-KNOWN_SCALE_DF = 1e8
+# Of a control that is next to unpenalised, relative to its information.
+_LOOSE_PRECISION = 1e-2
 
 
 @dataclass(frozen=True)
@@ -42,21 +44,43 @@ class TermTests:
 
 
 def run_tests(reference: Reference, sample: RowSample, n_jobs: int | None) -> TermTests:
+    reference, sample = _searched(reference, sample)
     basis, problem, terms = reference.basis, reference.problem, reference.overlap.terms
     fits = basis.width <= min(_MOST_COLUMNS, _MOST_VALUES / problem.design.row_count)
     few = fits and len(terms) * _ROWS_PER_TERM <= _effective_rows(reference)
     if few or len(terms) == len(reference.refit.terms):
-        evidence = _evidence(reference, sample, terms)
-        pvalues = [_pvalue(reference, evidence, terms, at) for at in range(len(terms))]
+        tester = _Tester(reference, sample)
+        evidence = tester.evidence(terms, len(basis))
+        pvalues = [tester.pvalue(evidence, terms, term) for term in terms]
         return TermTests(terms, np.array(pvalues), evidence)
 
-    tested = _contenders(reference)
-    job = partial(_test_one, reference, sample)
+    tester = _Tester(reference, sample)
+    tester.add_factors(factor_loadings(reference.overlap))
+    tested = _contenders(tester.reference)
     batches = [tested[at : at + _JOBS_AT_ONCE] for at in range(0, len(tested), _JOBS_AT_ONCE)]
-    found = (each for batch in batches for each in run_jobs(job, batch, n_jobs=n_jobs))
+    found = (each for batch in batches for each in run_jobs(tester.test, batch, n_jobs=n_jobs))
     pvalues = list(progress(found, "Testing terms", len(tested)))
-    controls = _controls(reference, len(basis), _parametric_targets(reference))
-    return TermTests(tested, np.array(pvalues), _evidence(reference, sample, controls))
+    fixed = tester.evidence(tester.controls(len(basis)), len(basis))
+    return TermTests(tested, np.array(pvalues), fixed)
+
+
+def _searched(reference: Reference, sample: RowSample) -> tuple[Reference, RowSample]:
+    """The refit among all terms. Overdispersed counts get the negative binomial's variance.
+
+    Poisson weights would rest a test on the few largest counts, whose noise they understate.
+    """
+    problem = reference.problem
+    reference = Reference(problem, searched_refit(problem, reference.refit.terms))
+    if problem.family.name == "poisson" and reference.refit.dispersion > 1:
+        for _ in range(2):
+            mean = problem.family.mean(reference.eta)
+            alpha = likeliest_alpha(problem.response[0], mean, problem.weights)
+            problem = replace(
+                problem, family=Family("negative_binomial", problem.family.link, alpha)
+            )
+            reference = Reference(problem, searched_refit(problem, reference.refit.terms))
+        sample = replace(sample, family=problem.family)
+    return reference, sample
 
 
 def _effective_rows(reference: Reference) -> float:
@@ -71,74 +95,146 @@ def _contenders(reference: Reference) -> Ints:
     surprise = reference.overlap.surprise(reference.scores / np.sqrt(reference.problem.nobs))
     outside = np.setdiff1d(reference.overlap.terms, reference.refit.terms)
     best = outside[np.argsort(-surprise[outside], kind="stable")]
-    count = max(_MOST_RUNNERS_UP, np.count_nonzero(surprise[best] > np.log(len(surprise)) + 3))
+    count = max(_RUNNERS_UP, int(np.count_nonzero(surprise[best] > np.log(len(surprise)) + 3)))
     return np.union1d(reference.refit.terms, best[: min(count, _POOL)])
 
 
-def _test_one(reference: Reference, sample: RowSample, term: int) -> float:
-    basis, own = reference.basis, np.array([term])
-    columns = reference.problem.design.columns(own)
-    targets = columns[:8] if basis.pieces.kind[term] == Kind.FACTOR else columns[:2]
-    terms = np.union1d(_controls(reference, term, targets), own)
-    return _pvalue(reference, _evidence(reference, sample, terms), terms, terms.searchsorted(term))
+class _Tester:
+    """Tests one block at a time: a term, or the fixed block."""
 
+    def __init__(self, reference: Reference, sample: RowSample) -> None:
+        self.reference, self.sample = reference, sample
+        self.basis, self.design = reference.basis, reference.problem.design
+        self.loadings, self.factor_coefs = np.zeros((0, self.basis.width)), np.zeros(0)
+        self.factors = np.zeros((0, self.design.row_count))
+        self.sample_factors = np.zeros((0, len(sample.rows.weights)))
 
-def _parametric_targets(reference: Reference) -> Floats:
-    """What is peculiar to each parametric column, given the others."""
-    fixed = reference.basis.fixed
-    columns = reference.problem.design.columns(np.array([len(reference.basis)]))
-    return fixed.mixing.T[fixed.estimable] @ columns[int(fixed.intercept) :]
+    def add_factors(self, loadings: Floats) -> None:
+        """Select again with the factors' fit as an offset, so that no term is their mere proxy."""
+        if len(loadings) == 0:
+            return
+        reference, rows, fixed = self.reference, self.sample.rows, len(self.basis)
+        self.loadings, self.factor_coefs = loadings, np.zeros(len(loadings))
+        self.factors = reference.overlap.values(loadings)
+        self.sample_factors = self.basis.values(reference.overlap.terms, loadings, rows)
+        mean = self.evidence(reference.refit.terms, fixed).posterior.mean
+        self.factor_coefs = mean[: len(mean) - self.basis.fixed.width][-len(loadings) :]
+        problem = reference.problem
+        problem = replace(problem, offset=problem.offset + self.factor_coefs @ self.factors)
+        self.reference = Reference(problem, searched_refit(problem, np.zeros(0, np.int64)))
+        rows = replace(rows, offset=rows.offset + self.factor_coefs @ self.sample_factors)
+        self.sample = replace(self.sample, rows=rows)
 
+    def test(self, term: int) -> float:
+        terms = np.union1d(self.controls(term), [term])
+        return self.pvalue(self.evidence(terms, term), terms, term)
 
-def _controls(reference: Reference, block: int, targets: Floats) -> Ints:
-    """The refit's terms, and those that a forward search finds to explain `block`'s `targets`."""
-    basis, overlap, problem = reference.basis, reference.overlap, reference.problem
-    chosen = reference.refit.terms[reference.refit.terms != block]
-    room = len(chosen) + max(int(_effective_rows(reference)) // 10, 3)
-    pool = np.setdiff1d(overlap.terms, [*chosen, block])
-    threshold = max(np.log(len(basis)) - 1, 1.0)
-    while len(targets) and len(pool) and len(chosen) < room:
-        left = _unexplained(reference, chosen, targets, with_fixed=block < len(basis))
-        surprise = np.array(
-            [overlap.surprise(each)[pool] for each in overlap.correlations(left, pool)]
-        )
-        best = surprise.max(axis=0)
-        if best.max() < threshold:
-            break
-        picks = np.unique(surprise.argmax(axis=1)[surprise.max(axis=1) >= threshold])
-        picks = picks[np.argsort(-best[picks], kind="stable")[: room - len(chosen)]]
-        chosen = np.union1d(chosen, pool[picks])
-        if block < len(basis):
-            pool = pool[np.sort(np.argsort(-best, kind="stable")[:_POOL])]
-        pool = np.setdiff1d(pool, chosen)
-    return chosen
+    def controls(self, block: int) -> Ints:
+        """The refit's other terms, and those that a forward search finds to explain `block`."""
+        reference, overlap, targets = self.reference, self.reference.overlap, self._targets(block)
+        chosen = reference.refit.terms[reference.refit.terms != block]
+        room = len(chosen) + max(int(_effective_rows(reference)) // 10, 3)
+        pool = np.setdiff1d(overlap.terms, np.append(chosen, block))
+        threshold = max(np.log(len(self.basis)) - 1, 1.0)
+        while len(targets) and len(pool) and len(chosen) < room:
+            left = self._unexplained(chosen, block, targets)
+            surprise = np.array(
+                [overlap.surprise(each)[pool] for each in overlap.correlations(left, pool)]
+            )
+            best = surprise.max(axis=0)
+            if best.max() < threshold:
+                break
+            picks = np.unique(surprise.argmax(axis=1)[surprise.max(axis=1) >= threshold])
+            picks = picks[np.argsort(-best[picks], kind="stable")[: room - len(chosen)]]
+            chosen = np.union1d(chosen, pool[picks])
+            if block < len(self.basis):
+                pool = pool[np.argsort(-best, kind="stable")[:_POOL]]
+            pool = np.setdiff1d(pool, chosen)
+        return chosen
 
-
-def _unexplained(reference: Reference, terms: Ints, targets: Floats, *, with_fixed: bool) -> Floats:
-    basis, weights = reference.basis, reference.weights
-    blocks = basis.with_fixed(terms) if with_fixed else terms
-    columns = reference.problem.design.columns(blocks)
-    weighted, prior = columns * weights, np.diag(reference.precisions[basis.positions(blocks)])
-    left = targets - targets @ weighted.T @ invert(weighted @ columns.T + prior) @ columns
-    return left * np.sqrt(weights / reference.problem.weights)
-
-
-def _evidence(reference: Reference, sample: RowSample, terms: Ints) -> Evidence:
-    problem, posterior = reference.problem, reference.posterior(terms)[0]
-    df = max(posterior.residual_df, 1e-3)
-    dispersion = max(posterior.squares / df, 1e-200)
-    if not problem.has_free_scale:
-        if not problem.may_be_overdispersed or dispersion < 1:
+    def evidence(self, terms: Ints, block: int) -> Evidence:
+        """Of the model whose columns are `terms`, the factors, and the fixed block."""
+        reference, problem = self.reference, self.reference.problem
+        columns, start, precisions = self._model(terms, block)
+        data = columns, reference.weights, reference.residual
+        posterior = solve_posterior(*data, start, precisions, problem.nobs)
+        df = max(posterior.residual_df, 1e-3)
+        dispersion = max(posterior.squares / df, 1e-200)
+        if not problem.has_free_scale and (dispersion < 1 or not problem.may_be_overdispersed):
             dispersion, df = 1.0, KNOWN_SCALE_DF
-    spread = sample.score_spread(reference, terms, posterior)
-    return Evidence(posterior, dispersion, df, spread, sample.group_count)
 
+        def on_sample(some: Ints) -> Floats:
+            columns = self.sample.columns(self.basis, terms, some)
+            return self._with_factors(columns, terms, block, self.sample_factors[:, some])
 
-def _pvalue(reference: Reference, evidence: Evidence, terms: Ints, at: int) -> float:
-    pieces = reference.basis.pieces
-    first, last = starts_of(pieces.width[terms])[at : at + 2]
-    shares: dict[int, float] = {}
-    for count, share in _SHARES.items():
-        count = last - first if pieces.kind[terms[at]] == Kind.FACTOR else min(count, last - first)
-        shares[count] = shares.get(count, 0.0) + share
-    return evidence.pvalue(slice(first, last), shares)
+        spread = self.sample.score_spread(reference, on_sample, posterior)
+        return Evidence(posterior, dispersion, df, spread, self.sample.group_count)
+
+    def pvalue(self, evidence: Evidence, terms: Ints, term: int) -> float:
+        pieces, shares = self.basis.pieces, dict[int, float]()
+        first, width = starts_of(pieces.width[terms])[terms.searchsorted(term)], pieces.width[term]
+        for count, share in _SHARES.items():
+            count = width if pieces.kind[term] == Kind.FACTOR else min(count, width)
+            shares[count] = shares.get(count, 0.0) + share
+        return evidence.pvalue(slice(first, first + width), shares)
+
+    def _targets(self, block: int) -> Floats:
+        """A term's smoothest columns; or what is peculiar to each parametric column."""
+        columns, fixed = self.design.columns(np.array([block])), self.basis.fixed
+        if block == len(self.basis):
+            return fixed.mixing.T[fixed.estimable] @ columns[int(fixed.intercept) :]
+        return columns[: 8 if self.basis.pieces.kind[block] == Kind.FACTOR else 2]
+
+    def _model(self, terms: Ints, block: int) -> tuple[Floats, Floats, Floats]:
+        """Columns, their starting coefficients, and their precisions.
+
+        A penalty leaves part of a control's effect behind, so a shape that `block` has is freed.
+        """
+        reference, weights, targets = self.reference, self.reference.weights, self._targets(block)
+        columns, start, precisions = reference.model(terms)
+        squares = np.einsum("ai,ai,i->a", columns, columns, weights)
+        shared = (targets * weights @ columns.T) ** 2 / (targets**2 @ weights + 1e-300)[:, None]
+        chance = (4 + 2 * np.log(max(len(targets), 1))) / reference.problem.nobs
+        loose = (shared > chance * squares).any(axis=0)
+        precisions[loose] = np.minimum(precisions, _LOOSE_PRECISION * squares)[loose]
+        positions, own = self._own_columns(terms, block)
+        start[own] += self.factor_coefs @ self.loadings[:, positions]
+        at = [len(start) - self.basis.fixed.width] * len(self.factors)
+        return (
+            self._with_factors(columns, terms, block, self.factors),
+            np.insert(start, at, self.factor_coefs),
+            np.insert(precisions, at, 1e-6 * reference.information.mean() if at else 0.0),
+        )
+
+    def _with_factors(self, columns: Floats, terms: Ints, block: int, factors: Floats) -> Floats:
+        """Put the factors before the fixed block. The tested term has no part in them."""
+        if len(factors) == 0:
+            return columns
+        (positions, own), at = (
+            self._own_columns(terms, block),
+            len(columns) - self.basis.fixed.width,
+        )
+        factors = factors - self.loadings[:, positions] @ columns[own]
+        return np.vstack([columns[:at], factors, columns[at:]])
+
+    def _own_columns(self, terms: Ints, block: int) -> tuple[Ints, Ints]:
+        """Where a term's columns lie in the whole basis, and among those of `terms`."""
+        positions = self.basis.positions(terms)
+        own = np.flatnonzero(self.reference.overlap.owner[positions] == block)
+        return positions[own], own
+
+    def _unexplained(self, chosen: Ints, block: int, targets: Floats) -> Floats:
+        basis, weights = self.basis, self.reference.weights
+        terms = chosen if block == len(basis) else np.union1d(chosen, [block])
+        columns, _, precisions = self._model(terms, block)
+        owner = np.repeat(
+            [*terms, -1, len(basis)],
+            [*basis.pieces.width[terms], len(self.factors), basis.fixed.width],
+        )
+        columns, precisions = columns[owner != block], precisions[owner != block]
+        weighted = columns * weights
+        left = (
+            targets
+            - targets @ weighted.T @ invert(weighted @ columns.T + np.diag(precisions)) @ columns
+        )
+        return left * np.sqrt(weights / self.reference.problem.weights)

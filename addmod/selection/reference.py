@@ -38,24 +38,26 @@ class Reference:
         blocks = basis.with_fixed(refit.terms)
         self.coefs = np.zeros(basis.width)
         self.coefs[basis.positions(blocks)] = refit.coefs[0]
-        eta = problem.offset + refit.coefs[0] @ problem.design.columns(blocks)
+        self.eta = problem.offset + refit.coefs[0] @ problem.design.columns(blocks)
         self.weights, self.residual = linearize(
-            problem.family, problem.response[0], eta, problem.weights * problem.total_weight
+            problem.family, problem.response[0], self.eta, problem.weights * problem.total_weight
         )
         total = problem.total_weight if problem.design.rows is None else self.weights.sum()
         self.information = total * self.overlap.lengths**2  # by column of the terms
         self.residual_df = max(problem.nobs - refit.edf.sum() - basis.fixed.width, 1e-3)
 
-    def posterior(self, terms: Ints) -> tuple[Posterior, Floats]:
-        """The fit of `terms`, which include the refit's, under cautious priors; and its columns."""
+    def model(self, terms: Ints) -> tuple[Floats, Floats, Floats]:
+        """The columns, coefficients and cautious precisions of `terms` and the fixed block."""
         design, blocks = self.problem.design, self.basis.with_fixed(terms)
         positions = self.basis.positions(blocks)
         size = len(positions)
         check_memory(8 * size * (3 * design.row_count + 5 * size), "The covariance", "Lower k.")
-        columns = design.columns(blocks)
-        priors = self.coefs[positions], self.precisions[positions]
-        found = solve_posterior(columns, self.weights, self.residual, *priors, self.problem.nobs)
-        return found, columns
+        return design.columns(blocks), self.coefs[positions], self.precisions[positions]
+
+    def posterior(self, terms: Ints) -> Posterior:
+        """Of `terms`, which include the refit's."""
+        columns, *priors = self.model(terms)
+        return solve_posterior(columns, self.weights, self.residual, *priors, self.problem.nobs)
 
     @cached_property
     def precisions(self) -> Floats:

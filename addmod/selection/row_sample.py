@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from addmod.arrays import Floats, Ints
 from addmod.selection.reference import Reference
+from addmod.smoothers.basis import Basis
 from addmod.solvers.compress import Observations
 from addmod.solvers.families import Family
 from addmod.solvers.posterior import Posterior, linearize, score_spread
@@ -34,13 +35,20 @@ class RowSample:
         eta = rows.offset + basis.values(blocks, reference.coefs[None], rows)[0]
         return linearize(self.family, rows.response[0], eta, rows.weights)
 
-    def score_spread(self, reference: Reference, terms: Ints, posterior: Posterior) -> Floats:
-        """The covariance of the score of all training rows, for a model of `terms`."""
-        basis, (weights, residual) = reference.basis, self.linearize(reference)
+    def columns(self, basis: Basis, terms: Ints, some: Ints) -> Floats:
+        """Of `terms` and the fixed block, on some rows. Other variables are not copied."""
+        part, needed = basis.take(terms)
+        rows = replace(self.rows, covariates=self.rows.covariates[needed]).take(some)
+        return part.columns(np.arange(len(terms) + 1), rows)
+
+    def score_spread(
+        self, reference: Reference, columns_on: Callable[[Ints], Floats], posterior: Posterior
+    ) -> Floats:
+        """The covariance of the score of all training rows. `columns_on` takes some of these."""
+        weights, residual = self.linearize(reference)
         total = np.zeros_like(posterior.covariance)
         for some in self._batches():
-            rows = self.rows if len(some) == len(weights) else self.rows.take(some)
-            columns = basis.columns(basis.with_fixed(terms), rows)
+            columns = columns_on(some)
             groups = None if self.groups is None else self.groups[some]
             total += score_spread(posterior, columns, weights[some], residual[some], groups)
         return total * reference.problem.nobs / len(weights)

@@ -24,6 +24,9 @@ _MOST_JOINT_COLUMNS = 500
 _MOST_RIVALS = 50
 _ROWS_PER_RIVAL = 15
 _MOST_DROPPED_CURVES = 30
+# Weak terms are dropped when noise happens to hide them, so their scores understate them. This
+# many coefficients' worth of variance makes up for it.
+_UNSEEN = 10
 
 
 @storable("blocks")
@@ -100,7 +103,7 @@ def curve_uncertainty(reference: Reference, estimate: Estimate) -> CurveUncertai
     means = variances * reference.scores * np.sqrt(information / dispersion)
 
     joint = np.union1d(reference.refit.terms, _rivals(reference))
-    posterior, places = reference.posterior(joint)[0], _spans(basis, joint)
+    posterior, places = reference.posterior(joint), _spans(basis, joint)
     covariances = {
         term: posterior.covariance[own, own] * dispersion for term, own in zip(joint, places)
     }
@@ -128,13 +131,14 @@ def _rivals(reference: Reference) -> Ints:
     return best[reference.resemblance[best] > np.log(len(outside))]
 
 
-def mean_uncertainty(reference: Reference, estimate: Estimate) -> MeanUncertainty:
+def mean_uncertainty(reference: Reference, estimate: Estimate, *, usual: bool) -> MeanUncertainty:
+    """If `usual`, from the refit's own posterior, which takes its terms and smoothness as known."""
     basis, refit = reference.basis, reference.refit
     blocks = basis.with_fixed(refit.terms)
     means = reference.coefs.copy()
     covariance, omitted = refit.covariance, 0.0
-    if not basis.keep[reference.overlap.terms].all():
-        posterior = reference.posterior(refit.terms)[0]
+    if not usual:
+        posterior = reference.posterior(refit.terms)
         means[basis.positions(blocks)] = posterior.mean
         covariance, omitted = posterior.covariance * refit.dispersion, _omitted_squares(reference)
 
@@ -183,6 +187,7 @@ def _omitted_squares(reference: Reference) -> float:
     variance = 2 * spread + 4 * yield_ * totals
     likelihood = -((excess - yield_ * totals) ** 2 / variance + np.log(variance)) / 2
     total = np.average(totals, weights=np.exp(likelihood - likelihood.max()))
+    total += min(len(overlap.terms) - len(reference.refit.terms), _UNSEEN)
     return float(total * reference.refit.dispersion / reference.information.mean())
 
 

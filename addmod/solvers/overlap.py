@@ -39,6 +39,12 @@ class Overlap:
     def by_term(self, values: Floats) -> Floats:
         return np.bincount(self.owner, values, len(self.basis))
 
+    def values(self, coefs: Floats) -> Floats:
+        """The sum of all terms on the rows, for each row of `coefs`, which spans the whole basis."""
+        design = self.problem.design
+        theta = coefs / np.where(design.layout.scale > 0, design.layout.scale, 1.0)
+        return design.values(self.terms, np.ascontiguousarray(theta))
+
     def components(self, terms: Ints, coefs: Floats) -> Floats:
         """Each term's function on the rows. `coefs` spans the whole basis."""
         design, values = self.problem.design, np.empty((len(terms), self.problem.design.row_count))

@@ -1,0 +1,103 @@
+"""Diagnostics, the summary, and what a saved fit can still do."""
+
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+
+import addmod as am
+from benchmarks.scenarios import Scenario
+
+
+def test_concurvity_is_an_adjusted_r_squared():
+    data = Scenario(200, 3, 0.8, (("line", 1.0),) * 3, gap=1).draw(0).data
+    table = am.spam('y ~ s(., bs="linear")', data).fit().concurvity()
+    expected = sm.OLS(data.x1, sm.add_constant(data[["x0", "x2"]])).fit().rsquared_adj
+    assert_allclose(table.concurvity["s(x1)"], expected, atol=0.005)
+    assert table.nearest["s(x0)"] == "s(x1)"
+    assert_allclose(table.with_nearest["s(x0)"], data.x0.corr(data.x1) ** 2, atol=0.005)
+
+
+def test_the_summary_flags_a_dropped_near_copy():
+    data = Scenario(300, 6, 0.0, (("wave", 1.0),)).draw(0).data
+    assert "concurvity" not in str(am.spam("y ~ s(.)", data).fit().summary())
+    data["x5"] = 0.99 * data.x0 + 0.141 * data.x5
+    assert "s(x0) with dropped s(x5)" in str(am.spam("y ~ s(.)", data).fit().summary())
+
+
+@pytest.mark.parametrize(("frequency", "least", "most"), [(3, 0, 3), (30, 20, 20)])
+def test_check_k_holds_its_level_and_finds_a_fast_wave(frequency, least, most):
+    rejections = 0
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        data = pd.DataFrame(random.uniform(size=(300, 2)), columns=["a", "b"])
+        data["y"] = np.sin(frequency * data.a) + 3 * data.a + data.b + random.normal(size=300) / 2
+        rejections += am.spam("y ~ s(., keep=True)", data).fit().check_k().pvalue.min() < 0.05
+    assert least <= rejections <= most
+
+
+def test_calibration_adds_up():
+    data = replace(Scenario(400, 4), noise="binomial").draw(0).data
+    results = am.spam("y ~ s(.)", data, family="binomial").fit(lam=0.02, relax=1)
+    table = results.calibration()
+    assert table["count"].tolist() == [40] * 10
+    assert_allclose(table.observed.mean(), data.y.mean())
+    assert table.predicted.between(table.lower, table.upper).sum() >= 8
+
+
+def test_only_a_summary_with_inference_has_tests(fitted):
+    plain, tested = str(fitted.summary()), str(fitted.summary(inference=True))
+    assert "p-value" not in plain
+    assert "curved" in plain
+    assert tested.count("<0.001") >= 4
+
+
+def test_a_wide_summary_stays_one_screen_and_its_file_small(tmp_path):
+    results = am.spam("y ~ s(.)", Scenario(200, 1000).draw(0).data).fit(lam=0.1)
+    assert len(results.active) > 60
+    assert len(str(results.summary()).splitlines()) < 55
+    results.save(tmp_path / "fit")
+    assert (tmp_path / "fit").stat().st_size < 1e6
+
+
+@pytest.mark.parametrize("formula", [None, "y ~ s(a, keep=True) + g"])
+def test_a_loaded_fit_gives_the_same_answers(fitted, mixed, formula, tmp_path):
+    results = am.spam(formula, mixed, weights="weight").fit() if formula else fitted
+    results.save(tmp_path / "fit")
+    for copy in am.load(tmp_path / "fit"), pickle.loads(pickle.dumps(results)):
+        assert str(copy.summary()) == str(results.summary())
+        assert all(copy.effect(term).equals(results.effect(term)) for term in copy.norms.index)
+        tables = (each.get_prediction(mixed).summary_frame() for each in (copy, results))
+        pd.testing.assert_frame_equal(*tables, check_exact=True)
+    with pytest.raises(am.AddmodError, match="no training rows"):
+        am.load(tmp_path / "fit").stability()
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [
+        ("constant ~ s(a) + s(b) + z", "gaussian"),
+        ("constant ~ s(a, keep=True) + z", "gaussian"),
+        ("constant ~ s(a) + s(b)", "poisson"),
+        ("w ~ s(a) + s(constant)", "gaussian"),
+        ("w ~ 0 + s(a)", "gaussian"),
+        ("y ~ 1", "gaussian"),
+        ("h ~ z + g", "binomial"),
+    ],
+)
+def test_everything_works_with_nothing_to_find(mixed, formula, family, tmp_path):
+    results = am.spam(formula, mixed.assign(constant=3.0), family=family).fit()
+    assert not (results.inference().pvalue.drop("Intercept", errors="ignore") < 0.01).any()
+    assert np.isfinite(results.get_prediction().summary_frame()).all(axis=None)
+    assert all(np.isfinite(results.effect(term)).all(axis=None) for term in results.norms.index)
+    assert len(results.stability(pairs=1)) == len(results.norms)
+    assert len(results.concurvity()) == len(results.active)
+    assert not (results.check_k().pvalue < 0.01).any()
+    assert results.calibration()["count"].sum() == results.nobs
+    assert "nan" not in f"{results.summary(inference=True)}{am.compare([results])}"
+    assert results._methods().text.startswith("We fitted")
+    results.save(tmp_path / "fit")
