@@ -84,12 +84,13 @@ def plot_correlations(risk: pd.DataFrame, chosen: Sequence[float], ax: Axes | No
     forms = [name for name in risk if name.startswith("cv_") and name != "cv_se"]
     names = {name: f"cross-validated, {name[3:]}" for name in forms} or {"cv": "cross-validated"}
     for rank, (name, label) in enumerate((names | {"training": "training, bounded"}).items()):
-        ax.plot(risk.index, risk[name], label=label, marker="o", markersize=3, **line_style(rank))
+        ax.plot(risk[name].to_numpy(), label=label, marker="o", markersize=3, **line_style(rank))
     marks = {chosen[0]: "left", chosen[1]: "right"} if chosen[0] != chosen[1] else {chosen[0]: ""}
-    for bound, side in marks.items():
-        ax.axvline(bound, color="0.5", linewidth=0.8, linestyle=(0, (2, 2)), zorder=1)
+    for bound, side in marks.items() if len(risk) > 1 else ():
+        step = risk.index.get_loc(bound)
+        ax.axvline(step, color="0.5", linewidth=0.8, linestyle=(0, (2, 2)), zorder=1)
         place: Any = {"xycoords": ("data", "axes fraction"), "textcoords": "offset points"}
-        ax.annotate(side or "chosen", (bound, 1), (0, 3), ha="center", size="small", **place)
+        ax.annotate(side or "chosen", (step, 1), (0, 3), ha="center", size="small", **place)
     _bound_axis(ax, risk.index)
     ax.set_ylabel("Correlation")
     outside: Any = {"loc": "upper left", "bbox_to_anchor": (1.0, 1.0)}
@@ -100,20 +101,18 @@ def plot_correlations(risk: pd.DataFrame, chosen: Sequence[float], ax: Axes | No
 def plot_bounded_norms(norms: pd.DataFrame, ax: Axes | None) -> Figure:
     """Draw a line for each column of `norms`, which is bound by term."""
     _, ax = single_axes(ax, (6.4, 4.0))
-    norms = norms[np.isfinite(norms.index)] if np.isfinite(norms.index[0]) else norms
-    figure = plot_norms(norms, ax)
+    figure = plot_norms(norms.reset_index(drop=True), ax)
     _bound_axis(ax, norms.index)
     return figure
 
 
 def _bound_axis(ax: Axes, bounds: pd.Index) -> None:
-    finite = bounds[np.isfinite(bounds)]
-    if len(finite) > 1 and finite[0] > 0:
-        ax.set_xscale("log")
-    ticks = finite[:: -(-len(finite) // 10) or 1]
-    ax.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
+    """The bounds stand at even steps, since they may run from zero to infinity."""
+    steps = np.arange(0, len(bounds), -(-len(bounds) // 10))
+    ax.set_xscale("linear")
+    ax.set_xticks(steps, [f"{bound:.3g}" for bound in bounds[steps]])
+    ax.set_xlim(-0.3, len(bounds) - 0.7)
     ax.minorticks_off()
-    ax.xaxis.set_inverted(False)
     ax.set_xlabel("Bound")
 
 

@@ -108,6 +108,14 @@ def test_a_bound_that_empties_a_side_gives_zeros(model, linked, relax, tmp_path)
     assert not np.any(draw_everything(results, tmp_path).transform(linked))
 
 
+def test_paths_from_zero_to_infinity_are_drawn(model, linked):
+    path = model(linked).path([0, 1, np.inf])
+    for figure, last in (path.plot(), 3), (path.at(np.inf).plot_risk(), 1):
+        figure.canvas.draw()
+        labels = [label.get_text() for label in figure.axes[0].get_xticklabels()]
+        assert labels == ["0", "1", "inf"][-last:]
+
+
 def test_constant_tied_and_repeated_columns_fit(model, linked):
     data = linked.assign(x1=3.0, x3=linked.x2, x5=(linked.x5 > 1.3) * linked.x5, y0=linked.y0 > 0)
     for results in model(data).fit(), model(data).fit(1), model(data, constraint="max").fit():
