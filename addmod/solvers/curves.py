@@ -131,6 +131,11 @@ class Curves:
         shares = np.clip(1 - self._covariance.diagonal() * self.precisions, 0, 1) * self._on
         return np.bincount(self._owner, shares, len(self))
 
+    @property
+    def free_places(self) -> Ints:
+        """The columns of `sums` that the priors hardly hold back."""
+        return np.unique(self.places[self.precisions < 0.1 * self.sums.nobs])
+
     def coefs(self, loadings: Floats) -> Floats:
         """Response by column of `sums`."""
         functions = np.zeros((len(self), len(self.sums.gram)))

@@ -14,30 +14,15 @@ from numpy.typing import NDArray
 
 from addmod.arrays import Floats
 from addmod.solvers.backfit import PATH_TOLERANCE, Backfitter, Solution
+from addmod.solvers.low_rank import shrink_singular_values
 from addmod.solvers.problem import Problem
+from addmod.solvers.splitting import Splitting
 
 _MOST_STEPS = 10_000
-_PATIENCE = 100
-_OVERSHOOT = 1.6
-_RIDGE_STEP = 4.0
+_PATIENCE = 80
 _FEWEST_ROUGH_COLUMNS = 200
 _MOST_STORED_COLUMNS = 2000
 _MOST_STORED_VALUES = 5e7
-
-
-def shrink_singular_values(matrix: Floats, by: float) -> Floats:
-    """The proximal step of the nuclear norm."""
-    if by == 0 or matrix.size == 0:
-        return matrix
-    if len(matrix) > matrix.shape[1]:
-        return shrink_singular_values(matrix.T, by).T
-    squares, vectors = np.linalg.eigh(matrix @ matrix.T)
-    if squares[-1] > 1e6 * by**2:  # Squaring has cost the small values their digits.
-        vectors, values, _ = np.linalg.svd(matrix, full_matrices=False)
-        squares = values**2
-    above = squares > by**2
-    vectors = vectors[:, above]
-    return (vectors * (1 - by / np.sqrt(squares[above]))) @ (vectors.T @ matrix)
 
 
 class JointBackfitter(Backfitter):
@@ -49,7 +34,7 @@ class JointBackfitter(Backfitter):
         self._blocks = np.flatnonzero(design.widths > 0)
         self._is_free = np.append(design.basis.keep, True).repeat(design.widths)
         self._free = np.flatnonzero(self._is_free)
-        self._inverse: tuple[float, Floats] | None = None
+        self._splitting: Splitting | None = None
         # Gradients are taken from the null fit, so that a large intercept costs no digits.
         self._origin = self.theta.copy()
         self._first_gradient = design.read(self._blocks, self.score, self.theta)
@@ -64,7 +49,10 @@ class JointBackfitter(Backfitter):
 
     def solve(self, lam: float, tolerance: float = PATH_TOLERANCE) -> Solution:
         unit = max(lam, 1e-4 * self.spread if lam == 0 else 1e-9 * self.spread)
-        violation, steps = self._minimize(self._guess(lam), lam, tolerance * unit)
+        if lam < self.largest_lam:
+            violation, steps = self._minimize(self._guess(lam), lam, tolerance * unit)
+        else:
+            self.theta, violation, steps = self._origin, 0.0, 0
         self._previous = [*self._previous[-1:], (lam, self.theta)]
         basis = self.design.basis
         nonzero = basis.norms(self.theta).any(axis=0) | basis.keep & (basis.pieces.width > 0)
@@ -81,8 +69,6 @@ class JointBackfitter(Backfitter):
 
     def _guess(self, lam: float) -> Floats:
         """Extrapolate the last two solutions."""
-        if lam >= self.largest_lam:
-            return self._origin
         if len(self._previous) < 2:
             return self.theta
         (lam0, theta0), (lam1, theta1) = self._previous
@@ -93,11 +79,15 @@ class JointBackfitter(Backfitter):
         """Set `self.theta`. Returns the error in the optimality conditions, and the steps taken."""
         if self._hessian is None:
             return self._descend_gradient(theta, lam, tolerance, _MOST_STEPS)
-        patience = 1 if self._inverse else _PATIENCE
-        violation, steps = self._descend_gradient(theta, lam, tolerance, patience)
-        if violation <= tolerance:
-            return violation, steps
-        violation, more = self._alternate(self._hessian, lam, tolerance, violation)
+        steps = 0
+        if self._splitting is None:
+            violation, steps = self._descend_gradient(theta, lam, tolerance, _PATIENCE)
+            if violation <= tolerance:
+                return violation, steps
+            theta, symmetric = self.theta, not self.design.has_local_terms
+            self._splitting = Splitting(self._hessian, self._is_free, symmetric=symmetric)
+        gradient = self._gradient_at(theta)
+        self.theta, violation, more = self._splitting.minimize(theta, gradient, lam, tolerance)
         return violation, steps + more
 
     def _descend_gradient(
@@ -132,43 +122,6 @@ class JointBackfitter(Backfitter):
             ahead_gradient = new_gradient + momentum * (new_gradient - gradient)
             theta, gradient = new, new_gradient
         return least, step
-
-    def _alternate(
-        self, hessian: Floats, lam: float, tolerance: float, least: float
-    ) -> tuple[float, int]:
-        """ADMM from `self.theta`. It is quickest if its ridge matches the penalty's curvature."""
-        theta = self.theta
-        values = np.linalg.svd(np.delete(theta, self._free, axis=1), compute_uv=False)
-        ridge = max(lam / max(values[0], lam, 1e-300) * 5, 1e-10)
-        gradient = self._gradient_at(theta)
-        subgradient = gradient - self._shrink(gradient.copy(), lam)
-        for step in range(1, _MOST_STEPS + 1):
-            if step % 10 == 1:
-                ridge, inverse = self._ridge_inverse(hessian, ridge)
-            # From the gradient, not from scratch, so that the inverse's rounding does not stay.
-            change = (gradient - subgradient) @ inverse
-            smooth = theta + np.where(self._is_free, 1.0, _OVERSHOOT) * change
-            target = smooth + subgradient / ridge
-            old, theta = theta, self._shrink(target.copy(), lam / ridge)
-            subgradient, gradient = ridge * (target - theta), self._gradient_at(theta)
-            violation = float(np.linalg.norm(gradient - subgradient))
-            if violation < least:
-                least, self.theta = violation, theta
-            if not tolerance < violation < 1e9 * least:
-                break
-            if step % 50 == 0 and np.linalg.norm(smooth - theta) > 2 * np.linalg.norm(theta - old):
-                ridge *= _RIDGE_STEP
-        return least, step
-
-    def _ridge_inverse(self, hessian: Floats, ridge: float) -> tuple[float, Floats]:
-        """The last inverse serves, with its ridge, while that is near the one asked for."""
-        if self._inverse is None or abs(np.log(ridge / self._inverse[0])) > 0.9 * np.log(
-            _RIDGE_STEP
-        ):
-            diagonal = np.full(len(hessian), ridge)
-            diagonal[self._free] = 1e-10
-            self._inverse = ridge, np.linalg.inv(hessian + np.diag(diagonal))
-        return self._inverse
 
     def _gradient_at(self, theta: Floats) -> Floats:
         return self._first_gradient - self._bend(theta - self._origin)

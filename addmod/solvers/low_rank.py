@@ -17,6 +17,21 @@ from addmod.smoothers.pieces import starts_of
 _ROUNDING = 1e-9
 
 
+def shrink_singular_values(matrix: Floats, by: float) -> Floats:
+    """The proximal step of the nuclear norm."""
+    if by == 0 or matrix.size == 0:
+        return matrix
+    if len(matrix) > matrix.shape[1]:
+        return shrink_singular_values(matrix.T, by).T
+    squares, vectors = np.linalg.eigh(matrix @ matrix.T)
+    if squares[-1] > 1e6 * by**2:  # Squaring has cost the small values their digits.
+        vectors, values, _ = np.linalg.svd(matrix, full_matrices=False)
+        squares = values**2
+    above = squares > by**2
+    vectors = vectors[:, above]
+    return (vectors * (1 - by / np.sqrt(squares[above]))) @ (vectors.T @ matrix)
+
+
 def numerical_rank(values: Floats) -> Ints:
     """The count of singular values, largest first along the last axis, that are not rounding."""
     return (values > _ROUNDING * values[..., :1]).sum(axis=-1)

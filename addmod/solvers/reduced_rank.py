@@ -8,6 +8,7 @@ for its being the best of many. So does each further direction of the joint mode
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -29,9 +30,9 @@ _MOST_PASSES = 300
 _SEARCH_TOLERANCE = 0.05
 _FINAL_TOLERANCE = 1e-3
 # In log marginal likelihood. At these margins noise seldom adds a curve, or a direction.
-_CURVE_MARGIN = 1.6
-_LEAST_ENTRY_COST = 0.25
-_DIRECTION_MARGIN = 1.0
+_CURVE_MARGIN = 2.0
+_LEAST_ENTRY_COST = 1.5
+_DIRECTION_MARGIN = 1.5
 
 
 class RankRefitter:
@@ -55,6 +56,7 @@ class RankRefitter:
             Sums(np.zeros((0, 0)), self._products, np.zeros(0), problem.nobs)
         )
         self._rank = len(self._response)  # the most directions that the loadings may span
+        self._known_novelty: tuple[Ints, Floats, Floats] | None = None
         self._converged = True
         self._renew_noise()
         self._publish()
@@ -147,8 +149,11 @@ class RankRefitter:
         A smooth is direction by column, and is scaled so that its square is the fall in squares.
         """
         design, pieces = self.problem.design, self._basis.pieces
-        score = (space.T @ self._noise.forward) @ self._residual() * self._weights
-        products = design.read(terms, score / np.sqrt(self.problem.nobs), None)
+        residual = (space.T @ self._noise.forward) @ self._residual() / np.sqrt(self.problem.nobs)
+        (taken, novelty), inside = self._novelty, np.isin(terms, self._curves.terms)
+        beyond = residual - (residual * self._weights) @ taken.T @ taken
+        products = design.read(terms[~inside], beyond * self._weights, None) / np.sqrt(novelty)
+        design.read(terms[inside], residual * self._weights, None, products)
         found = []
         for width in np.unique(design.widths[terms]):
             alike = np.flatnonzero(design.widths[terms] == width)
@@ -158,9 +163,37 @@ class RankRefitter:
             found.append((alike, smooths, gains))
         return found
 
+    @property
+    def _novelty(self) -> tuple[Floats, Floats]:
+        """Orthonormal functions that the curves are free to fit, and each column's share beyond.
+
+        Among collinear covariates the best next term is often one that smooths little by itself.
+        """
+        places = self._curves.free_places
+        if self._known_novelty is None or not np.array_equal(places, self._known_novelty[0]):
+            values, vectors = np.linalg.eigh(self._curves.sums.gram[places][:, places])
+            values = np.maximum(values, 1e-10 * self.problem.nobs)
+            taken, novelty = (vectors / np.sqrt(values)).T @ self._columns[places], self._lengths
+            if len(places):
+                terms = np.flatnonzero(self._widths)
+                overlaps = self.problem.design.read(terms, taken * self._weights, None)
+                novelty = novelty - (overlaps**2).sum(axis=0) / self.problem.nobs
+            self._known_novelty = places, taken, np.maximum(novelty, 1e-8)
+        return self._known_novelty[1:]
+
+    @cached_property
+    def _lengths(self) -> Floats:
+        """The columns' mean squares, which differ from one on a fold's rows."""
+        design, lengths = self.problem.design, np.ones(self._basis.width)
+        for term in range(0 if self.problem.orthonormal else len(self._basis)):
+            lengths[self._basis.span(term)] = (
+                design.columns(np.array([term])) ** 2 @ self.problem.weights
+            )
+        return lengths
+
     def _entry_cost(self, present: int) -> float:
-        """Of being the best among the curves that might enter. It falls as more prove to matter."""
-        unused = max(int(np.minimum(self._widths, min(self._rank, 2)).sum()) - present, 1)
+        """Of being the best among the unused terms. It falls as more prove to matter."""
+        unused = max(np.count_nonzero(self._widths) - present, 1)
         return max(np.log(unused / (present + 1)) + _CURVE_MARGIN, _LEAST_ENTRY_COST)
 
     def _thresholds(self, curves: Curves, energies: Floats, present: int) -> Floats:
