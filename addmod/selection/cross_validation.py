@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -93,12 +94,6 @@ class _Scores:
         difference -= (difference @ self.weights)[:, None]
         return np.sqrt(difference**2 @ self.weights**2 * self.repeats)
 
-    def best(self) -> tuple[int, int]:
-        risk = np.nan_to_num(np.array(self.risk), nan=np.inf)
-        # Of candidates that tie but for rounding, the first has the largest lambda.
-        lam, relax = np.argwhere(risk <= risk.min() + 1e-9 * abs(risk.min()))[0]
-        return int(lam), int(relax)
-
 
 def cross_validate(
     problem: Problem,
@@ -131,58 +126,66 @@ def cross_validate(
             scores.add(np.concatenate([predictors for predictors, _ in steps], axis=-1))
             sizes.append(np.mean([size for _, size in steps], axis=0))
             solutions.append(solution)
-        if _has_turned(scores, sizes[-1], solutions[-1], shares):
+        if _has_turned(scores, sizes[-1], solutions[-1], shares, method.refit_margin):
             break
     chosen = _choose(scores, np.array(sizes), shares, method.refit_margin)
     error = np.array([scores.error(chosen, lam) for lam in range(len(solutions))])
     return CrossValidation(solutions, relaxations, np.array(scores.risk), error, chosen, len(folds))
 
 
-def _has_turned(scores: _Scores, sizes: Floats, last: Solution, shares: Floats) -> bool:
+def _has_turned(
+    scores: _Scores, sizes: Floats, last: Solution, shares: Floats, margin: float
+) -> bool:
     """`sizes` are the folds' mean terms on the path and in the refit, and their share cramped."""
-    risk, problem = np.array(scores.risk), scores.problem
-    least = risk[scores.best()]
-    exact = least < 1e-11 * risk[0, 0]
-    if exact or problem.is_saturated(last.mean_deviance, risk[0, 0]) or np.isnan(risk[-3:]).all():
+    risk, problem = np.nan_to_num(np.array(scores.risk), nan=np.inf), scores.problem
+    anchor, (offered, refitted, cramped) = _anchor(risk), sizes
+    least = risk[anchor]
+    exact = least <= 1e-11 * risk[0, 0] + 1e-24 * (problem.response**2 @ problem.weights).sum()
+    if exact or problem.is_saturated(last.mean_deviance, risk[0, 0]) or np.isinf(risk[-3:]).all():
         return True
-    if len(risk) < 6:
+    if len(risk) < 6 or np.isinf(least):
         return False
-    recent, earlier = np.fmin.reduce(risk[-3:]), np.fmin.reduce(risk[:-3])
+    recent, earlier = risk[-3:].min(axis=0), risk[:-3].min(axis=0)
     pace = earlier - recent
-    # A blend that trails by much more than its recent pace will not catch up.
-    turned = (pace <= 1e-3 * abs(least)) | (recent - least > 6 * pace)
+    # A candidate that trails its bar by much more than its recent pace will not catch up.
+    bar = least - _margin(problem, offered, refitted, margin) * scores.error(anchor, len(risk) - 1)
+    bar[-1] = least
+    turned = (pace <= 1e-3 * abs(least)) | (recent - bar > 5 * pace)
     # A plateau may be a gap between strong terms and weak ones, until noise is being offered.
-    offered, refitted, cramped = sizes
     terms = np.count_nonzero(problem.design.widths[:-1])
     has_noise = offered >= min(0.95 * terms, 1.5 * refitted + 8) and not cramped
     noise = max(least - problem.extra_deviance, 0) * problem.information / problem.nobs
     exhausted = last.lam < np.sqrt(noise) / 3 and problem.family.is_linear
-    return (
-        bool(turned.all() and (has_noise or exhausted or not shares.any()))
-        or offered > problem.nobs
-    )
+    can_stop = has_noise or exhausted or not shares.any()
+    return bool(turned.all() and can_stop or offered > problem.nobs)
+
+
+def _anchor(risk: Floats) -> tuple[int, int]:
+    """The best of the most relaxed candidates."""
+    return int(np.argmin(risk[:, -1])), risk.shape[1] - 1
+
+
+def _margin(problem: Problem, offered: Any, refitted: float, least: float) -> Any:
+    """A blend keeps all that it is offered: the more of the unused terms, the higher its bar."""
+    unused = max(np.count_nonzero(problem.design.widths[:-1]) - refitted, 1)
+    return least + 10 * np.maximum(offered - refitted, 0) / unused
 
 
 def _choose(scores: _Scores, sizes: Floats, shares: Floats, margin: float) -> tuple[int, int]:
     """The refit at the least lambda that is as good as any, unless a blend is clearly better.
 
     The refit drops noise itself, so a wider support costs it little and may hold a weak term.
-    A blend keeps every term that it is offered: the more of the unused terms that is, the more
-    standard errors it must win by.
+    Without the refit, the choice is the largest lambda that is as good as any.
     """
-    risk, last = np.nan_to_num(np.array(scores.risk), nan=np.inf), len(shares) - 1
-    anchor = int(np.argmin(risk[:, last]))
-    errors = np.array([scores.error((anchor, last), lam) for lam in range(len(risk))])
-    gains = risk[anchor, last] * (1 + 1e-9) - risk
-    as_good = np.flatnonzero(gains[:, last] >= -np.nan_to_num(errors[:, last]))
-    if shares[last] < 1:
-        return int(as_good[0]) if len(as_good) else anchor, last
-    at = int(as_good[-1]) if len(as_good) else anchor
-    refitted = sizes[at, 1]
-    unused = max(np.count_nonzero(scores.problem.design.widths[:-1]) - refitted, 1)
-    margins = margin + 10 * np.maximum(sizes[:, 0] - refitted, 0) / unused
-    better = gains[:, :last] > margins[:, None] * errors[:, :last] + 1e-6 * abs(risk[anchor, last])
+    risk = np.nan_to_num(np.array(scores.risk), nan=np.inf)
+    anchor = _anchor(risk)
+    errors = np.array([scores.error(anchor, lam) for lam in range(len(risk))])
+    slack = 1e-6 * abs(risk[anchor])
+    as_good = np.flatnonzero(risk[:, -1] <= risk[anchor] + np.nan_to_num(errors[:, -1]) + slack)
+    at = int(as_good[-1 if shares[-1] == 1 else 0])
+    margins = _margin(scores.problem, sizes[:, :1], sizes[at, 1], margin)
+    better = (risk + margins * errors + slack < risk[anchor])[:, :-1]
     if not better.any():
-        return at, last
-    lam, relax = np.unravel_index(np.argmin(np.where(better, risk[:, :last], np.inf)), better.shape)
-    return int(lam), int(relax)
+        return at, anchor[1]
+    best = np.unravel_index(np.argmin(np.where(better, risk[:, :-1], np.inf)), better.shape)
+    return int(best[0]), int(best[1])

@@ -8,7 +8,7 @@ import numpy as np
 
 from addmod.arrays import Floats, Ints
 from addmod.smoothers.basis import Basis
-from addmod.smoothers.pieces import starts_of
+from addmod.smoothers.pieces import Kind, starts_of
 from addmod.solvers.backfit import Backfitter, Shrinkage, Solution
 from addmod.solvers.problem import Problem
 from addmod.solvers.refit import Refit, Refitter
@@ -49,7 +49,7 @@ class Method:
         squares = (solution.coefs[:, : len(gain)] ** 2).sum(axis=0) / np.where(gain > 0, gain, 1)
         length = np.sqrt(np.add.reduceat(squares, starts)) + 1e-300
         share = length / (length + solution.lam / information * ~basis.keep[solution.terms])
-        trace = basis.pieces.trace[solution.terms]
+        trace = (basis.pieces.trace - (basis.pieces.kind == Kind.LOCAL))[solution.terms]
         return share * trace + (1 - share) * np.minimum(trace, 1)
 
 

@@ -137,7 +137,7 @@ def _eigenfunctions(gram: Floats, sums: Floats, label: str) -> tuple[Floats, Flo
     cells, size = len(sums), np.abs(gram).max()
     places = _node_places(cells)
     shares = np.bincount(places.ravel(), (sums[:, :4] @ _TO_CUBIC).ravel())
-    shares /= shares.sum()
+    shares = shares / shares.sum()
     gram = gram - shares @ gram
     gram -= (gram @ shares)[:, None]
     if np.abs(gram).max() <= _ROUNDING * size:

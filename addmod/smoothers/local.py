@@ -102,7 +102,12 @@ def _cell_edges(ordered: Floats, bandwidth: float, label: str) -> Floats:
             f"The bandwidth of {label}, {bandwidth:.3g}, is too small for its range, {span:.3g}. "
             "Raise h, transform the variable, or use a spline."
         )
-    return ordered[0] + steps / count * span
+    edges = ordered[0] + steps / count * span
+    # Under a heavy tail most rows share a cell, whose slope then needs a finer one.
+    for _ in range(4):
+        crowded = np.flatnonzero(np.diff(np.searchsorted(ordered, edges)) > len(ordered) / 3)
+        edges = np.union1d(edges, (edges[crowded] + edges[crowded + 1]) / 2)
+    return edges
 
 
 def _kernel_operator(
@@ -129,12 +134,12 @@ def _kernel_operator(
         distance -= mean
         variance = np.abs((kernel * distance**2) @ mass)[:, None]
         # Where the weight rests on one value, the slope is unknown and the fit stays level.
-        kernel *= 1 - mean * distance / (variance + 1e-5 * mean**2 + 1e-12)
+        kernel *= 1 - mean * distance / (variance + 1e-7 * mean**2 + 1e-12)
     on_nodes = np.zeros((4 * cells, 4 * cells))
     on_nodes[:, heavy] = kernel
     reading = np.einsum("acn,cpn->acp", on_nodes.reshape(-1, cells, 4), lagrange)
     matrix = lagrange @ reading.reshape(cells, 4, -1)
-    for gap in np.flatnonzero(widths > 1.5 * widths.min()):
+    for gap in np.flatnonzero((widths > 1.01 * bandwidth / _CELLS_PER_BANDWIDTH)):
         matrix[gap] = 0.0
         matrix[gap, 0] = matrix[gap - 1].sum(axis=0)
         matrix[gap, 1] = matrix[gap + 1, 0] - matrix[gap, 0]

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from addmod.arrays import Floats, Ints
-from addmod.solvers.acceleration import anderson_weights, newton_change
+from addmod.solvers.acceleration import anderson_weights, newton_solution
 from addmod.solvers.problem import Problem
 from addmod.solvers.screening import Screen
 from addmod.solvers.sweeps import Curvature, measure_blocks, sweep
@@ -24,7 +24,7 @@ FINAL_TOLERANCE = 1e-7
 _MOST_ROUNDS = 200
 _MOST_SWEEPS = 5000
 _ANDERSON_MEMORY = 5
-_MOST_NEWTON_COLUMNS = 3000
+_MOST_JUMP_COLUMNS = 3000
 _SMALLEST_SCREENED = 200_000
 _NO_WEIGHTS = np.zeros(0)
 _IDENTITY = Curvature(np.zeros(0, np.int64), _NO_WEIGHTS, _NO_WEIGHTS)
@@ -89,10 +89,13 @@ class Backfitter:
             self.information = float(information @ problem.weights)
             self._uniform, self._curvature = False, None
         self._linearize()
-        self.spread = self._spread()
+        # No gradient is known better than the rounding of the linear predictor.
+        self._rounding = 1e-13 * float(np.sqrt((self.eta**2 @ self._weights).sum())) + 1e-290
         self._pose(np.inf)
-        self._solve(FINAL_TOLERANCE * self.spread / 100, admit=False)
-        self.spread = max(self._spread(), 1e-9 * self.spread)
+        # Where all counts are zero, or all rows are of one class, there is no finite optimum.
+        if problem.family.is_linear or problem.mean_deviance(self.eta) > 1e-9:
+            self._solve(FINAL_TOLERANCE * self._spread() / 100 + self._rounding, admit=False)
+        self.spread = self._spread()
         self.null_deviance = problem.mean_deviance(self.eta)
 
         large = design.row_count * len(basis) > _SMALLEST_SCREENED and len(basis) > 20
@@ -100,21 +103,22 @@ class Backfitter:
             self._screen = Screen(design, responses, design.unit_weights)
         self._pose(np.inf)
         self._check(everything=True)
-        self._first_pull = self.pull * self._penalized
+        self._first_pull = float((self.pull * self._penalized).max())
+        self._is_blank = self._first_pull <= 1e-9 * self.spread + self._rounding
 
     @property
     def largest_lam(self) -> float:
         """The smallest lambda at which every penalised term is zero, leaving `rho` aside."""
         # The margin keeps rounding from admitting a term there. With nothing to explain, any will do.
-        largest = float(self._first_pull.max()) * self.information * (1 + 1e-6)
-        return largest if largest > 1e-9 * self.spread * self.information else 1.0
+        return 1.0 if self._is_blank else self._first_pull * self.information * (1 + 1e-6)
 
     def solve(self, lam: float, tolerance: float = PATH_TOLERANCE) -> Solution:
         """Move to `lam`, from the last solution."""
-        self._pose(lam)
+        self._pose(max(lam, 1.0) if self._is_blank and self._penalized.any() else lam)
         self._sweeps = 0
         self._start_ahead(lam)
         unit = max(self._lam, 1e-4 * self.spread if lam == 0 else 1e-9 * self.spread)
+        unit = max(unit, self._rounding / tolerance)
         violation = self._solve(tolerance * unit, admit=True) / unit
 
         basis = self.design.basis
@@ -273,12 +277,11 @@ class Backfitter:
         if update <= target:
             return update
         positions = self.design.basis.positions(self._working)
-        first, limit = self._sweeps, _MOST_SWEEPS
-        gram: tuple[Ints, Floats] | None = None
-        while update > target and self._sweeps < limit:
-            if self._newton_pays(len(positions), self._sweeps - first, gram is not None):
-                gram = self._jump(gram)
-                first, update = self._sweeps, self._sweep(target, 3)
+        jump_at = self._sweeps + self._sweeps_worth_a_jump(len(positions))
+        while update > target and self._sweeps < _MOST_SWEEPS:
+            if self._sweeps >= jump_at:
+                self._jump(positions, target / 4)
+                jump_at, update = 2 * self._sweeps + 100, self._sweep(target, 1)
             else:
                 update = self._anderson(positions, target)
         return update
@@ -301,45 +304,30 @@ class Backfitter:
         self.theta[:, positions], self._residual = thetas[-1], residuals[-1]
         return update
 
-    def _newton_pays(self, columns: int, sweeps: int, has_gram: bool) -> bool:
-        """Whether the sweeps since the last jump have cost as much as another would."""
-        plain = self.rule == Shrinkage() if self.rule.variances is None else False
-        if not plain or len(self.theta) > 1 or self.design.has_local_terms:
-            return False
-        rows = self.design.row_count
-        if columns > _MOST_NEWTON_COLUMNS or columns * rows > 5e7:
-            return False
-        # Rough costs in nanoseconds.
-        jump = (
-            3e5
-            + columns**3 / 60
-            + 15 * columns**2
-            + (0 if has_gram else rows * columns * (2 + columns / 25))
-        )
-        return sweeps * (1e4 + len(self._working) * (2 * rows + 500)) > jump
+    def _sweeps_worth_a_jump(self, columns: int) -> float:
+        """How many sweeps cost as much as solving the working set by Newton's method."""
+        rows, terms = self.design.row_count, len(self._working)
+        plain = self.rule.variances is None and len(self.theta) == 1
+        if (
+            not plain
+            or self.design.has_local_terms
+            or columns > min(_MOST_JUMP_COLUMNS, 5e7 / rows)
+        ):
+            return np.inf
+        nanoseconds = 1e6 + columns**3 / 30 + 30 * columns**2 + rows * columns * (2 + columns / 25)
+        return nanoseconds / (2e4 + terms * (2 * rows + 500))
 
-    def _jump(self, known: tuple[Ints, Floats] | None) -> tuple[Ints, Floats]:
-        """Take a Newton step on the nonzero blocks. Returns the curvature, for the next."""
-        design, basis = self.design, self.design.basis
-        if known is None:
-            positions = basis.positions(self._working)
-            scale = design.layout.scale[positions]
-            columns = design.columns(self._working) * scale[:, None] * np.sqrt(self._weights)
-            known = positions, columns @ columns.T + np.diag(1 - scale**2)
-        lams = self._lam * self._penalized[self._working]
-        smooth = np.append(basis.norms(self.theta)[0], 0.0)[self._working] > 0
-        smooth |= lams == 0
-        blocks, within = self._working[smooth], smooth.repeat(design.widths[self._working])
-        positions = known[0][within]
-        gradient = design.read(blocks, self._residual * self._weights, self.theta)[0, positions]
-        change = np.zeros_like(self.theta)
-        gram, theta = known[1][np.ix_(within, within)], self.theta[0, positions]
-        change[0, positions] = newton_change(
-            gram, gradient, theta, design.widths[blocks], lams[smooth]
-        )
-        self.theta += change
-        self._residual -= design.values(blocks, change)
-        return known
+    def _jump(self, positions: Ints, tolerance: float) -> None:
+        design, blocks = self.design, self._working
+        scale, theta = design.layout.scale[positions], self.theta[0, positions]
+        columns = design.columns(blocks) * scale[:, None]
+        rooted = columns * np.sqrt(self._weights)
+        gram = rooted @ rooted.T + np.diag(1 - scale**2)
+        target = columns @ (self._weights * (self._residual[0] + theta @ columns))
+        lams = self._lam * self._penalized[blocks]
+        new = newton_solution(gram, target, theta, design.widths[blocks], lams, tolerance)
+        self.theta[0, positions] = new
+        self._residual -= (new - theta) @ columns
 
     def _check(self, *, everything: bool = False) -> tuple[Ints, Floats]:
         """The blocks that may violate the conditions, and by how much they do."""

@@ -18,6 +18,7 @@ from addmod.solvers.design import Design
 from addmod.solvers.families import Family
 from addmod.solvers.problem import Problem, starting_coefs
 
+MOST_COLUMNS = 2000
 _ROWS_AT_ONCE = 4096
 
 
@@ -53,7 +54,7 @@ class Observations:
 
 def pays_to_compress(basis: Basis, rows: int, folds: int, family: Family) -> bool:
     """Local smoothers are not symmetric, so cross-products do not describe them."""
-    if (basis.pieces.kind == Kind.LOCAL).any() or basis.width > 2000:
+    if (basis.pieces.kind == Kind.LOCAL).any() or basis.width > MOST_COLUMNS:
         return False
     return rows >= max(basis.width * (8 + 3 * folds), 4000 if family.is_linear else 30_000)
 

@@ -80,6 +80,7 @@ class Refitter:
         self._pull: Floats = np.full(len(basis), np.nan)
         self._covariance = self._gram
         self.dispersion, self.converged = 1.0, True
+        self._null_deviance = problem.mean_deviance(self._eta[None])
         self._exits = np.zeros(len(basis), np.int64)
         # A fit this close is exact: what is left is rounding, and is no evidence for any term.
         self._least_squares = max(1e-12 * self._pearson, 1e-26 * self._unit * (self._eta**2).mean())
@@ -279,6 +280,7 @@ class Refitter:
 
     def _settle(self, tolerance: float) -> None:
         drift = min(np.sqrt(tolerance) / 3, 0.1)
+        improvement = np.inf
         for _ in range(_MOST_ROUNDS):
             size = self._move(drift)
             if size > 20:  # Smoothness is not judged on a poor quadratic model.
@@ -289,7 +291,11 @@ class Refitter:
                 self._precisions, self.converged = precisions, True
                 break
         else:
-            self.converged = False
+            # Near copies trade their variance for ever, with no effect on the fit.
+            # And where classes are separated, there is no mode to reach.
+            deviance = self.problem.mean_deviance(self._eta[None])
+            separated = self.problem.is_saturated(deviance, 5 * self._null_deviance)
+            self.converged = separated or max(improvement, size) < 1e-2
             self._move(drift)
         if tolerance < SEARCH_TOLERANCE:
             self._linearize(drift=0.0)

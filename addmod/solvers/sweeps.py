@@ -213,7 +213,9 @@ def _shrink_nuclear(v: Floats, width: int, lam: float, work: Floats) -> float:
             for b in range(a):
                 p, q = work[a * size : (a + 1) * size], work[b * size : (b + 1) * size]
                 pp, qq, pq = _dot(p[:long], p), _dot(q[:long], q), _dot(p[:long], q)
-                if pq * pq > 1e-24 * pp * qq and abs(pq) > 1e-14 * lam * lam:
+                if pq * pq > 1e-24 * pp * qq and abs(pq) > 1e-14 * (
+                    lam * lam if lam * lam < pp + qq else pp + qq
+                ):
                     settled, ratio = False, (qq - pp) / (2 * pq)
                     tangent = (1.0 if ratio >= 0 else -1.0) / (
                         abs(ratio) + np.sqrt(1 + ratio * ratio)
