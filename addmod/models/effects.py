@@ -93,7 +93,7 @@ def effect_grid(
     def spread(variable: int, count: int) -> Floats:
         if variable in variables.levels:
             return np.arange(len(variables.levels[variable]), dtype=float)
-        return np.unique(np.linspace(*ranges[variable], count))
+        return np.unique(np.linspace(ranges[variable, 0], ranges[variable, 1], count))
 
     def read(variable: int, values: Any) -> Floats:
         if isinstance(values, pd.DataFrame | dict):

@@ -65,7 +65,7 @@ def usual_smooth_tests(reference: Reference) -> pd.DataFrame:
     rooted = problem.design.columns(refit.terms) * np.sqrt(reference.weights)
     rows = []
     for rank, own in zip(np.maximum(ranks, 1), map(slice, starts[:-1], starts[1:])):
-        root = np.linalg.qr(rooted[own].T, mode="r")
+        root = np.asarray(np.linalg.qr(rooted[own].T, mode="r"))
         values, covariance = root @ refit.coefs[0, own], root @ refit.covariance[own, own] @ root.T
         rows.append((rank, *wald_test(values, covariance, min(rank, len(values)), df)))
     return pd.DataFrame(rows, refit.terms, ["ref df", "F", "pvalue"], dtype=float)

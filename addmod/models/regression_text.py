@@ -109,8 +109,8 @@ def tuning_notes(record: FitRecord) -> list[str]:
     notes = []
     if record.chosen_by == "cp":
         notes.append(
-            f"Cp uses a dispersion of {number(record.path.dispersion)}, from the fit with the least "
-            "GCV among those with at most n/2 degrees of freedom."
+            f"Cp uses a dispersion of {number(record.path.dispersion)}, from the fit with the "
+            "least GCV among those with at most n/2 degrees of freedom."
         )
     if record.path.saturated:
         notes.append("The path stopped where the fit separates the classes.")
@@ -142,5 +142,6 @@ def tuning_sentence(record: FitRecord) -> str:
     if record.chosen_by == "given":
         return f"The penalty was fixed at {lam}."
     if record.chosen_by == "cv":
-        return f"The penalty ({lam}) was chosen by {record.folds}-fold cross-validation (seed {record.seed})."
+        method = f"{record.folds}-fold cross-validation (seed {record.seed})"
+        return f"The penalty ({lam}) was chosen by {method}."
     return f"The penalty ({lam}) minimised {chosen_by(record)} along the path."

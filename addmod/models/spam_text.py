@@ -199,8 +199,9 @@ def comparison(results: SpAMResults) -> tuple[pd.Series, dict[str, str]]:
 def methods(results: SpAMResults) -> Methods:
     record, selects = results._record, results._selects
     title, citations = _title(results).lower(), ["spam"] * selects
+    article = "an" if title.startswith("a") else "a"
     sentences = [
-        f"We fitted {'an' if title[0] == 'a' else 'a'} {title}{' (Ravikumar et al., 2009)' * selects} "
+        f"We fitted {article} {title}{' (Ravikumar et al., 2009)' * selects} "
         f"of {_response_name(results)}, in the {family_name(results)} family, to "
         f"{record.nobs:,} {'weighted ' * record.weighted}rows.",
         text.smoother_sentence(record),

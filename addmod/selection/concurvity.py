@@ -29,8 +29,8 @@ def joint_concurvity(overlap: Overlap, terms: Ints, coefs: Floats) -> Floats:
     gram, starts = rooted @ rooted.T, starts_of(widths)
     inverse, shares = invert(gram), np.empty(len(terms))
     for at, span in enumerate(map(slice, starts[:-1], starts[1:])):
-        left = own[span] @ invert(inverse[span, span]) @ own[span]
-        total = own[span] @ gram[span, span] @ own[span]
+        left = float(own[span] @ invert(inverse[span, span]) @ own[span])
+        total = float(own[span] @ gram[span, span] @ own[span])
         shares[at] = _adjusted(left, total, len(own) - widths[at] + fixed, problem.nobs)
     return shares
 

@@ -8,6 +8,7 @@ where very many such would add up. Where the rows allow it, the model simply hol
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -31,7 +32,9 @@ _MOST_COLUMNS = 2000
 _MOST_VALUES = 5e7
 _RUNNERS_UP = 10
 _POOL = 300
+_MOST_COPIES = 100
 _JOBS_AT_ONCE = 8
+_NO_TERMS = np.zeros(0, np.int64)
 # Of a control that is next to unpenalised, relative to its information.
 _LOOSE_PRECISION = 1e-2
 
@@ -51,7 +54,7 @@ def run_tests(reference: Reference, sample: RowSample, n_jobs: int | None) -> Te
     if few or len(terms) == len(reference.refit.terms):
         tester = _Tester(reference, sample)
         evidence = tester.evidence(terms, len(basis))
-        pvalues = [tester.pvalue(evidence, terms, term) for term in terms]
+        pvalues = [tester.pvalue(evidence, terms, term) for term in terms.tolist()]
         return TermTests(terms, np.array(pvalues), evidence)
 
     tester = _Tester(reference, sample)
@@ -113,17 +116,18 @@ class _Tester:
         """Select again with the factors' fit as an offset, so that no term is their mere proxy."""
         if len(loadings) == 0:
             return
-        reference, rows, fixed = self.reference, self.sample.rows, len(self.basis)
+        overlap, problem, rows = self.reference.overlap, self.reference.problem, self.sample.rows
         self.loadings, self.factor_coefs = loadings, np.zeros(len(loadings))
-        self.factors = reference.overlap.values(loadings)
-        self.sample_factors = self.basis.values(reference.overlap.terms, loadings, rows)
-        mean = self.evidence(reference.refit.terms, fixed).posterior.mean
-        self.factor_coefs = mean[: len(mean) - self.basis.fixed.width][-len(loadings) :]
-        problem = reference.problem
-        problem = replace(problem, offset=problem.offset + self.factor_coefs @ self.factors)
-        self.reference = Reference(problem, searched_refit(problem, np.zeros(0, np.int64)))
-        rows = replace(rows, offset=rows.offset + self.factor_coefs @ self.sample_factors)
-        self.sample = replace(self.sample, rows=rows)
+        self.factors = overlap.values(loadings)
+        self.sample_factors = self.basis.values(overlap.terms, loadings, rows)
+        self.reference = Reference(problem, searched_refit(problem, _NO_TERMS, then_all=False))
+        for _ in range(2):
+            mean = self.evidence(self.reference.refit.terms, len(self.basis)).posterior.mean
+            self.factor_coefs = mean[: len(mean) - self.basis.fixed.width][-len(loadings) :]
+            moved = replace(problem, offset=problem.offset + self.factor_coefs @ self.factors)
+            self.reference = Reference(moved, searched_refit(moved, _NO_TERMS))
+            offset = rows.offset + self.factor_coefs @ self.sample_factors
+            self.sample = replace(self.sample, rows=replace(rows, offset=offset))
 
     def test(self, term: int) -> float:
         terms = np.union1d(self.controls(term), [term])
@@ -136,11 +140,20 @@ class _Tester:
         room = len(chosen) + max(int(_effective_rows(reference)) // 10, 3)
         pool = np.setdiff1d(overlap.terms, np.append(chosen, block))
         threshold = max(np.log(len(self.basis)) - 1, 1.0)
+        copies, lines = self._near_copies(pool, targets)
         while len(targets) and len(pool) and len(chosen) < room:
-            left = self._unexplained(chosen, block, targets)
-            surprise = np.array(
-                [overlap.surprise(each)[pool] for each in overlap.correlations(left, pool)]
+            left, lines_left = np.split(
+                self._unexplained(chosen, block, np.vstack([targets, lines])), [len(targets)]
             )
+            surprise = np.array(
+                [overlap.surprise(each) for each in overlap.correlations(left, pool)]
+            )
+            # Little is left of a near copy too, so it is judged by its partial correlation.
+            partial = self._unit(left) * reference.problem.weights @ self._unit(lines_left).T
+            surprise[:, copies] = np.maximum(
+                surprise[:, copies], reference.problem.nobs * partial**2 / 2 - 1
+            )
+            surprise = surprise[:, pool]
             best = surprise.max(axis=0)
             if best.max() < threshold:
                 break
@@ -148,7 +161,7 @@ class _Tester:
             picks = picks[np.argsort(-best[picks], kind="stable")[: room - len(chosen)]]
             chosen = np.union1d(chosen, pool[picks])
             if block < len(self.basis):
-                pool = pool[np.argsort(-best, kind="stable")[:_POOL]]
+                pool = np.union1d(pool[np.argsort(-best, kind="stable")[:_POOL]], copies)
             pool = np.setdiff1d(pool, chosen)
         return chosen
 
@@ -171,12 +184,38 @@ class _Tester:
         return Evidence(posterior, dispersion, df, spread, self.sample.group_count)
 
     def pvalue(self, evidence: Evidence, terms: Ints, term: int) -> float:
+        """A term that nearly separates the classes hides its own information: fit without it."""
+        if self._separates(term):
+            problem, without = self.reference.problem, copy(self)
+            others = terms[terms != term]
+            without.reference = Reference(problem, searched_refit(problem, others, then_all=False))
+            evidence = without.evidence(terms, term)
         pieces, shares = self.basis.pieces, dict[int, float]()
         first, width = starts_of(pieces.width[terms])[terms.searchsorted(term)], pieces.width[term]
         for count, share in _SHARES.items():
             count = width if pieces.kind[term] == Kind.FACTOR else min(count, width)
             shares[count] = shares.get(count, 0.0) + share
         return evidence.pvalue(slice(first, first + width), shares)
+
+    def _near_copies(self, pool: Ints, targets: Floats) -> tuple[Ints, Floats]:
+        """The terms whose first column is most of the first target, and those columns."""
+        overlap, starts = self.reference.overlap, self.basis.starts
+        first = next(overlap.correlations(targets[:1]), np.zeros(self.basis.width))
+        shares = first[starts[pool]] ** 2
+        best = np.argsort(-shares, kind="stable")[:_MOST_COPIES]
+        copies = pool[best[shares[best] > 0.6]]
+        return copies, self.design.columns(copies)[starts_of(self.basis.pieces.width[copies])[:-1]]
+
+    def _unit(self, functions: Floats) -> Floats:
+        return functions / np.sqrt(functions**2 @ self.reference.problem.weights + 1e-20)[:, None]
+
+    def _separates(self, term: int) -> bool:
+        reference, family = self.reference, self.reference.problem.family
+        if family.name != "binomial" or term not in reference.refit.terms or self.basis.keep[term]:
+            return False
+        eta = reference.eta - reference.overlap.components(np.array([term]), reference.coefs)[0]
+        weights = family.working(reference.problem.response[0], eta)[1] * reference.problem.weights
+        return bool(weights.sum() * reference.problem.total_weight > 1.5 * reference.weights.sum())
 
     def _targets(self, block: int) -> Floats:
         """A term's smoothest columns; or what is peculiar to each parametric column."""
@@ -188,7 +227,7 @@ class _Tester:
     def _model(self, terms: Ints, block: int) -> tuple[Floats, Floats, Floats]:
         """Columns, their starting coefficients, and their precisions.
 
-        A penalty leaves part of a control's effect behind, so a shape that `block` has is freed.
+        A penalty leaves part of an effect behind, so lines are freed, and any shape of `block`'s.
         """
         reference, weights, targets = self.reference, self.reference.weights, self._targets(block)
         columns, start, precisions = reference.model(terms)
@@ -197,6 +236,10 @@ class _Tester:
         chance = (4 + 2 * np.log(max(len(targets), 1))) / reference.problem.nobs
         loose = (shared > chance * squares).any(axis=0)
         precisions[loose] = np.minimum(precisions, _LOOSE_PRECISION * squares)[loose]
+        lines = np.flatnonzero(self.basis.pieces.roughness[self.basis.positions(terms)] == 0)
+        precisions[lines] = np.minimum(
+            precisions[lines], 1e-8 * reference.information.mean() if len(lines) else 0
+        )
         positions, own = self._own_columns(terms, block)
         start[own] += self.factor_coefs @ self.loadings[:, positions]
         at = [len(start) - self.basis.fixed.width] * len(self.factors)

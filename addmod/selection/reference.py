@@ -21,11 +21,12 @@ _MOST_MIMICKED = 50
 _TOLERANCE = 1e-3
 
 
-def searched_refit(problem: Problem, first: Ints) -> Refit:
-    """The refit among all terms, of which `first` are tried first."""
+def searched_refit(problem: Problem, first: Ints, *, then_all: bool = True) -> Refit:
+    """The refit among the terms `first`, and then among all."""
     refitter = Refitter(problem)
     refitter.offer(first)
-    refitter.offer(np.flatnonzero(problem.design.basis.pieces.width > 0))
+    if then_all:
+        refitter.offer(np.flatnonzero(problem.design.basis.pieces.width > 0))
     return refitter.result(_TOLERANCE)
 
 
@@ -56,8 +57,10 @@ class Reference:
 
     def posterior(self, terms: Ints) -> Posterior:
         """Of `terms`, which include the refit's."""
-        columns, *priors = self.model(terms)
-        return solve_posterior(columns, self.weights, self.residual, *priors, self.problem.nobs)
+        columns, start, precisions = self.model(terms)
+        return solve_posterior(
+            columns, self.weights, self.residual, start, precisions, self.problem.nobs
+        )
 
     @cached_property
     def precisions(self) -> Floats:

@@ -76,6 +76,6 @@ def _first_to_enter(
 
 
 def false_selection_bound(frequency: Floats, size: int, candidates: int) -> Floats:
-    """The expected count of noise terms at or above each frequency over one half is at most this."""
+    """On the expected count of noise terms at or above each frequency that exceeds one half."""
     margin = np.where(frequency > 0.5, 2 * frequency - 1, np.nan)
     return size**2 / (margin * max(candidates, 1))

@@ -12,11 +12,12 @@ from functools import cached_property
 
 import numpy as np
 
-from addmod.arrays import Floats, Ints
+from addmod.arrays import Bools, Floats, Ints
 from addmod.selection.estimator import Estimate
 from addmod.selection.reference import Reference
 from addmod.smoothers.basis import Basis
 from addmod.smoothers.pieces import starts_of
+from addmod.solvers.posterior import invert, solve_posterior
 from addmod.storable import storable
 
 # Beyond this many columns, predictions use the covariance within terms alone.
@@ -123,7 +124,9 @@ def curve_uncertainty(reference: Reference, estimate: Estimate) -> CurveUncertai
 
 def _rivals(reference: Reference) -> Ints:
     """The terms outside the refit whose absence could bias it: all, if they are few."""
-    outside = np.setdiff1d(reference.overlap.terms, reference.refit.terms)
+    terms, variable = reference.overlap.terms, reference.basis.variable
+    # s(x) is the sum of the curves of s(x, by=g), so to offer both would only blur either.
+    outside = terms[~np.isin(variable[terms], variable[reference.refit.terms])]
     room = min(max(reference.problem.nobs // _ROWS_PER_RIVAL, 3), _MOST_RIVALS)
     if len(outside) <= room:
         return outside
@@ -144,8 +147,11 @@ def mean_uncertainty(reference: Reference, estimate: Estimate, *, usual: bool) -
 
     shared = np.append(np.isin(refit.terms, estimate.terms), True)
     within = shared.repeat(np.diff(basis.starts)[blocks])
-    omitted += float((means[basis.positions(blocks)] ** 2 + covariance.diagonal())[~within].sum())
-    covariance, blocks = covariance[np.ix_(within, within)], blocks[shared]
+    if not shared.all():
+        means, covariance, lost = _without_lost_terms(
+            reference, estimate, means, covariance, within
+        )
+        blocks, omitted = blocks[shared], omitted + lost
     parts = [covariance]
     if len(covariance) - basis.fixed.width > _MOST_JOINT_COLUMNS:
         parts = _within_terms(reference, blocks, covariance)
@@ -158,6 +164,29 @@ def mean_uncertainty(reference: Reference, estimate: Estimate, *, usual: bool) -
         refit.dispersion,
         reference.residual_df,
     )
+
+
+def _without_lost_terms(
+    reference: Reference, estimate: Estimate, means: Floats, covariance: Floats, within: Bools
+) -> tuple[Floats, Floats, float]:
+    """Pass the refit's terms that the estimate lacks on to those it has, as far as they go.
+
+    `within` marks the refit's other columns. Also returns the mean square of what is left.
+    """
+    basis, weights, nobs = reference.basis, reference.weights, reference.problem.nobs
+    blocks = basis.with_fixed(reference.refit.terms)
+    columns = reference.problem.design.columns(blocks)
+    gram = columns * weights @ columns.T
+    transfer = invert(gram[np.ix_(within, within)]) @ gram[within]
+    variance = ((gram - gram[:, within] @ transfer) * covariance).sum()
+
+    lost = means[basis.positions(blocks)][~within] @ columns[~within]
+    active, start, precisions = reference.model(estimate.terms)
+    mimic = solve_posterior(active, weights, lost, 0 * start, precisions, nobs)
+    means = means.copy()
+    means[basis.positions(basis.with_fixed(estimate.terms))] += mimic.mean
+    left = variance + mimic.squares * nobs / max(mimic.residual_df, 1)
+    return means, transfer @ covariance @ transfer.T, float(left / reference.information.mean())
 
 
 def _within_terms(reference: Reference, blocks: Ints, covariance: Floats) -> list[Floats]:

@@ -37,10 +37,10 @@ class Overlap:
         return pieces.gain / np.sqrt(np.maximum(pieces.roughness, 1))
 
     def by_term(self, values: Floats) -> Floats:
-        return np.bincount(self.owner, values, len(self.basis))
+        return np.asarray(np.bincount(self.owner, values, len(self.basis)), float)
 
     def values(self, coefs: Floats) -> Floats:
-        """The sum of all terms on the rows, for each row of `coefs`, which spans the whole basis."""
+        """The sum of all terms on the rows. `coefs` is function by column of the whole basis."""
         design = self.problem.design
         theta = coefs / np.where(design.layout.scale > 0, design.layout.scale, 1.0)
         return design.values(self.terms, np.ascontiguousarray(theta))
