@@ -27,7 +27,7 @@ MOST_PANELS = 12
 _CRITERIA = {"gcv": "GCV", "cp": "Cp", "aic": "AIC", "bic": "BIC", "ebic": "Extended BIC"}
 _CURVE_POINTS = 300
 # An axis is logarithmic if half the knots lie within this share of the range.
-_CROWDED = 0.04
+_CROWDED = 0.09
 
 
 def plot_components(

@@ -22,7 +22,7 @@ MOST_POINTS = 2000
 _MOST_TICKS = 20
 _INCHES_PER_LETTER = 0.06
 _LINE = line_style(0) | {"color": "#004C7A"}
-_BAND = {"color": "#7FB2D6", "alpha": 0.45, "linewidth": 0, "zorder": 2}
+_BAND: dict[str, Any] = {"color": "#7FB2D6", "alpha": 0.45, "linewidth": 0, "zorder": 2}
 
 
 def draw_effect(
@@ -71,7 +71,7 @@ def draw_effect(
     if rug is not None and len(curve):
         values = pd.Series(rug).iloc[thinned(len(rug))].dropna()
         places = np.unique(axis.place(values))
-        width = 0.8 if len(places) < 100 else 0.3
+        width = float(np.clip(80 / max(len(places), 1), 0.08, 0.8))
         marks: dict[str, Any] = {"color": "0.2", "markersize": 5, "markeredgewidth": width}
         ax.plot(places, 0 * places + 0.018, "|", transform=ax.get_xaxis_transform(), **marks)
     axis.finish(ax)
@@ -213,7 +213,8 @@ class _Levels:
         names = [
             "missing" if pd.isna(name) else shortened(name, 20) for name in self._levels[ticks]
         ]
-        room, slant = 28 // len(names), {}
+        room = 28 // len(names)
+        slant: dict[str, Any] = {}
         if len(names) > 9:
             slant = {"rotation": 90}
         elif any(len(word) > room for name in names for word in name.split()) or (

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from addmod.report.figures import line_style, literal
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_REFERENCE = {"color": "0.3", "linewidth": 0.8, "linestyle": (0, (4, 3))}
+_REFERENCE: dict[str, Any] = {"color": "0.3", "linewidth": 0.8, "linestyle": (0, (4, 3))}
 _COLOUR = line_style(0)["color"]
 _EXTREMES = 100
 
@@ -67,10 +67,10 @@ def draw_calibration(ax: Axes, table: pd.DataFrame) -> None:
 
 
 def _draw_cloud(ax: Axes, x: Floats, y: Floats, size: Floats) -> None:
-    """A sample of the rows, and the largest by `size`, which are what one looks for."""
+    """A sample of the rows, and outliers by `size`. A normal tail would show as a false band."""
     rows = thinned(len(x))
     if len(rows) < len(x):
         largest = np.argpartition(size, -_EXTREMES)[-_EXTREMES:]
-        outlying = largest[size[largest] >= size[rows].max()]
+        outlying = largest[size[largest] > 2.2 * np.quantile(size[rows], 0.99)]
         rows = np.union1d(rows, outlying)
     draw_points(ax, x[rows], y[rows])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -82,7 +82,11 @@ def plot_risk(
         ax.plot(lams, values, marker="o", markersize=2.5, **line_style(0))
     if f"{column}_se" in risk:
         error = risk[f"{column}_se"].to_numpy(float)
-        band = {"color": "0.87", "linewidth": 0, "label": "± 1 SE of the difference"}
+        band: dict[str, Any] = {
+            "color": "0.87",
+            "linewidth": 0,
+            "label": "± 1 SE of the difference",
+        }
         ax.fill_between(lams, values - error, values + error, **band)
     if chosen is not None:
         at = int(np.abs(lams - chosen).argmin())
@@ -135,9 +139,12 @@ def _plain_ticks(axis: Axis, ratio: float) -> None:
 def _mark(ax: Axes, chosen: float | None) -> None:
     if chosen is not None:
         ax.axvline(chosen, color="0.35", linewidth=0.8, linestyle=(0, (2, 2)), zorder=1.5)
-        place = {"xycoords": ("data", "axes fraction"), "textcoords": "offset points"}
+        place: dict[str, Any] = {
+            "xycoords": ("data", "axes fraction"),
+            "textcoords": "offset points",
+        }
         ax.annotate(f"λ = {chosen:.3g}", (chosen, 1), (0, 3), ha="center", size="small", **place)
 
 
-def _legend(ax: Axes, **place: object) -> None:
+def _legend(ax: Axes, **place: Any) -> None:
     ax.legend(frameon=False, fontsize="small", handlelength=3, **place)
