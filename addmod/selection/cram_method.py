@@ -11,7 +11,7 @@ from addmod.solvers import low_rank
 from addmod.solvers.backfit import Backfitter, Shrinkage, Solution
 from addmod.solvers.joint import JointBackfitter
 from addmod.solvers.problem import Problem
-from addmod.solvers.reduced_rank import ComponentRefitter, JointRefitter
+from addmod.solvers.rank_search import ComponentRefitter, JointRefitter
 
 # A blend has the rank of the penalised fit, so it must beat the refit by this many standard errors.
 _REFIT_MARGIN = 2.5

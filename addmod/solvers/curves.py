@@ -68,6 +68,12 @@ class Curves:
             np.append(self.precisions, np.full(len(places), _OFF * self.sums.nobs)),
         )
 
+    def freed(self) -> Curves:
+        """With every straight line nearly unpenalised, since collinear ones pay only together."""
+        line = self.sums.roughness[self.places] == 0
+        free = np.minimum(self.precisions, 1e-7 * self.sums.nobs)
+        return replace(self, precisions=np.where(line, free, self.precisions))
+
     def only(self, staying: Bools) -> Curves:
         within = staying[self._owner]
         by_curve = self.terms[staying], self.widths[staying], self.loadings[:, staying]
@@ -101,6 +107,16 @@ class Curves:
             return free
         leading = self.directions[0][:, :rank]
         return leading @ (leading.T @ free)
+
+    def shrunk_loadings(self, freedom: Floats) -> Floats:
+        """Their posterior mean, if each has that many free coordinates.
+
+        A ridge regression, since shrinking one by one would upset collinear curves that cancel.
+        """
+        if len(self) == 0:
+            return self.loadings
+        ridge = np.diag(freedom + 1e-12 * self._moments.diagonal() + 1e-200)
+        return np.linalg.solve(self._moments + ridge, self._moments @ self.loadings.T).T
 
     @cached_property
     def directions(self) -> tuple[Floats, Floats]:
@@ -184,13 +200,19 @@ class Curves:
         return self._covariance @ self._score
 
     @cached_property
+    def _moments(self) -> Floats:
+        """The curves' expected cross-products."""
+        moments = self._gram * (self._covariance + np.outer(self._mean, self._mean))
+        for axis in (1, 0):
+            moments = np.add.reduceat(moments, self._starts[:-1], axis=axis)
+        return moments
+
+    @cached_property
     def _regression(self) -> tuple[Floats, Floats]:
         """The responses on the curves: the slopes, and the fit in orthonormal coordinates."""
         if len(self) == 0:
             return self.loadings, self.loadings
-        starts = self._starts[:-1]
-        moments = self._gram * (self._covariance + np.outer(self._mean, self._mean))
-        moments = np.add.reduceat(np.add.reduceat(moments, starts, axis=1), starts)
+        starts, moments = self._starts[:-1], self._moments
         products = np.add.reduceat(self.sums.products[:, self.places] * self._mean, starts, axis=1)
         size = np.sqrt(np.maximum(moments.diagonal(), 1e-200))
         values, vectors = np.linalg.eigh(moments / np.outer(size, size))

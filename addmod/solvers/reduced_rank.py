@@ -1,8 +1,6 @@
 """The refit of several responses: no penalty, and only the curves and the rank that have evidence.
 
-The path's solution caps the rank: of each term under the component penalty, and of all terms
-together under the joint one. A curve stays if its marginal likelihood pays for its loadings, and
-for its being the best of many. So does each further direction of the joint model.
+A curve stays if its marginal likelihood pays for its loadings, and for its being the best of many.
 """
 
 from __future__ import annotations
@@ -17,22 +15,21 @@ from addmod.smoothers.pieces import starts_of
 from addmod.solvers.adjustment import Adjustment
 from addmod.solvers.backfit import Solution
 from addmod.solvers.curves import Curves, Sums, direction_cost
-from addmod.solvers.low_rank import stacked_rank, term_ranks
 from addmod.solvers.problem import Problem
 from addmod.solvers.refit import Refit
 from addmod.solvers.response_noise import Whitening, whitening
 
-_TRIED_AT_ONCE = 6
+TRIED_AT_ONCE = 6
 _ROWS_PER_RESPONSE = 10
-_MOST_ROUNDS = 50
+_STRONG_PULL = 10.0
+MOST_ROUNDS = 50
 _MOST_PASSES = 300
 # The change in log marginal likelihood, for each curve, at which tuning stops.
-_SEARCH_TOLERANCE = 0.05
+SEARCH_TOLERANCE = 0.05
 _FINAL_TOLERANCE = 1e-3
-# In log marginal likelihood. At these margins noise seldom adds a curve, or a direction.
+# In log marginal likelihood. At these margins noise seldom adds a curve.
 _CURVE_MARGIN = 2.0
 _LEAST_ENTRY_COST = 1.5
-_DIRECTION_MARGIN = 1.5
 
 
 class RankRefitter:
@@ -92,13 +89,15 @@ class RankRefitter:
 
     def _search(self, room: Ints, space: Floats) -> None:
         """Add curves with loadings in `space`, up to `room` for each term, while any will stay."""
-        count = _TRIED_AT_ONCE
-        for _ in range(_MOST_ROUNDS):
+        count = TRIED_AT_ONCE
+        for _ in range(MOST_ROUNDS):
             before = self._curves
-            if not self._try(*self._proposals(room, space, count)):
+            terms, loadings, pull = self._proposals(room, space, count)
+            taken = self._try(terms, loadings)
+            if not taken and not (pull > _STRONG_PULL and self._insist(terms[0], loadings[:, 0])):
                 return
-            count = max(_TRIED_AT_ONCE, 2 * (len(self._curves) - len(before)))
-            self._settle(_SEARCH_TOLERANCE)
+            count = max(TRIED_AT_ONCE, 2 * (len(self._curves) - len(before)))
+            self._settle(SEARCH_TOLERANCE)
             if len(self._curves) <= len(before) and self._curves.evidence < before.evidence + 1:
                 return
             space = self._moved(space)
@@ -123,10 +122,33 @@ class RankRefitter:
         self._curves = curves if taken else old
         return taken
 
-    def _proposals(self, room: Ints, space: Floats, count: int) -> tuple[Ints, Floats]:
+    def _insist(self, term: int, loading: Floats) -> bool:
+        """Try a curve that helps only if collinear terms move with it, along the same loading."""
+        old = self._curves
+        terms, loadings = [term], [loading]
+        for other in np.setdiff1d(old.terms, [term]):
+            own = np.linalg.qr(old.loadings[:, old.terms == other]).Q
+            rest = loading - own @ (own.T @ loading)
+            if rest @ rest > 1e-3 and own.shape[1] < self._widths[other]:
+                terms, loadings = [*terms, other], [*loadings, rest / np.linalg.norm(rest)]
+        new = np.array(terms)
+        curves = old.joined(new, self._widths[new], np.array(loadings).T, self._places(new))
+        curves = curves.freed()
+        for _ in range(3):
+            curves = curves.loaded(curves.best_loadings(self._rank))
+        self._curves = curves
+        self._settle(SEARCH_TOLERANCE)
+        added = max(len(self._curves) - len(old), 1)
+        if self._curves.evidence > old.evidence + added * self._entry_cost(len(old)):
+            return True
+        self._curves = old
+        return False
+
+    def _proposals(self, room: Ints, space: Floats, count: int) -> tuple[Ints, Floats, float]:
         """The terms that smooth the most out of the residual along one direction in `space`.
 
-        Also returns those directions, each at right angles to the term's other curves.
+        Also returns those directions, each at right angles to its term's other curves, and how
+        far the best term stands out from noise.
         """
         curves = self._curves
         terms = np.flatnonzero(room > np.bincount(curves.terms, minlength=len(room)))
@@ -138,10 +160,10 @@ class RankRefitter:
             vectors, values, _ = np.linalg.svd(smooths, full_matrices=False)
             loadings[alike], pulls[alike] = (
                 vectors[..., 0],
-                _excess(values[:, 0] ** 2, gains, space),
+                excess_over_noise(values[:, 0] ** 2, gains, space),
             )
         best = np.argsort(-pulls, kind="stable")[:count]
-        return terms[best], space @ loadings[best].T
+        return terms[best], space @ loadings[best].T, float(pulls.max(initial=0.0))
 
     def _smooths(self, terms: Ints, space: Floats) -> list[tuple[Ints, Floats, Floats]]:
         """For the terms of each width: their places, their smooths of the residual, and gains.
@@ -265,9 +287,9 @@ class RankRefitter:
         old, rank, noise = self._curves, self._rank, self._noise
         self._renew_noise(correlated=False)
         self._rank = responses
-        found = self._try(*self._proposals(room, np.eye(responses), 1))
+        found = self._try(*self._proposals(room, np.eye(responses), 1)[:2])
         if found:
-            self._settle(_SEARCH_TOLERANCE)
+            self._settle(SEARCH_TOLERANCE)
             self._renew_noise()
         ahead = self._noise if found else noise
         self._curves = replace(old, sums=self._curves.sums)
@@ -284,141 +306,18 @@ class RankRefitter:
     def _publish(self) -> None:
         """Set the fit. Loadings are shrunk by the share of their squares that noise explains."""
         curves = self._curves
-        loadings = curves.loadings * _signal_share(self._freedom(curves), curves.energies)
+        loadings = curves.shrunk_loadings(self._freedom(curves))
         if self._rank < len(loadings):
             vectors, energies = (each[..., : self._rank] for each in curves.directions)
-            shares = _signal_share(len(loadings) - self._rank, energies)
+            shares = energies / (energies + len(loadings) - self._rank)
             loadings = (vectors * shares) @ (vectors.T @ loadings)
         self._coefs = curves.coefs(self._noise.back @ loadings)
         self.eta = self.problem.response - self._response + self._coefs @ self._columns
         self.terms = np.union1d(curves.terms, self._adjustment.terms)
 
 
-class ComponentRefitter(RankRefitter):
-    """Each curve has loadings of its own."""
-
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
-        self._room = np.zeros(len(self._basis), np.int64)
-        self._offered = np.zeros(0, np.int64)
-
-    @property
-    def is_cramped(self) -> bool:
-        terms, counts = np.unique(self._curves.terms, return_counts=True)
-        most = np.minimum(self._widths[terms], len(self._response))
-        return bool(((counts >= self._room[terms]) & (counts < most)).any())
-
-    def follow(self, solution: Solution) -> None:
-        room = np.zeros_like(self._room)
-        room[solution.terms] = term_ranks(self._basis, solution.terms, solution.coefs)
-        room[self._basis.keep] = 0
-        if np.array_equal(room, self._room):
-            return
-        self._room, before, everywhere = room, self._curves, np.eye(len(self._response))
-        if not room[before.terms].all():
-            self._curves = before.only(room[before.terms] > 0)
-        elif np.isin(self._proposals(room, everywhere, _TRIED_AT_ONCE)[0], self._offered).all():
-            return
-        for _ in range(_MOST_ROUNDS):
-            count = len(self._curves)
-            self._search(room, everywhere)
-            if len(self._curves) == count and self._look_ahead(room):
-                self._search(room, everywhere)
-            elif len(self._curves) == count == len(before):
-                break
-            self._renew_noise()
-            self._settle(_SEARCH_TOLERANCE)
-            if len(self._curves) <= count:
-                break
-        self._offered = self._proposals(room, everywhere, _TRIED_AT_ONCE)[0]
-        self._publish()
-
-
-class JointRefitter(RankRefitter):
-    """All loadings lie in one space, which grows by a direction at a time."""
-
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
-        self._rank, self._complete = 0, False
-
-    @property
-    def is_cramped(self) -> bool:
-        return not self._complete and self._rank < min(len(self._response), self._widths.sum())
-
-    def follow(self, solution: Solution) -> None:
-        if self._complete:
-            return
-        for _ in range(stacked_rank(self._basis, solution.terms, solution.coefs) - self._rank):
-            self._complete = not self._grow()
-            if self._complete and self._look_ahead(np.minimum(self._widths, self._rank + 1)):
-                self._complete = not self._grow()
-                self._renew_noise()
-            self._publish()
-            if self._complete:
-                break
-
-    def _grow(self) -> bool:
-        """Try one more direction. Returns whether it stays."""
-        old, old_rank = self._curves, self._rank
-        space = self._space()
-        space = np.hstack([space, self._next_direction(space)])
-        self._rank += 1
-        self._settle(_SEARCH_TOLERANCE)
-        self._search(np.minimum(self._widths, self._rank), space)
-        new = self._curves
-        if len(new) >= self._rank and self._gain(old, new) > _DIRECTION_MARGIN:
-            for _ in range(_MOST_ROUNDS):  # Less noise may show weaker curves.
-                count = len(self._curves)
-                self._renew_noise()
-                self._settle(_SEARCH_TOLERANCE)
-                self._search(np.minimum(self._widths, self._rank), self._space())
-                if len(self._curves) <= count:
-                    return True
-            return True
-        self._curves, self._rank = replace(old, sums=new.sums), old_rank
-        return False
-
-    def _gain(self, old: Curves, new: Curves) -> float:
-        """In log marginal likelihood, less the cost of the new curves and of the direction."""
-        energy, rank = new.directions[1][self._rank - 1], self._rank
-        cost = sum(map(self._entry_cost, range(len(old), len(new))), 0.0)
-        cost += direction_cost(len(self._response) - rank, energy)
-        cost += direction_cost(len(new) - 1 if rank > 1 else 0, energy)
-        return new.evidence - old.evidence - float(cost)
-
-    def _space(self) -> Floats:
-        return self._curves.directions[0][:, : self._rank]
-
-    def _moved(self, space: Floats) -> Floats:
-        moved = self._space()
-        return moved if moved.shape[1] == self._rank else space
-
-    def _next_direction(self, space: Floats) -> Floats:
-        """The best single term's direction outside `space`, pooled with the terms that agree."""
-        outside = np.linalg.svd(space)[0][:, space.shape[1] :] if space.size else np.eye(len(space))
-        groups = self._smooths(np.flatnonzero(self._widths), outside)
-        best = -np.inf
-        for _, smooths, gains in groups:
-            vectors, values, _ = np.linalg.svd(smooths, full_matrices=False)
-            pulls = _excess(values[:, 0] ** 2, gains, outside)
-            if pulls.max() > best:
-                best, direction = pulls.max(), vectors[pulls.argmax(), :, 0]
-        for _ in range(4):
-            pooled = 1e-9 * direction
-            for _, smooths, gains in groups:
-                along = direction @ smooths
-                pulls = _excess((along**2).sum(axis=1), gains, outside[:, :1])
-                pooled += np.einsum("tdc,tc->d", smooths[pulls > 2], along[pulls > 2])
-            direction = pooled / np.linalg.norm(pooled)
-        return outside @ direction[:, None]
-
-
-def _excess(squares: Floats, gains: Floats, space: Floats) -> Floats:
+def excess_over_noise(squares: Floats, gains: Floats, space: Floats) -> Floats:
     """How far the terms' best squares in `space` exceed those of noise, in standard deviations."""
     mean = gains.sum(axis=1) + (space.shape[1] - 1) * gains.max(axis=1)
     variance = 2 * ((gains**2).sum(axis=1) + (space.shape[1] - 1) * gains.max(axis=1) ** 2)
     return (squares - mean) / np.sqrt(variance + 1e-200)
-
-
-def _signal_share(freedom: Floats | int, energies: Floats) -> Floats:
-    return energies / (energies + freedom + 1e-200)

@@ -62,6 +62,13 @@ def test_more_responses_than_rows(draw, penalty):
     assert (fit.rank, fit.active) == (2, ["s(x0)", "s(x1)"])
 
 
+def test_the_refit_predicts_from_nearly_collinear_spectra():
+    meat = am.datasets.load("tecator").iloc[:, np.r_[:3, 3:103:3]]
+    train, test = meat[meat.index % 4 < 3], meat[meat.index % 4 == 3]
+    fit = am.cram("water + fat + protein ~ s(.)", train).fit(0.01, relax=1)
+    assert excess(fit.predict(test) / fit.scales, test.iloc[:, :3] / fit.scales) < 0.2
+
+
 def test_compressed_rows_give_the_fit_of_the_rows(draw, penalty, monkeypatch):
     data = draw(rows=5000, covariates=3)[0]
     formula = 'matches("^y") ~ s(x0) + s(x1) + x2'
