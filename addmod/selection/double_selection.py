@@ -141,18 +141,19 @@ class _Tester:
         pool = np.setdiff1d(overlap.terms, np.append(chosen, block))
         threshold = max(np.log(len(self.basis)) - 1, 1.0)
         copies, lines = self._near_copies(pool, targets)
+        response = reference.eta - reference.problem.offset + reference.residual
+        wanted = np.vstack([targets, response, lines])
         while len(targets) and len(pool) and len(chosen) < room:
             left, lines_left = np.split(
-                self._unexplained(chosen, block, np.vstack([targets, lines])), [len(targets)]
+                self._unexplained(chosen, block, wanted), [len(targets) + 1]
             )
-            surprise = np.array(
-                [overlap.surprise(each) for each in overlap.correlations(left, pool)]
-            )
-            # Little is left of a near copy too, so it is judged by its partial correlation.
+            found = [overlap.surprise(each) for each in overlap.correlations(left[:-1], pool)]
+            surprise = np.vstack([found, np.zeros(len(self.basis))])
+            # Little is left of a near copy, so it is judged by its partial correlations: with the
+            # response too, where a difference between copies may have escaped the refit.
             partial = self._unit(left) * reference.problem.weights @ self._unit(lines_left).T
-            surprise[:, copies] = np.maximum(
-                surprise[:, copies], reference.problem.nobs * partial**2 / 2 - 1
-            )
+            by_partial = reference.problem.nobs * partial**2 / 2 - 1
+            surprise[:, copies] = np.maximum(surprise[:, copies], by_partial)
             surprise = surprise[:, pool]
             best = surprise.max(axis=0)
             if best.max() < threshold:

@@ -21,7 +21,9 @@ def unshrunk(data, formula="y ~ s(.)", **options):
     return am.spam(formula, data, **options).fit(lam=1e6)
 
 
-@pytest.mark.parametrize("scenario", [BASE, WIDE, replace(BASE, noise="overdispersed")], ids=str)
+@pytest.mark.parametrize(
+    "scenario", [BASE, WIDE, replace(BASE, noise="overdispersed")], ids=["few", "wide", "counts"]
+)
 def test_the_family_wise_level_holds_with_power(scenario):
     false, power = [], []
     for draw in map(scenario.draw, range(25)):
@@ -43,6 +45,41 @@ def test_a_treatment_is_covered_though_its_confounders_are_weak():
         naive.append(results.params["t"])
     assert sum(covered) >= 17
     assert np.mean(naive) > 0.75
+
+
+def test_a_common_factor_makes_no_term_significant():
+    scenario = replace(WIDE, rho=0.5, equal=True, signals=(("line", 0.15),) * 20)
+    false = 0
+    for draw in map(scenario.draw, range(12)):
+        pvalues = unshrunk(draw.data).inference(n_jobs=1).pvalue
+        false += pvalues.drop(["Intercept", *draw.components]).min() < 0.05
+    assert false <= 2
+
+
+def test_near_copies_do_not_stand_in_for_a_difference_of_spectra():
+    tecator = am.datasets.load("tecator")
+    x = tecator.filter(like="channel").iloc[:, ::2]
+    false = 0
+    for random in map(np.random.default_rng, range(5)):
+        true = random.choice(x.columns, 3, replace=False)
+        columns = x[true].assign(one=1.0).to_numpy()
+        mean = columns @ np.linalg.lstsq(columns, tecator.fat / 3, rcond=None)[0]
+        pvalues = unshrunk(x.assign(y=random.normal(mean))).inference(n_jobs=1).pvalue
+        false += pvalues.drop(["Intercept", *(f"s({name})" for name in true)]).min() < 0.05
+    assert false <= 1
+
+
+def test_a_term_that_separates_the_classes_is_significant(mixed):
+    results = unshrunk(mixed.assign(y=mixed.b > 0), "y ~ s(a) + s(b)", family="binomial")
+    pvalues = results.inference().pvalue
+    assert pvalues["s(b)"] < 1e-10 < 0.01 < pvalues["s(a)"]
+
+
+def test_groups_of_folds_are_the_default(mixed):
+    model, groups = am.spam("y ~ s(a) + s(e) + z", mixed), np.arange(len(mixed)) // 10
+    results = model.fit(folds=groups)
+    pd.testing.assert_frame_equal(results.inference(), results.inference(groups=groups))
+    assert "30 groups" in str(results.summary(inference=True))
 
 
 def test_tests_ignore_row_order_units_and_jobs():
