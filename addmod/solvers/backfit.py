@@ -250,7 +250,7 @@ class Backfitter:
         self._linearize()
         return update
 
-    def _sweep(self, target: float, most: int) -> float:
+    def _sweep(self, target: float, most: int, *, shuffle: bool = True) -> float:
         # The fixed block is last, and goes first, so that the residual is centred.
         update, done = sweep(
             self.design.layout,
@@ -266,6 +266,7 @@ class Backfitter:
             self._curvature or _IDENTITY,
             target,
             most,
+            shuffle * (12345 + 7919 * self._sweeps),
             self._work,
         )
         self._sweeps += done
@@ -283,13 +284,15 @@ class Backfitter:
                 self._jump(positions, target / 4)
                 jump_at, update = 2 * self._sweeps + 100, self._sweep(target, 1)
             else:
-                update = self._anderson(positions, target)
+                before, update = update, self._sweep(target, 6)
+                if update > max(target, before / 3):
+                    update = self._anderson(positions, target)
         return update
 
     def _anderson(self, positions: Ints, target: float) -> float:
         thetas, residuals = [self.theta[:, positions]], []
         for _ in range(_ANDERSON_MEMORY):
-            update = self._sweep(target, 1)
+            update = self._sweep(target, 1, shuffle=False)
             if update <= target:
                 return update
             thetas.append(self.theta[:, positions])

@@ -280,10 +280,13 @@ def sweep(
     curvature: Curvature,
     target: float,
     most: int,
+    seed: int,
     work: Floats,
 ) -> tuple[float, int]:
     """Update `blocks` in turn, until no update exceeds `target` or `most` sweeps are done.
 
+    A nonzero `seed` shuffles all blocks but the first before each sweep: in a fixed order, terms
+    that share a common factor converge very slowly.
     Empty `weights` are all 1 / n, and an empty `curvature` is the identity.
     Returns the last sweep's largest update, and the number of sweeps.
     """
@@ -292,6 +295,10 @@ def sweep(
     largest, done, unit = np.inf, 0, 1.0 / residual.shape[1]
     while largest > target and done < most:
         largest, done = 0.0, done + 1
+        for place in range(len(blocks) - 1 if seed else 0, 1, -1):
+            seed = (seed * 48271) % 2147483647
+            other = 1 + seed % place
+            blocks[place], blocks[other] = blocks[other], blocks[place]
         for block in blocks:
             first = layout.starts[block]
             width = layout.starts[block + 1] - first
