@@ -1,4 +1,4 @@
-"""Randomised quantile residuals (Dunn and Smyth, 1996): standard normal if the model is right."""
+"""Randomised quantile residuals: standard normal if the model is right."""
 
 from __future__ import annotations
 
