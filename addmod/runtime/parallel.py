@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -63,15 +63,16 @@ def _as_worker(function: Callable[..., Result], *arguments: Any) -> Result:
         _worker.busy = was_busy
 
 
-def _as_job(function: Callable[[Item], Result], item: Item) -> Result:
+def as_job(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call `function` on one thread, since other jobs have the other cores."""
     with single_threaded_blas():
-        return _as_worker(function, item)
+        return _as_worker(function, *arguments)
 
 
 def run_jobs(
     function: Callable[[Item], Result], items: Iterable[Item], *, n_jobs: int | None
 ) -> Iterator[Result]:
-    """Yield `function(item)` for each item, in order, through joblib.
+    """Yield `function(item)` for each item, in order and as soon as it is ready.
 
     `None` means all cores. Threads are the default, since kernels release the GIL;
     `joblib.parallel_config` chooses another backend, so `function` must pickle.
@@ -79,11 +80,27 @@ def run_jobs(
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise OptionError(f"n_jobs must be a count, or -1 for all cores, not {n_jobs!r}.")
     if n_jobs == 1 or getattr(_worker, "busy", False):
-        return (_as_job(function, item) for item in items)
+        return (as_job(function, item) for item in items)
     import joblib
 
-    pool = joblib.Parallel(n_jobs=n_jobs or -1, prefer="threads")
-    return iter(pool(joblib.delayed(_as_job)(function, item) for item in items))
+    backend = joblib.parallel.get_active_backend(prefer="threads")[0]
+    if type(backend) is joblib.parallel.ThreadingBackend:
+        # joblib's own threads are polled every 10 ms, which is longer than many jobs take.
+        count = backend.effective_n_jobs(n_jobs or core_count())
+        return _on_threads(partial(as_job, function), items, count)
+    pool = joblib.Parallel(
+        n_jobs=n_jobs or -1,
+        max_nbytes=None,  # Large arrays would otherwise arrive read-only.
+        return_as="generator" if backend.supports_return_generator else "list",
+    )
+    return iter(pool(joblib.delayed(as_job)(function, item) for item in items))
+
+
+def _on_threads(
+    function: Callable[[Item], Result], items: Iterable[Item], count: int
+) -> Iterator[Result]:
+    with ThreadPoolExecutor(count, thread_name_prefix="addmod") as pool:
+        yield from pool.map(function, items)
 
 
 @cache
