@@ -56,12 +56,12 @@ def plot_grid(
     if residuals is None:
         residuals = results._maybe_training is not None
     for name, panels in zip(names, zip(*axes)):
-        shared = {}
+        shared: dict[Axes, pd.DataFrame] = {}
         for label, panel in zip(labels, panels):
             points = partial(results.partial_residuals, response=name) if residuals else None
             effect = partial(results.effect, response=name)
             shared |= _draw_term(panel, results, label, effect, points, xscale, bands=bands)
-            if name != names[0]:
+            if name != names[0] and panel in shared:
                 panel.set_ylabel("")
         share_scale(list(shared), list(shared.values()))
         set_heading(panels[0], name)
@@ -87,7 +87,7 @@ def plot_latent(results: CRAMResults, terms: Names, *, xscale: str) -> Figure:
     loadings = results.loadings.iloc[:, :_MOST_LATENTS]
     height = 2.0 + 0.03 * min(len(loadings), 20)
     figure, axes = panel_rows(loadings.shape[1], len(labels) + 1, (2.35, height))
-    shared = {}
+    shared: dict[Axes, pd.DataFrame] = {}
     for latent, (*panels, last) in zip(loadings, axes):
 
         def effect(label: str, at: object, latent: object = latent) -> pd.DataFrame:
@@ -96,7 +96,10 @@ def plot_latent(results: CRAMResults, terms: Names, *, xscale: str) -> Figure:
 
         for label, panel in zip(labels, panels):
             shared |= _draw_term(panel, results, label, effect, None, xscale)
-            panel.set_ylabel(f"Latent function {latent}" if label == labels[0] else "")
+            own = "" if panel in shared else panel.get_ylabel()
+            panel.set_ylabel(
+                f"Latent function {latent}\n{own}".strip() if label == labels[0] else own
+            )
             if panel in shared and latent < loadings.shape[1]:
                 panel.set_xlabel("")
             if latent == 1:

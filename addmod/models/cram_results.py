@@ -73,7 +73,7 @@ class CRAMResults(AdditiveResults):
         """The number of distinct curves in every smooth term."""
         basis = self._record.basis
         ranks = low_rank.term_ranks(basis, np.arange(len(basis)), self._standard_coefs)
-        return self._by_term(ranks * 1.0, "rank").astype(int)
+        return self._by_term(ranks.astype(float), "rank").astype(int)
 
     @property
     def response_norms(self) -> pd.DataFrame:
@@ -257,7 +257,7 @@ class CRAMResults(AdditiveResults):
         return plot_path(self, ax)
 
     def plot_risk(self, *, ax: Axes | None = None, criterion: str | None = None) -> Figure:
-        """Draw the estimated risk against lambda."""
+        """Draw a column of `risk`. The cross-validated error is a sum over the responses."""
         from addmod.models.spam_figures import plot_risk
 
         return plot_risk(self, ax, criterion=criterion)

@@ -64,8 +64,8 @@ def _fit_facts(results: CRAMResults) -> list[tuple[str, str]]:
     total = (results.nobs - results.df_resid) * len(results._responses)
     facts.append(("Effective df, in all", f"{total:.1f}"))
     if record.chosen_by == "cv":
-        risk = results.risk["cv"].loc[record.lam] / len(results._responses)
-        facts.append(("CV mean squared error", number(risk)))
+        risk = results.risk["cv"].loc[record.lam]
+        facts.append(("CV error, in all", number(risk)))
     return facts
 
 

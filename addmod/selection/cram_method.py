@@ -67,7 +67,7 @@ class JointMethod(Method):
         terms, responses = solution.terms, len(solution.coefs)
         trace, kept = basis.pieces.trace[terms], basis.keep[terms]
         stack = low_rank.stack(basis, terms, _unscaled(basis, solution))
-        values, total = np.linalg.svd(stack, compute_uv=False), trace[~kept].sum()
+        values, total = low_rank.singular_values(stack), trace[~kept].sum()
         shared = low_rank.shrunk_df(values, solution.lam, total, responses)
         return trace * np.where(kept, responses, shared / (total or 1.0))
 

@@ -34,7 +34,7 @@ class Adjustment:
     @property
     def edf(self) -> Floats:
         """For one response: by kept term, then the fixed block."""
-        return np.bincount(self._owner, self._shares, len(self.terms) + 1)
+        return np.bincount(self._owner, self._shares, len(self.terms) + 1).astype(float)
 
     def coefs(self, values: Floats) -> Floats:
         return values @ self._weighted.T @ self._inverse

@@ -116,7 +116,9 @@ class Curves:
         if len(self) == 0:
             return self.loadings
         ridge = np.diag(freedom + 1e-12 * self._moments.diagonal() + 1e-200)
-        return np.linalg.solve(self._moments + ridge, self._moments @ self.loadings.T).T
+        return np.linalg.solve(self._moments + ridge, self._moments @ self.loadings.T).T.astype(
+            float
+        )
 
     @cached_property
     def directions(self) -> tuple[Floats, Floats]:
@@ -145,7 +147,7 @@ class Curves:
     def edf(self) -> Floats:
         """By curve, apart from its loadings."""
         shares = np.clip(1 - self._covariance.diagonal() * self.precisions, 0, 1) * self._on
-        return np.bincount(self._owner, shares, len(self))
+        return np.bincount(self._owner, shares, len(self)).astype(float)
 
     @property
     def free_places(self) -> Ints:
@@ -184,7 +186,7 @@ class Curves:
         matrix = self._gram * overlap
         # Two curves of one term, or of copies of a column, can be collinear under flat priors.
         matrix[np.diag_indices_from(matrix)] += self.precisions + 1e-11 * self.sums.nobs
-        return np.linalg.cholesky(matrix)
+        return np.asarray(np.linalg.cholesky(matrix), float)
 
     @cached_property
     def _covariance(self) -> Floats:

@@ -101,7 +101,7 @@ class JointBackfitter(Backfitter):
             new = self._shrink(ahead + ahead_gradient / self._bound, lam / self._bound)
             move = new - ahead
             bend = self._rough_bend(move)
-            length, curvature = np.vdot(move, move), np.vdot(move, bend)
+            length, curvature = float(np.vdot(move, move)), float(np.vdot(move, bend))
             if curvature > self._bound * length * (1 + 1e-5):
                 self._bound = max(1.2 * self._bound, curvature / length)
                 continue

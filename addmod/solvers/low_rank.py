@@ -32,6 +32,10 @@ def shrink_singular_values(matrix: Floats, by: float) -> Floats:
     return (vectors * (1 - by / np.sqrt(squares[above]))) @ (vectors.T @ matrix)
 
 
+def singular_values(matrices: Floats) -> Floats:
+    return np.asarray(np.linalg.svd(matrices, compute_uv=False), float)
+
+
 def numerical_rank(values: Floats) -> Ints:
     """The count of singular values, largest first along the last axis, that are not rounding."""
     return (values > _ROUNDING * values[..., :1]).sum(axis=-1)
@@ -45,7 +49,7 @@ def term_singular_values(widths: Ints, coefs: Floats) -> Iterator[tuple[Ints, Fl
         steps = np.arange(widths[alike].max())
         inside = steps < widths[alike, None]
         blocks = coefs[:, (starts[alike, None] + steps) * inside] * inside
-        yield alike, np.linalg.svd(blocks.transpose(1, 0, 2), compute_uv=False)
+        yield alike, singular_values(blocks.transpose(1, 0, 2))
 
 
 def term_ranks(basis: Basis, terms: Ints, coefs: Floats) -> Ints:
@@ -61,7 +65,7 @@ def stack(basis: Basis, terms: Ints, coefs: Floats) -> Floats:
 
 
 def stacked_rank(basis: Basis, terms: Ints, coefs: Floats) -> int:
-    return int(numerical_rank(np.linalg.svd(stack(basis, terms, coefs), compute_uv=False)))
+    return int(numerical_rank(singular_values(stack(basis, terms, coefs))))
 
 
 def shrunk_df(values: Floats, lam: float, trace: float, responses: int) -> float:

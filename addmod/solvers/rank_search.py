@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from addmod.arrays import Floats
+from addmod.arrays import Floats, Ints
 from addmod.solvers.backfit import Solution
 from addmod.solvers.curves import Curves, direction_cost
 from addmod.solvers.low_rank import stacked_rank, term_ranks
@@ -32,15 +32,14 @@ class ComponentRefitter(RankRefitter):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self._room = np.zeros(len(self._basis), np.int64)
-        self._offered = np.zeros(0, np.int64)
+        self._offered: Ints = np.zeros(0, np.int64)
 
-    @property
-    def is_cramped(self) -> bool:
+    def _wants_room(self) -> bool:
         terms, counts = np.unique(self._curves.terms, return_counts=True)
         most = np.minimum(self._widths[terms], len(self._response))
         return bool(((counts >= self._room[terms]) & (counts < most)).any())
 
-    def follow(self, solution: Solution) -> None:
+    def _follow(self, solution: Solution) -> None:
         room = np.zeros_like(self._room)
         room[solution.terms] = term_ranks(self._basis, solution.terms, solution.coefs)
         room[self._basis.keep] = 0
@@ -73,11 +72,10 @@ class JointRefitter(RankRefitter):
         super().__init__(problem)
         self._rank, self._complete = 0, False
 
-    @property
-    def is_cramped(self) -> bool:
+    def _wants_room(self) -> bool:
         return not self._complete and self._rank < min(len(self._response), self._widths.sum())
 
-    def follow(self, solution: Solution) -> None:
+    def _follow(self, solution: Solution) -> None:
         if self._complete:
             return
         for _ in range(stacked_rank(self._basis, solution.terms, solution.coefs) - self._rank):
@@ -114,9 +112,9 @@ class JointRefitter(RankRefitter):
         """In log marginal likelihood, less the cost of the new curves and of the direction."""
         energy, rank = new.directions[1][self._rank - 1], self._rank
         cost = sum(map(self._entry_cost, range(len(old), len(new))), 0.0)
-        cost += direction_cost(len(self._response) - rank, energy)
-        cost += direction_cost(len(new) - 1 if rank > 1 else 0, energy)
-        return new.evidence - old.evidence - float(cost)
+        cost += float(direction_cost(len(self._response) - rank, energy))
+        cost += float(direction_cost(len(new) - 1 if rank > 1 else 0, energy))
+        return new.evidence - old.evidence - cost
 
     def _space(self) -> Floats:
         return self._curves.directions[0][:, : self._rank]

@@ -35,6 +35,8 @@ _LEAST_ENTRY_COST = 1.5
 class RankRefitter:
     """The changing state of the refits along one path. `eta` is response by row."""
 
+    is_cramped = False
+
     def __init__(self, problem: Problem) -> None:
         self.problem, self._basis = problem, problem.design.basis
         self._weights = problem.weights * problem.nobs
@@ -58,12 +60,15 @@ class RankRefitter:
         self._renew_noise()
         self._publish()
 
-    @property
-    def is_cramped(self) -> bool:
-        """Whether the path's solution limits the rank, so that a smaller lambda may raise it."""
+    def follow(self, solution: Solution) -> None:
+        self._follow(solution)
+        self.is_cramped = self._wants_room()
+
+    def _follow(self, solution: Solution) -> None:
         raise NotImplementedError
 
-    def follow(self, solution: Solution) -> None:
+    def _wants_room(self) -> bool:
+        """Whether the path's solution limits the rank, so that a smaller lambda may raise it."""
         raise NotImplementedError
 
     def result(self) -> Refit:
@@ -176,7 +181,7 @@ class RankRefitter:
         beyond = residual - (residual * self._weights) @ taken.T @ taken
         products = design.read(terms[~inside], beyond * self._weights, None) / np.sqrt(novelty)
         design.read(terms[inside], residual * self._weights, None, products)
-        found = []
+        found: list[tuple[Ints, Floats, Floats]] = []
         for width in np.unique(design.widths[terms]):
             alike = np.flatnonzero(design.widths[terms] == width)
             places = self._basis.positions(terms[alike]).reshape(-1, width)
@@ -215,7 +220,7 @@ class RankRefitter:
 
     def _entry_cost(self, present: int) -> float:
         """Of being the best among the unused terms. It falls as more prove to matter."""
-        unused = max(np.count_nonzero(self._widths) - present, 1)
+        unused = max(int(np.count_nonzero(self._widths)) - present, 1)
         return max(np.log(unused / (present + 1)) + _CURVE_MARGIN, _LEAST_ENTRY_COST)
 
     def _thresholds(self, curves: Curves, energies: Floats, present: int) -> Floats:

@@ -73,7 +73,7 @@ class Splitting:
             self._ridge, self._inverse = ridge, 1 / (self._curvature + ridge)
         elif not 1.1 / _RIDGE_STEP < ridge / self._ridge < _RIDGE_STEP / 1.1:
             matrix = self._curvature + ridge * np.eye(len(self._curvature))
-            self._ridge, self._inverse = ridge, np.linalg.inv(matrix)
+            self._ridge, self._inverse = ridge, np.asarray(np.linalg.inv(matrix), float)
 
 
 def _times(rows: Floats, matrix: Floats) -> Floats:
