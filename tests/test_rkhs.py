@@ -115,9 +115,19 @@ def test_the_path_starts_where_the_first_term_enters(rho):
     assert list(path.risk["terms"]) == [0, 1, 1]
 
 
-def test_the_path_converges_on_nearly_equal_covariates():
-    path = am.rkhs("y ~ s(.)", simulate(n=200, p=6, shared=10)[0]).path()
-    assert path.converged.all() and path.risk["df"].is_monotonic_increasing
+@pytest.mark.parametrize("lam", [0.0, 0.003])
+def test_covariates_correlated_past_0_9999_still_match_the_cone_program(lam):
+    frame = simulate(n=50, shared=200)[0]
+    results = am.rkhs("y ~ s(.)", frame).fit(lam, rho=0.001)
+    parts, eta = cone_program(frame, sobolev, lam, 0.001)
+    np.testing.assert_allclose(results.fittedvalues, eta, atol=1e-3)
+    np.testing.assert_allclose(results.predict(which="terms").T, parts, atol=0.02)
+
+
+def test_the_path_converges_on_a_spectrum():
+    tecator = am.datasets.load("tecator")
+    path = am.rkhs('fat ~ s(matches("^channel_0[1-4]"))', tecator).path(nlam=15)
+    assert path.converged.all() and path.risk["deviance"].is_monotonic_decreasing
 
 
 @pytest.mark.parametrize("options", [{}, {"criterion": "gcv"}])

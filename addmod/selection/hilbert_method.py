@@ -67,3 +67,7 @@ class _HilbertBackfitter(Backfitter):
         if excess(0.0) <= 1e-9:  # rho alone sets every term to zero.
             return without_rho
         return without_rho * brentq(excess, 0.0, 1.0, rtol=1e-8) * (1 + 1e-6)
+
+    def _sweeps_worth_a_jump(self, columns: int) -> float:
+        """Each block update finds a root, so that a sweep costs several of SpAM's."""
+        return super()._sweeps_worth_a_jump(columns) / 4
