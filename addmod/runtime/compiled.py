@@ -53,5 +53,5 @@ def bare_subkernel(function: Function) -> Function:
 
 def scalar_subkernel(function: Function) -> Function:
     """A bare subkernel whose sums stay in order, because vector gathers are slower than loads."""
-    options = _OPTIONS | {"_nrt": False, "fastmath": {"contract"}}
+    options: dict[str, Any] = _OPTIONS | {"_nrt": False, "fastmath": {"contract"}}
     return cast(Function, numba.njit(no_cpython_wrapper=True, **options)(function))

@@ -47,7 +47,7 @@ class _Fold:
         self.relaxer: Relaxer | None = None
 
     def step(self, lam: float) -> tuple[Floats, tuple[int, int, bool]]:
-        """Held-out predictors by relaxation, the two fits' sizes, and whether the refit is cramped."""
+        """Held-out predictors by blend; both fits' sizes, and whether the refit is cramped."""
         self.solver = self.solver or self.method.solver(self.problem)
         solution = self.solver.solve(lam, _FOLD_TOLERANCE)
         penalized = refitted = self.solver.eta[:, self.test] * (1 if solution.converged else np.nan)
@@ -157,7 +157,7 @@ def _has_turned(
     noise = max(least - problem.extra_deviance, 0) * problem.information / problem.nobs
     exhausted = last.lam < np.sqrt(noise) / 3 and problem.family.is_linear
     can_stop = has_noise or exhausted or not shares.any()
-    return bool(turned.all() and can_stop or offered > problem.nobs)
+    return bool((turned.all() and can_stop) or offered > problem.nobs)
 
 
 def _anchor(risk: Floats) -> tuple[int, int]:

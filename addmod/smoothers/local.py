@@ -9,7 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
-from addmod.arrays import Floats
+from addmod.arrays import Floats, Ints
 from addmod.errors import LimitError, OptionError
 from addmod.runtime.compiled import bare_kernel
 from addmod.smoothers.pieces import Kind, Pieces, blank_on_edges
@@ -71,7 +71,7 @@ def user_pieces(x: Floats, weights: Floats, smoother: Smoother, label: str) -> P
         by_value = np.searchsorted(nodes, nodes[0] + even[:-1] * (nodes[-1] - nodes[0]))
         nodes = nodes[np.union1d(np.round(even * (len(nodes) - 1)).astype(int), by_value)]
     sums, spans = _power_sums(nodes, missing, x, weights), np.arange(len(nodes) - 1)
-    hats = np.zeros((len(nodes), len(spans), 4))
+    hats: Floats = np.zeros((len(nodes), len(spans), 4))
     hats[spans, spans, :2], hats[spans + 1, spans, 1] = (1.0, -1.0), 1.0
     hats = hats.reshape(len(nodes), -1)
     mass = hats @ sums[: len(spans), :4].ravel()
@@ -139,7 +139,7 @@ def _kernel_operator(
     on_nodes[:, heavy] = kernel
     reading = np.einsum("acn,cpn->acp", on_nodes.reshape(-1, cells, 4), lagrange)
     matrix = lagrange @ reading.reshape(cells, 4, -1)
-    for gap in np.flatnonzero((widths > 1.01 * bandwidth / _CELLS_PER_BANDWIDTH)):
+    for gap in np.flatnonzero(widths > 1.01 * bandwidth / _CELLS_PER_BANDWIDTH):
         matrix[gap] = 0.0
         matrix[gap, 0] = matrix[gap - 1].sum(axis=0)
         matrix[gap, 1] = matrix[gap + 1, 0] - matrix[gap, 0]
@@ -147,7 +147,7 @@ def _kernel_operator(
 
 
 @bare_kernel
-def _choose_nodes(ordered: Floats, edges: Floats, stops: Floats, t: Floats) -> None:
+def _choose_nodes(ordered: Floats, edges: Floats, stops: Ints, t: Floats) -> None:
     """Four well-spread nodes in each cell: at data values, so that sparse cells are exact."""
     for c in range(len(t)):
         values = ordered[stops[c - 1] if c else 0 : stops[c]]

@@ -86,7 +86,7 @@ def orthonormal_mixing(rows: Floats, weights: Floats, size: Floats) -> tuple[Flo
     mixing, kept = np.zeros((count, count)), list[int]()
     if count == 0:
         return mixing, kept
-    triangle = np.linalg.qr((rows * np.sqrt(weights)).T, mode="r")
+    triangle = np.asarray(np.linalg.qr((rows * np.sqrt(weights)).T, mode="r"))
     done = np.zeros((count, len(triangle)))
     for row, column in enumerate(triangle.T):
         rest, combination, rank = column.copy(), np.eye(1, count, row)[0], len(kept)

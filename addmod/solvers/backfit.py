@@ -16,6 +16,7 @@ from addmod.solvers.acceleration import anderson_weights, newton_solution
 from addmod.solvers.problem import Problem
 from addmod.solvers.screening import Screen
 from addmod.solvers.sweeps import Curvature, measure_blocks, sweep
+from addmod.solvers.two_norms import two_norm_solution
 
 # The largest violation of the optimality conditions, as a share of lambda.
 PATH_TOLERANCE = 5e-3
@@ -55,7 +56,7 @@ class Solution:
 class Backfitter:
     """The changing state of one path. `eta` holds the linear predictor of every row."""
 
-    def __init__(self, problem: Problem, rule: Shrinkage = Shrinkage()) -> None:  # noqa: B008
+    def __init__(self, problem: Problem, rule: Shrinkage = Shrinkage()) -> None:
         self.problem, self.rule = problem, rule
         self.design = design = problem.design
         basis, responses = design.basis, len(problem.response)
@@ -109,7 +110,7 @@ class Backfitter:
     @property
     def largest_lam(self) -> float:
         """The smallest lambda at which every penalised term is zero, leaving `rho` aside."""
-        # The margin keeps rounding from admitting a term there. With nothing to explain, any will do.
+        # The margin keeps rounding from admitting a term. With nothing to explain, any will do.
         return 1.0 if self._is_blank else self._first_pull * self.information * (1 + 1e-6)
 
     def solve(self, lam: float, tolerance: float = PATH_TOLERANCE) -> Solution:
@@ -229,7 +230,7 @@ class Backfitter:
 
     def _newton_step(self, target: float) -> float:
         """Minimise the quadratic model on the working set, and move towards its minimum."""
-        if self._curvature is not _IDENTITY:
+        if self._curvature is None or len(self._curvature.starts):
             self._curvature = self.design.add_curvature(
                 self._curvature, self._working, self._weights
             )
@@ -310,7 +311,7 @@ class Backfitter:
     def _sweeps_worth_a_jump(self, columns: int) -> float:
         """How many sweeps cost as much as solving the working set by Newton's method."""
         rows, terms = self.design.row_count, len(self._working)
-        plain = self.rule.variances is None and len(self.theta) == 1
+        plain = len(self.theta) == 1
         if (
             not plain
             or self.design.has_local_terms
@@ -328,7 +329,12 @@ class Backfitter:
         gram = rooted @ rooted.T + np.diag(1 - scale**2)
         target = columns @ (self._weights * (self._residual[0] + theta @ columns))
         lams = self._lam * self._penalized[blocks]
-        new = newton_solution(gram, target, theta, design.widths[blocks], lams, tolerance)
+        system = gram, target, theta, design.widths[blocks], lams, tolerance
+        if self.rule.variances is None:
+            new = newton_solution(*system)
+        else:
+            variances = np.append(self.rule.variances, np.full(design.basis.fixed.width, np.inf))
+            new = two_norm_solution(*system, rho=self._rho, variances=variances[positions])
         self.theta[0, positions] = new
         self._residual -= (new - theta) @ columns
 

@@ -33,10 +33,11 @@ class Observations:
     offset: Floats
 
     def take(self, rows: Ints | slice) -> Observations:
-        matrices = (each[:, rows] for each in (self.covariates, self.parametric, self.response))
-        return Observations(
-            *map(np.ascontiguousarray, matrices), self.weights[rows], self.offset[rows]
+        x, fixed, y = (
+            np.ascontiguousarray(each[:, rows])
+            for each in (self.covariates, self.parametric, self.response)
         )
+        return Observations(x, fixed, y, self.weights[rows], self.offset[rows])
 
     def start(self, basis: Basis, family: Family) -> tuple[Floats, float]:
         """Coefficients that fit the mean, and the mean information there."""

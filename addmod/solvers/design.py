@@ -138,7 +138,7 @@ class Design:
             columns = layout.dense[layout.dense_row[block] :][: self.widths[block]]
             gram, sums = (columns * weights) @ columns.T, columns @ weights
             if block == fixed:
-                gram, sums = np.linalg.pinv(gram, 1e-13, hermitian=True), 0 * sums
+                gram[:], sums[:] = np.linalg.pinv(gram, 1e-13, hermitian=True), 0.0
             values[old.starts[block] :][: gram.size + sums.size] = np.append(gram, sums)
         centred = self.rows is not None and self.basis.fixed.intercept
         finish_curvature(layout, new[new != fixed], weights.sum() * centred, curvature)
@@ -152,7 +152,16 @@ def _layout(
     dense_row = np.full(len(basis) + 1, -1)
     dense_row[dense_blocks] = starts_of(np.diff(starts)[dense_blocks])[:-1]
     scale = np.append(np.sqrt(pieces.gain), np.ones(basis.fixed.width))
-    rows = x, basis.variable, order, ends
     return Layout(
-        starts, scale, dense_row, dense, *rows, *pieces.cells, pieces.reader_starts, pieces.readers
+        starts,
+        scale,
+        dense_row,
+        dense,
+        x,
+        basis.variable,
+        order,
+        ends,
+        *pieces.cells,
+        pieces.reader_starts,
+        pieces.readers,
     )

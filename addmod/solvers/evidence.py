@@ -107,7 +107,7 @@ def _best_level(
     squares: float,
     work: Floats,
 ) -> tuple[float, float]:
-    """The best log smoothing parameter and its gain: a grid from smooth to rough, then parabolas."""
+    """The best log smoothing parameter and its gain: on a grid, then by parabolas."""
     information = scale.least
     for a in range(len(precision)):
         if shape[a] > 0 and system[a, a] > information * shape[a]:

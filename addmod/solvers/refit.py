@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from addmod.arrays import Floats, Ints
+from addmod.arrays import Bools, Floats, Ints
 from addmod.limits import check_memory
 from addmod.smoothers.pieces import runs, starts_of
 from addmod.solvers.backfit import Solution
@@ -63,7 +63,9 @@ class Refitter:
         self.problem, self._prune = problem, prune
         self._basis = basis = problem.design.basis
         self._weights = problem.weights * problem.total_weight
-        self.terms = np.zeros(0, np.int64)  # in the order of their columns; the fixed block is last
+        self.terms: Ints = np.zeros(
+            0, np.int64
+        )  # in the order of their columns; the fixed block is last
         self._columns = problem.design.columns(basis.with_fixed(self.terms))
         self._coefs = problem.start()[0]
         self._eta = problem.offset + self._coefs @ self._columns
@@ -83,7 +85,7 @@ class Refitter:
         self._null_deviance = problem.mean_deviance(self._eta[None])
         self._exits = np.zeros(len(basis), np.int64)
         # A fit this close is exact: what is left is rounding, and is no evidence for any term.
-        self._least_squares = max(1e-12 * self._pearson, 1e-26 * self._unit * (self._eta**2).mean())
+        self._least_squares = max(1e-12 * self._pearson, 1e-28 * self._unit * (self._eta**2).mean())
         self._add(np.flatnonzero(basis.keep & (basis.pieces.width > 0)))
         self._settle(SEARCH_TOLERANCE)
         self.eta = self._eta
@@ -136,7 +138,7 @@ class Refitter:
             (coefs[places] * on)[None],
             covariance * self.dispersion,
             precisions,
-            np.bincount(np.repeat(np.arange(len(widths)), widths), edf * on, len(widths))[:-1],
+            np.add.reduceat(np.append(edf * on, 0.0), starts_of(widths)[:-1])[:-1],
             self._gains[order],
             self.dispersion,
             self.converged,
@@ -206,7 +208,7 @@ class Refitter:
         off = np.full(width, self._off)
         self._precisions = np.concatenate([self._precisions[:at], off, self._precisions[at:]])
 
-    def _remove(self, staying: Ints) -> None:
+    def _remove(self, staying: Bools) -> None:
         within = np.append(staying, True).repeat(np.diff(self._starts()))
         moved = self._coefs[~within].any()
         self.terms, self._gains = self.terms[staying], self._gains[staying]
@@ -244,7 +246,9 @@ class Refitter:
 
         if len(self._coefs) == 0:
             return self._coefs, self._gram, self._pearson
-        gradient = self._columns @ self._score - precisions * self._coefs
+        # A flat prior's precision only steadies the step, and pulls nothing towards zero.
+        pull = np.where(precisions > self._least, precisions, 0.0) * self._coefs
+        gradient = self._columns @ self._score - pull
         jitter = 0.0
         while True:
             factor, failed = dpotrf(self._gram + np.diag(precisions + jitter), lower=1)
@@ -253,7 +257,7 @@ class Refitter:
             jitter = max(100 * jitter, 1e-11 * self._unit)
         change = dpotrs(factor, gradient, lower=1)[0]
         covariance = dpotri(factor, lower=1, overwrite_c=1)[0].T
-        squares = self._pearson + precisions @ self._coefs**2 - change @ gradient
+        squares = self._pearson + pull @ self._coefs - change @ gradient
         return change, covariance, max(float(squares), self._least_squares, 1e-300)
 
     def _move(self, drift: float) -> float:

@@ -6,9 +6,12 @@ gradients are known, plus a remainder: no smoother lengthens the remainder.
 
 from __future__ import annotations
 
-import numpy as np
+from typing import Any
 
-from addmod.arrays import Floats
+import numpy as np
+from numpy.typing import NDArray
+
+from addmod.arrays import Floats, Ints
 from addmod.runtime.compiled import bare_kernel
 from addmod.solvers.design import Design
 
@@ -23,7 +26,7 @@ class Screen:
         self._scores = np.zeros((_REMEMBERED, responses * design.row_count))
         self._gradients = np.zeros((_REMEMBERED, responses, design.basis.width), np.float32)
         self._sizes = np.ones(_REMEMBERED)
-        self._inverse = np.zeros((_REMEMBERED, _REMEMBERED))
+        self._inverse: NDArray[Any] = np.zeros((_REMEMBERED, _REMEMBERED))
         self._count = 0
 
     def remember(self, score: Floats, gradient: Floats) -> None:
@@ -45,7 +48,9 @@ class Screen:
 
 
 @bare_kernel
-def _combined_lengths(starts: Floats, gradients: Floats, mixing: Floats, lengths: Floats) -> None:
+def _combined_lengths(
+    starts: Ints, gradients: NDArray[np.float32], mixing: Floats, lengths: Floats
+) -> None:
     for block in range(len(lengths)):
         lengths[block] = 0.0
     m0, m1, m2, m3 = mixing[0], mixing[1], mixing[2], mixing[3]

@@ -229,3 +229,9 @@ def test_a_response_that_does_not_suit_the_family_is_named(y, family, message):
 def test_bad_options_are_refused(options):
     with pytest.raises(am.AddmodError):
         am.spam("y ~ s(x0)", simulate()).fit(**options)
+
+
+def test_a_response_far_from_zero_changes_only_the_intercept():
+    data = simulate()
+    near, far = (am.spam(ALL, data.assign(y=data.y + shift)).fit() for shift in (0, 1e9))
+    np.testing.assert_allclose(far.norms, near.norms, atol=1e-4)
