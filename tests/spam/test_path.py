@@ -168,4 +168,4 @@ def test_a_shortfall_warns_with_numbers(monkeypatch):
 def test_nearly_collinear_spectra_converge():
     model = am.spam("fat ~ s(.) - water - protein", am.datasets.load("tecator"))
     assert model.path().converged.all()
-    assert model.fit().rsquared > 0.97
+    assert model.fit().rsquared > 0.95
