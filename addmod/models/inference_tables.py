@@ -11,15 +11,15 @@ import pandas as pd
 
 from addmod.arrays import Bools, Ints
 from addmod.errors import DataError, OptionError
-from addmod.formula import DesignFrame
 from addmod.models.additive_results import Training
 from addmod.models.fit_record import FitRecord
+from addmod.models.posed_model import PosedModel
 from addmod.selection import stability
 from addmod.selection.block_tests import KNOWN_SCALE_DF, Evidence, holm, reference_df, wald_test
 from addmod.selection.double_selection import TermTests
 from addmod.selection.folds import content_order, deal
 from addmod.selection.reference import Reference
-from addmod.selection.row_sample import MOST_ROWS, RowSample
+from addmod.selection.row_sample import RowSample
 from addmod.selection.uncertainty import half_width
 from addmod.smoothers.pieces import starts_of
 from addmod.solvers.compress import cross_products
@@ -28,10 +28,13 @@ from addmod.solvers.problem import Problem
 COLUMNS = ["coef", "std_err", "lower", "upper", "pvalue", "unadjusted"]
 
 
-def group_codes(frame: DesignFrame, groups: Any, default: Ints | None = None) -> Ints | None:
+def group_codes(model: PosedModel, groups: Any, default: Ints | None = None) -> Ints | None:
     """`groups` is a column's name, or one label for each row of the data."""
+    if groups is not None or default is not None:
+        model._check_in_memory("Allowing for groups, given as groups= or as folds=,")
     if groups is None:
         return default
+    frame = model.frame
     if not isinstance(groups, str):
         foreign = isinstance(groups, pd.Series) and not groups.index.equals(frame.index)
         if np.ndim(groups) != 1 or len(groups) != len(frame.used) or foreign:
@@ -47,10 +50,7 @@ def group_codes(frame: DesignFrame, groups: Any, default: Ints | None = None) ->
 
 def row_sample(training: Training, groups: Ints | None) -> RowSample:
     model = training.model
-    rows, count = model._observations, model.frame.nobs
-    if groups is None and count > MOST_ROWS:
-        evenly = (np.arange(MOST_ROWS) + 0.5) * count / MOST_ROWS
-        rows = rows.take(np.sort(content_order(model.frame)[evenly.astype(np.int64)]))
+    rows = model._rows.sample() if groups is None else model._observations
     return RowSample(rows, model._family, groups)
 
 
@@ -68,7 +68,7 @@ def usual_smooth_tests(reference: Reference) -> pd.DataFrame:
         root = np.asarray(np.linalg.qr(rooted[own].T, mode="r"))
         values, covariance = root @ refit.coefs[0, own], root @ refit.covariance[own, own] @ root.T
         rows.append((rank, *wald_test(values, covariance, min(rank, len(values)), df)))
-    return pd.DataFrame(rows, refit.terms, ["ref df", "F", "pvalue"], dtype=float)
+    return pd.DataFrame(rows, refit.terms, ["ref_df", "F", "pvalue"], dtype=float)
 
 
 def smooth_rows(labels: pd.Index, terms: Ints, pvalues: Any, family_size: int) -> pd.DataFrame:
@@ -140,18 +140,22 @@ def _halves(
 ) -> tuple[Callable[[Bools], Problem], list[Bools]]:
     """Masks, and how to make a problem of one. They pick rows or, of tall data, parts."""
     model, problem = training.model, training.problem
-    order = (
-        content_order(model.frame)
-        if groups is None
-        else np.argsort(np.bincount(groups), kind="stable")
-    )
-    units = slice(None) if groups is None else groups
+    rows = model._rows
+    by_size = None if groups is None else np.argsort(np.bincount(groups), kind="stable")
     if problem.design.rows is not None:
+        order = content_order(rows.frame) if by_size is None else by_size
+        units = slice(None) if groups is None else groups
         return problem.on, [
             half[units] for half in stability.complementary_halves(order, pairs, seed)
         ]
-    basis, count = problem.design.basis, min(stability.PARTS, len(order))
-    coefs, parts = training.estimate.dense_coefs(basis), deal(order, count, seed)[units]
-    sums = cross_products(basis, model._observations, model._family, coefs, parts, count)
+    basis, count = (
+        problem.design.basis,
+        min(stability.PARTS, rows.nobs if by_size is None else len(by_size)),
+    )
+    parts = rows.parts(count, seed) if by_size is None else deal(by_size, count, seed)[groups]
+    coefs = training.estimate.dense_coefs(basis)
+    sums = rows.total(
+        partial(cross_products, basis, family=model._family, coefs=coefs, count=count), parts
+    )
     restrict = partial(stability.problem_of_parts, problem, sums, model._family, coefs)
     return restrict, stability.complementary_halves(np.arange(count), pairs, seed)

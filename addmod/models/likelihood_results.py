@@ -11,13 +11,21 @@ from addmod.arrays import Floats
 from addmod.errors import AddmodError, check_number
 from addmod.models.additive_results import AdditiveResults
 from addmod.models.fit_statistics import FitStatistics, fit_statistics
+from addmod.models.row_access import by_partition
 from addmod.runtime.parallel import single_threaded_blas
+from addmod.selection.passes import refit_only
 from addmod.selection.reference import Reference, searched_refit
 from addmod.selection.uncertainty import MeanUncertainty, half_width, mean_uncertainty
 
 
 class SelectionError(AddmodError, AttributeError):
     """The usual tests were asked of a fit that selected its terms, where they are not valid."""
+
+    def __str__(self) -> str:
+        return (
+            "The usual standard errors and tests are not valid once terms have been selected. "
+            "Use inference() or summary(inference=True), or give every s() term keep=True."
+        )
 
 
 class LikelihoodResults(AdditiveResults):
@@ -93,6 +101,7 @@ class LikelihoodResults(AdditiveResults):
         return self.resid
 
     @property
+    @by_partition
     def resid_pearson(self) -> pd.Series:
         """As in statsmodels' GLM, these are not divided by the dispersion."""
         family = self._record.family
@@ -100,12 +109,14 @@ class LikelihoodResults(AdditiveResults):
         return self.resid * np.sqrt(self.model._observations.weights / variance)
 
     @property
+    @by_partition
     def resid_deviance(self) -> pd.Series:
         rows = self.model._observations
         squares = self._record.family.deviance(rows.response[0], self._eta[0])
         return np.sign(self.resid) * np.sqrt(squares * rows.weights)
 
     @property
+    @by_partition
     def resid_working(self) -> pd.Series:
         return self.resid / self._record.family.slope(self._eta[0])
 
@@ -118,10 +129,7 @@ class LikelihoodResults(AdditiveResults):
         """The covariance of `params`. After selection it is refused: see `inference()`."""
         uncertainty, fixed = self._usual_uncertainty, self._record.basis.fixed
         if uncertainty is None:
-            raise SelectionError(
-                "The usual standard errors and tests are not valid once terms have been selected. "
-                "Use inference() or summary(inference=True), or give every s() term keep=True."
-            )
+            raise SelectionError
         last = uncertainty.covariance[len(uncertainty.covariance.sizes) - 1]
         own = slice(len(last) - fixed.width, None)
         shift = uncertainty.shift[len(uncertainty.shift) - fixed.width :]
@@ -163,11 +171,8 @@ class LikelihoodResults(AdditiveResults):
 
     @cached_property
     def _statistics(self) -> FitStatistics:
-        record, rows = self._record, self.model._observations
-        intercept = record.basis.fixed.intercept
-        return fit_statistics(
-            rows, record.family, self._eta[0], record.edf.sum(), intercept=intercept
-        )
+        eta = self._eta[0] if self._has_rows else None
+        return fit_statistics(self._training, self._record, eta)
 
     @cached_property
     def _reference(self) -> Reference:
@@ -176,6 +181,9 @@ class LikelihoodResults(AdditiveResults):
         with single_threaded_blas():
             if estimate.refit is not None and self._record.chosen_by in ("cv", "none"):
                 return Reference(problem, estimate.refit)
+            if self.model._is_stepwise:  # The problem then holds only near the estimate.
+                near = estimate.dense_coefs(problem.design.basis)
+                problem, estimate = self.model._solve(refit_only, near)
             return Reference(problem, searched_refit(problem, estimate.terms))
 
     @cached_property

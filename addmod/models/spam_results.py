@@ -16,9 +16,10 @@ from addmod.formula.rows import read_weights
 from addmod.formula.tables import open_table
 from addmod.models import effects, inference_tables, residual_checks, spam_text
 from addmod.models.additive_results import EXTRAPOLATIONS
-from addmod.models.likelihood_results import LikelihoodResults
+from addmod.models.likelihood_results import LikelihoodResults, SelectionError
 from addmod.models.prediction import Prediction, predictor_errors
 from addmod.models.regression_text import MOST_ROWS
+from addmod.models.row_access import needs_rows
 from addmod.report.methods import Methods
 from addmod.report.tables import Description, Table
 from addmod.runtime.parallel import single_threaded_blas
@@ -93,6 +94,8 @@ class SpAMResults(LikelihoodResults):
             extrapolate: As for `predict`.
         """
         check_choice("extrapolate", extrapolate, EXTRAPOLATIONS)
+        if data is None:
+            self.model._check_in_memory("get_prediction() with no data")
         rows, uncertainty = self._rows(data), self._mean_uncertainty
         errors = predictor_errors(self._record.basis, uncertainty, rows, extrapolate)
         usual = self._usual_uncertainty
@@ -128,17 +131,20 @@ class SpAMResults(LikelihoodResults):
             n_jobs: How many terms are tested at once. The result does not depend on it.
         """
         check_number("alpha", alpha, 0, 1, strict=True)
-        if groups is None and not self._selects:
-            usual, pvalues = self._usual_tests, self.pvalues
-            values = self.params, self.bse, *self.conf_int(alpha).T.to_numpy(), pvalues, pvalues
-            parametric = pd.DataFrame(dict(zip(inference_tables.COLUMNS, values)))
-            found = usual.index.to_numpy(), usual["pvalue"], len(usual)
-        else:
-            tests = self._term_tests(groups, n_jobs)
-            parametric = inference_tables.parametric_rows(self._record, tests, self.params, alpha)
-            found = tests.terms, tests.pvalues, len(self._reference.overlap.terms)
-        smooth = inference_tables.smooth_rows(self._labels, *found)
+        tests = self._term_tests(groups, n_jobs)
+        parametric = inference_tables.parametric_rows(self._record, tests, self.params, alpha)
+        if groups is None and not self._selects and not self._overdispersed:
+            values = self.params, self.bse, *self.conf_int(alpha).T.to_numpy(), *[self.pvalues] * 2
+            parametric.iloc[: len(self.params)] = np.column_stack(values)
+        family_size = len(self._reference.overlap.terms)
+        smooth = inference_tables.smooth_rows(self._labels, tests.terms, tests.pvalues, family_size)
         return pd.concat([parametric, smooth]).rename_axis("term")
+
+    def smooth_tests(self) -> pd.DataFrame:
+        """By smooth term: mgcv's `ref_df`, `F` and `pvalue`. After selection they are refused."""
+        if self._usual_tests is None:
+            raise SelectionError
+        return self._usual_tests.set_axis(self._labels[self._usual_tests.index])
 
     def stability(
         self,
@@ -192,6 +198,7 @@ class SpAMResults(LikelihoodResults):
         with single_threaded_blas():
             return residual_checks.knot_table(self._record, self._reference, sample, self._labels)
 
+    @needs_rows
     def partial_residuals(self, term: str) -> pd.DataFrame:
         """A term's curve plus the working residual, on the training rows that the term covers."""
         terms, x = self._record.terms, self.model.frame.covariates
@@ -205,6 +212,7 @@ class SpAMResults(LikelihoodResults):
         table = grid.shown.assign(residual=self._curve(at, grid, "level") + residual)
         return table.set_axis(self._used_index[rows])
 
+    @needs_rows
     def calibration(self, *, bins: int = 10, alpha: float = 0.05) -> pd.DataFrame:
         """The mean response, with an interval, in bins of training rows sorted by fitted mean."""
         check_count("bins", bins)
@@ -214,6 +222,7 @@ class SpAMResults(LikelihoodResults):
         return residual_checks.calibration_table(family, *data, self.scale, bins, alpha)
 
     @property
+    @needs_rows
     def resid_quantile(self) -> pd.Series:
         """Randomised quantile residuals, which are standard normal if the model is right."""
         return _drawing().resid_quantile(self)
@@ -233,18 +242,22 @@ class SpAMResults(LikelihoodResults):
         """Draw a column of `risk`: by default the one that chose lambda, or else GCV."""
         return _drawing().plot_risk(self, ax, criterion=criterion)
 
+    @needs_rows
     def plot_diagnostics(self, *, seed: int = 0) -> Figure:
         """Draw residuals, normal quantiles, and calibration or the response against its fit."""
         return _drawing().plot_diagnostics(self, seed=seed)
 
+    @needs_rows
     def plot_residuals(self, *, ax: Axes | None = None, seed: int = 0) -> Figure:
         """Draw quantile residuals against the linear predictor."""
         return _drawing().plot_residuals(self, ax, seed=seed)
 
+    @needs_rows
     def plot_qq(self, *, ax: Axes | None = None, seed: int = 0) -> Figure:
         """Draw quantile residuals against normal quantiles."""
         return _drawing().plot_qq(self, ax, seed=seed)
 
+    @needs_rows
     def plot_calibration(self, *, ax: Axes | None = None) -> Figure:
         """Draw `calibration()`."""
         return _drawing().plot_calibration(self, ax)
@@ -276,7 +289,7 @@ class SpAMResults(LikelihoodResults):
 
         Where whole counts have weights, those repeat a row and are not its trials or exposure.
         """
-        frame, rows = self.model.frame, self.model._observations
+        frame, rows = self.model._rows.frame, self.model._rows.observations
         counts = not self._record.family.has_free_scale and not (rows.response % 1).any()
         return (
             None if frame.weights is None or counts else float(rows.weights[0] / frame.weights[0])
@@ -294,12 +307,20 @@ class SpAMResults(LikelihoodResults):
 
     @cached_property
     def _usual_tests(self) -> Any:
-        return None if self._selects else inference_tables.usual_smooth_tests(self._reference)
+        if self._selects:
+            return None
+        table = inference_tables.usual_smooth_tests(self._reference)
+        if self._overdispersed and len(table):
+            table["pvalue"] = np.maximum(table["pvalue"], self._term_tests(None, None).pvalues)
+        return table
+
+    @property
+    def _overdispersed(self) -> bool:
+        """The family's variance is then wrong, and perhaps by more than a constant factor."""
+        return not self._record.family.has_free_scale and self.scale > 1
 
     def _groups(self, groups: Any) -> Ints | None:
-        return inference_tables.group_codes(
-            self.model.frame, groups, self._training.estimate.groups
-        )
+        return inference_tables.group_codes(self.model, groups, self._training.estimate.groups)
 
     def _term_tests(self, groups: Any, n_jobs: int | None) -> TermTests:
         if groups is None and self._default_tests is not None:

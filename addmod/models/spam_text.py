@@ -51,7 +51,7 @@ def describe(results: SpAMResults, *, inference: bool, alpha: float) -> Descript
     facts += [("Response", _response_name(results)), ("Family", family_name(results))]
     facts += [*text.row_facts(record), *text.tuning_facts(record), *fit_facts(results)]
     blocks: list[Facts | Table] = [Facts(facts)]
-    tests = results.inference(alpha=alpha) if inference and results._selects else None
+    tests = results.inference(alpha=alpha) if inference else None
     if len(results.params):
         blocks.append(_parametric_table(results, tests, alpha))
     if len(record.active):
@@ -101,8 +101,8 @@ def _smooth_table(results: SpAMResults, tests: pd.DataFrame | None) -> Table:
     if tests is not None:
         extra = {"p-value": tests["pvalue"].tail(len(results._labels))}
     elif not results._selects:
-        usual = results._usual_tests.set_axis(results._labels[results._usual_tests.index])
-        extra = {"ref df": usual["ref df"], "F": usual["F"], "p-value": usual["pvalue"]}
+        usual = results.smooth_tests()
+        extra = {"ref df": usual["ref_df"], "F": usual["F"], "p-value": usual["pvalue"]}
     table = text.term_table(results._record, results.norms, **extra)
     formats = {**table.formats, "ref df": ".2f", "F": ",.2f", "p-value": "pvalue"}
     return Table(table.title, table.frame, formats)
@@ -143,10 +143,17 @@ def _concurvity_notes(results: SpAMResults) -> list[str]:
 
 def _test_notes(results: SpAMResults, tests: pd.DataFrame | None, alpha: float) -> list[str]:
     if tests is None:
-        return ["Terms were selected, so tests need summary(inference=True)."] * results._selects
+        if results._selects:
+            return ["Terms were selected, so tests need summary(inference=True)."]
+        note = (
+            "The counts are overdispersed, and the coefficients' tests take their variance to be "
+            "a multiple of the family's. summary(inference=True) does not."
+        )
+        return [note] * results._overdispersed
+    source = "Tests and coefficients come from double selection, and are valid after selection. "
     notes = [
-        "Tests and coefficients come from double selection, and are valid after selection. "
-        f"P-values of smooth terms are adjusted for all {len(results._labels):,} (Holm)."
+        f"{source * results._selects}P-values of smooth terms are adjusted for all "
+        f"{len(results._labels):,} (Holm)."
     ]
     if (groups := results._groups(None)) is not None:
         notes.append(
@@ -165,7 +172,7 @@ def diagnostics(results: SpAMResults) -> list[Table]:
             ["with the rest", "nearest term", "with it"], axis=1
         )
         tables.append(Table("Concurvity", frame, {"with the rest": ".2f", "with it": ".2f"}))
-    if results._maybe_training is None:
+    if not results._has_rows:
         return tables
     if len(knots := results.check_k()):
         frame = knots.nsmallest(text.MOST_ROWS, "pvalue").rename(columns={"pvalue": "p-value"})

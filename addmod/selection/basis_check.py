@@ -41,7 +41,9 @@ def between_knot_pvalues(
         precisions = np.append(extra**2 @ weights + 1e-9 * weights.sum(), np.zeros(len(own) + 1))
         start = np.zeros(len(columns))
         posterior = solve_posterior(columns, weights, residual, start, precisions, len(weights))
-        if posterior.residual_df < 2 or posterior.squares <= 1e-200:
+        if posterior.residual_df < 2 or posterior.squares <= reference.least_dispersion * len(
+            weights
+        ):
             continue
         spread = score_spread(posterior, columns, weights, residual, sample.groups)
         df = posterior.residual_df

@@ -173,7 +173,7 @@ class _Tester:
         data = columns, reference.weights, reference.residual
         posterior = solve_posterior(*data, start, precisions, problem.nobs)
         df = max(posterior.residual_df, 1e-3)
-        dispersion = max(posterior.squares / df, 1e-200)
+        dispersion = max(posterior.squares / df, reference.least_dispersion)
         if not problem.has_free_scale and (dispersion < 1 or not problem.may_be_overdispersed):
             dispersion, df = 1.0, KNOWN_SCALE_DF
 

@@ -45,6 +45,8 @@ class Reference:
         )
         total = problem.total_weight if problem.design.rows is None else self.weights.sum()
         self.information = total * self.overlap.lengths**2  # by column of the terms
+        # A dispersion below this is rounding error, as a constant response leaves.
+        self.least_dispersion = 1e-26 * (self.eta**2 @ self.weights) / problem.nobs + 1e-200
         self.residual_df = max(problem.nobs - refit.edf.sum() - basis.fixed.width, 1e-3)
 
     def model(self, terms: Ints) -> tuple[Floats, Floats, Floats]:

@@ -68,8 +68,8 @@ def test_kept_terms_match_mgcv(family):
     assert_allclose(ours.edf, theirs["edf"], atol=0.08)
     assert_allclose(ours.bse, theirs["bse"], rtol=0.005)
     assert_allclose(ours.scale, theirs["scale"], rtol=0.001)
-    pvalues = ours.inference()["unadjusted"].tail(3)
-    assert_allclose(pvalues, theirs["pvalues"], rtol=0.05, atol=1e-4)
+    assert_allclose(ours.smooth_tests().ref_df, theirs["ref_df"], atol=0.1)
+    assert_allclose(ours.smooth_tests().pvalue, theirs["pvalues"], rtol=0.05, atol=1e-4)
     assert "ref df" in str(ours.summary())
 
 
@@ -78,7 +78,9 @@ def test_summary_col_takes_a_fit_that_selected_nothing():
     assert f"({fits[1].bse['z']:.4f})" in summary_col(fits, stars=True).as_text()
 
 
-@pytest.mark.parametrize("name", ["bse", "tvalues", "pvalues", "conf_int", "cov_params"])
+@pytest.mark.parametrize(
+    "name", ["bse", "tvalues", "pvalues", "conf_int", "cov_params", "smooth_tests"]
+)
 def test_usual_tests_are_refused_after_selection(fitted, name):
     with pytest.raises(am.AddmodError, match=r"inference\(\)"):
         getattr(fitted, name)()
