@@ -18,7 +18,7 @@ from sklearn.utils import check_array, check_consistent_length, check_random_sta
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from addmod.arrays import Bools, Floats, Ints
+from addmod.arrays import Floats, Ints
 from addmod.errors import DataError, FormulaError, check_choice
 from addmod.formula.tables import open_table
 from addmod.models.rkhs import RKHS
@@ -37,12 +37,11 @@ class _Splits:
     """Splits of all rows, renumbered for the rows that a model uses."""
 
     splits: list[tuple[Ints, Ints]]
-    used: Bools
+    used: Ints
 
     def split(self, *_: object) -> Iterator[list[Ints]]:
-        position = np.cumsum(self.used) - 1
         for pair in self.splits:
-            yield [position[rows][self.used[rows]] for rows in pair]
+            yield [np.flatnonzero(np.isin(self.used, rows)) for rows in pair]
 
 
 class _SpAMEstimator(BaseEstimator):
@@ -135,22 +134,23 @@ class _SpAMEstimator(BaseEstimator):
             seed = check_random_state(seed).randint(2**31 - 1)
         if groups is not None:
             check_consistent_length(y, groups)
-        folds, splits, fits = self.cv if groups is None else np.asarray(groups), None, []
-        apart = [] if groups is None else [pd.factorize(folds)[0]]
+        splits, apart = None, [] if groups is None else [pd.factorize(np.asarray(groups))[0]]
         if not isinstance(self.cv, Integral):
             splitter = check_cv(self.cv, y, classifier=is_classifier(self))
             splits = list(splitter.split(table, y, groups))
             apart = [np.bincount(rows, minlength=len(y)) for pair in splits for rows in pair]
-        options = {"family": family, "missing": self.missing, "context": self.context}
-        options["weights"] = merge_copies(table, y, weights, apart)
+        rows, weights = merge_copies(table, y, weights, apart)
+        table, fits = table.drop(columns=name, errors="ignore").iloc[rows], []
+        folds = self.cv if groups is None else np.asarray(groups)[rows]
+
+        options = {"family": family, "weights": weights}
+        options |= {"missing": self.missing, "context": self.context}
         options |= {} if self.kernel is None else {"kernel": self.kernel}
+        tuning = {"criterion": self.criterion, "relax": self.relax, "n_jobs": self.n_jobs}
         for response in responses:
-            data = pd.concat(
-                [table.drop(columns=name, errors="ignore"), pd.Series(response, name=name)], axis=1
-            )
+            data = pd.concat([table, pd.Series(response[rows], table.index, name=name)], axis=1)
             model: Any = (SpAM if self.kernel is None else RKHS)(formula, data, **options)
-            tuning = {"criterion": self.criterion, "relax": self.relax, "n_jobs": self.n_jobs}
-            folds = folds if splits is None else _Splits(splits, model.frame.used)
+            folds = folds if splits is None else _Splits(splits, rows[model.frame.positions])
             fits.append(model.fit(self.lam, folds=folds, seed=seed, **tuning))
         self._set_support(fits)
         return fits
@@ -302,6 +302,6 @@ def _weights(sample_weight: Any, y: np.ndarray) -> Floats | None:
     weights = np.asarray(sample_weight, float)
     if weights.shape not in ((), y.shape):
         raise DataError(f"sample_weight has shape {weights.shape}, but there are {len(y)} rows.")
-    if not weights.any():
-        raise DataError("Every sample_weight is zero.")
+    if not (weights >= 0).all() or not weights.any():
+        raise DataError("sample_weight must be zero or more in every row, and not zero in all.")
     return np.broadcast_to(weights, y.shape)
