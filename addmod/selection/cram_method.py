@@ -14,13 +14,15 @@ from addmod.solvers.problem import Problem
 from addmod.solvers.rank_search import ComponentRefitter, JointRefitter
 
 # A blend has the rank of the penalised fit, so it must beat the refit by this many standard errors.
-_REFIT_MARGIN = 2.5
+# Where the rank is truly low, about one fit in a hundred clears the bar by chance.
+_REFIT_MARGIN = 1.25
 
 
 class ComponentMethod(Method):
     """For two or more responses. Degrees of freedom are totals over them."""
 
     refit_margin = _REFIT_MARGIN
+    crowding_margin = 0.0
 
     def solver(self, problem: Problem) -> Backfitter:
         return Backfitter(problem, Shrinkage(nuclear=True))
@@ -51,6 +53,7 @@ class JointMethod(Method):
     """Degrees of freedom are totals over the responses."""
 
     refit_margin = _REFIT_MARGIN
+    crowding_margin = 0.0
 
     def solver(self, problem: Problem) -> Backfitter:
         return JointBackfitter(problem)
