@@ -24,7 +24,7 @@ from addmod.formula.recipes import Recipe, check_no_infinity, learn_recipe
 from addmod.formula.rows import choose_rows, read_weights
 from addmod.formula.smooths import lay_out_terms, missing_main_effects
 from addmod.formula.syntax import read_formula
-from addmod.formula.tables import Table, open_table
+from addmod.formula.tables import Table, is_dask, open_table
 from addmod.formula.terms import Variables
 from addmod.formula.wording import listing, quote, shorten, spelling
 
@@ -40,10 +40,12 @@ def build_frame(
     two_column_response: bool = False,
 ) -> DesignFrame:
     """The arrays for `model`: "spam", "rkhs", "cram", "cca" or "graph"."""
-    check_choice("model", model, MODELS)
-    check_choice("missing", missing, ("drop", "pairwise" if model == "graph" else "level", "raise"))
-    if not isinstance(context, Mapping | None):
-        raise OptionError('context must be a dict of names, as in context={"f": f}.')
+    check_options(model, missing, context)
+    if is_dask(data):
+        raise DataError(
+            f"am.{model} cannot take a Dask DataFrame, as am.spam and am.cram can. "
+            "Call .compute() on it, or on a sample of it."
+        )
     context = context or {}
     parsed = read_formula(formula)
     table = open_table(data)
@@ -108,6 +110,13 @@ def build_frame(
         ),
         _table=table,
     )
+
+
+def check_options(model: str, missing: str, context: Any) -> None:
+    check_choice("model", model, MODELS)
+    check_choice("missing", missing, ("drop", "pairwise" if model == "graph" else "level", "raise"))
+    if not isinstance(context, Mapping | None):
+        raise OptionError('context must be a dict of names, as in context={"f": f}.')
 
 
 class _Reader:

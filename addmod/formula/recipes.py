@@ -94,9 +94,17 @@ class Recipe:
 
 
 def learn_recipe(
-    source: Source, table: Table, used: Bools | None, context: Mapping[str, Any]
+    source: Source,
+    table: Table,
+    used: Bools | None,
+    context: Mapping[str, Any],
+    *,
+    all_rows: bool = True,
 ) -> tuple[Recipe, Column]:
-    """A variable's recipe, and its values on the used rows (None: all)."""
+    """A variable's recipe, and its values on the used rows (None: all).
+
+    Unless the table holds `all_rows`, an expression may name a level that it lacks.
+    """
 
     def read(name: str) -> Column:
         return table.column(name) if used is None else table.column(name).take(used)
@@ -119,7 +127,7 @@ def learn_recipe(
         constants={name: _constant(name, known[name]) for name in sorted(known)},
         functions={f: context[f] for f in source.functions if callable(context.get(f))},
     )
-    parts, column = _compute(draft, columns, table, used, learn=True)
+    parts, column = _compute(draft, columns, table, used, learn=True, fitting=all_rows)
     return replace(draft, scale=column.scale, parts=parts), column
 
 
@@ -157,7 +165,13 @@ def _constant(name: str, value: Any) -> Any:
 
 
 def _compute(
-    recipe: Recipe, columns: list[Column], table: Table, used: Bools | None, *, learn: bool
+    recipe: Recipe,
+    columns: list[Column],
+    table: Table,
+    used: Bools | None,
+    *,
+    learn: bool,
+    fitting: bool = False,
 ) -> tuple[tuple[str, ...], Column]:
     """Evaluate an expression on the rows where all of its columns are present."""
     assert isinstance(recipe.source, Expression)
@@ -172,7 +186,7 @@ def _compute(
     whole = count == len(complete)
     values = {**recipe.constants, **{c.name: c if whole else c.take(complete) for c in columns}}
     result = evaluate(
-        recipe.source.tree, label, values, recipe.functions, recipe.states, fitting=learn
+        recipe.source.tree, label, values, recipe.functions, recipe.states, fitting=fitting
     )
     parts, column = _as_column(label, result, count)
     column = _seen(column) if learn else conform(column, recipe.scale)

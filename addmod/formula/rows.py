@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -87,20 +87,32 @@ def choose_rows(
         candidates &= ~every  # Empty rows say nothing, so losing them is no loss.
     used = candidates & ~some if missing == "drop" else candidates
     total, kept = int(np.count_nonzero(candidates)), int(np.count_nonzero(used))
-    if not weighted.any():
-        raise DataError("No row can be used, since all weights are zero.")
-    if total == 0:
-        raise DataError(f"No row can be used. {_worst(needed or counts, table)}")
-    if 2 * kept < total:
-        option = "pairwise" if model == "graph" else "level"
-        raise DataError(
-            f"Missing values would drop {total - kept:,} of {total:,} rows. "
-            f'{_worst(counts, table)} Keep the rows with missing="{option}", leave those '
-            "columns out, or call dropna() first."
-        )
+    check_enough_rows(
+        int(np.count_nonzero(weighted)),
+        total,
+        kept,
+        lambda: _worst(counts if total else needed or counts, table),
+        "pairwise" if model == "graph" else "level",
+    )
     unweighted = len(table) - int(np.count_nonzero(weighted))
     dropped = {"missing": len(table) - kept - unweighted, "zero weight": unweighted}
     return used, {reason: count for reason, count in dropped.items() if count}
+
+
+def check_enough_rows(
+    weighted: int, candidates: int, kept: int, cause: Callable[[], str], option: str
+) -> None:
+    """`candidates` have a weight and a response. `option` is the `missing=` that keeps them all."""
+    if weighted == 0:
+        raise DataError("No row can be used, since all weights are zero.")
+    if candidates == 0:
+        raise DataError(f"No row can be used. {cause()}")
+    if 2 * kept < candidates:
+        raise DataError(
+            f"Missing values would drop {candidates - kept:,} of {candidates:,} rows. "
+            f'{cause()} Keep the rows with missing="{option}", leave those '
+            "columns out, or call dropna() first."
+        )
 
 
 def _gaps(
@@ -130,5 +142,10 @@ def _worst(counts: dict[str, int], table: Table) -> str:
     if empty:
         shifted = table.names[-1] in empty and not table.index.equals(pd.RangeIndex(len(table)))
         return f"The column {quote(empty[0])} is empty." + (f" {SHIFTED}" if shifted else "")
+    return most_missing(counts)
+
+
+def most_missing(counts: dict[str, int]) -> str:
+    worst = sorted(counts, key=counts.__getitem__, reverse=True)[:4]
     listed = ", ".join(f"{quote(name)} ({counts[name]:,})" for name in worst)
     return f"Most are missing in {listed}."

@@ -126,13 +126,17 @@ def _is_plain(array: Any) -> bool:
     return type(array) is np.ndarray and array.dtype.kind in "fiu"
 
 
+def is_dask(data: Any) -> bool:
+    return type(data).__module__.startswith("dask")
+
+
 def open_table(data: Any) -> Table:
     if isinstance(data, pd.DataFrame):
         return _PandasTable(data)
     if isinstance(data, Mapping):
         return _open_mapping(data)
     kind = f"{type(data).__module__.partition('.')[0]}.{type(data).__name__}"
-    if kind.startswith("dask"):
+    if is_dask(data):
         raise DataError("A Dask DataFrame cannot be used here. Call .compute() on it first.")
     if isinstance(data, pd.Series):
         raise DataError("data is a Series, but a table is needed. For one row, use iloc[[i]].")

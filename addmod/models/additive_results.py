@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,9 +14,11 @@ import pandas as pd
 from addmod.arrays import Floats
 from addmod.errors import DataError, check_choice
 from addmod.formula import Encoder, NewRows
+from addmod.formula.tables import is_dask
 from addmod.models.base import Results
 from addmod.models.fit_record import FitRecord
 from addmod.models.path import Path
+from addmod.models.row_access import by_partition, on_partitions
 
 if TYPE_CHECKING:
     from addmod.models.regression import RegressionModel
@@ -102,11 +105,13 @@ class AdditiveResults(Results):
         return self._labelled(values, pd.Index(names), None)
 
     @property
+    @by_partition
     def fittedvalues(self) -> Any:
         """The fitted means of the rows that were used."""
         return self._labelled(self._record.family.mean(self._eta).copy(), self._used_index, None)
 
     @property
+    @by_partition
     def resid(self) -> Any:
         """The response less its fitted mean."""
         values = self.model.frame.response - self._record.family.mean(self._eta)
@@ -117,13 +122,20 @@ class AdditiveResults(Results):
 
         Args:
             data: Only the columns of parametric and selected terms are read. A row with a
-                missing value there, or one that the fit dropped, gets NaN.
+                missing value there, or one that the fit dropped, gets NaN. For a Dask DataFrame
+                the result is lazy.
             which: "mean", "linear" (the linear predictor) or "terms" (a column for each term).
             extrapolate: Beyond the training range a smooth stays "level", goes on "linear",
                 or is "nan".
         """
         check_choice("which", which, ("mean", "linear", "terms"))
         check_choice("extrapolate", extrapolate, EXTRAPOLATIONS)
+        if data is None and not self._has_rows:
+            return on_partitions(
+                self, methodcaller("predict", None, which, extrapolate=extrapolate), all_rows=True
+            )
+        if is_dask(data):
+            return self._predict_lazily(data, which, extrapolate)
         rows = self._rows(data)
         if which == "terms":
             return self._term_frame(rows, extrapolate, data is None)
@@ -141,6 +153,24 @@ class AdditiveResults(Results):
         if self._maybe_training is None:
             raise DataError("A loaded model holds no training rows, and this needs them.")
         return self._maybe_training
+
+    @property
+    def _has_rows(self) -> bool:
+        """Whether the training rows are in memory."""
+        return self._maybe_training is not None and self.model._given_rows.source is None
+
+    def _bare(self, training: Training | None = None) -> AdditiveResults:
+        """Just what it takes to predict, which is light enough to send to workers."""
+        bare = object.__new__(type(self))
+        AdditiveResults.__init__(bare, self._record, self._encoder, training)
+        return bare
+
+    def _predict_lazily(self, data: Any, which: str, extrapolate: str) -> Any:
+        from addmod.distributed.lazy import map_rows
+
+        names = self._encoder.columns(variables=self._record.needed)
+        predict = partial(self._bare().predict, which=which, extrapolate=extrapolate)
+        return map_rows(data, names, predict, predict(pd.DataFrame(np.nan, [0], names)))
 
     def _at(self, lam: float) -> Any:
         training = self._training

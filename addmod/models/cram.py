@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from addmod.models.cram_record import cram_record
 from addmod.models.cram_results import CRAMResults
 from addmod.models.fit_record import fit_record
 from addmod.models.regression import RegressionModel
+from addmod.models.rows import TrainingRows
 from addmod.selection.cram_method import ComponentMethod, JointMethod
 from addmod.selection.estimator import Estimate
 from addmod.selection.method import Method
@@ -54,31 +55,38 @@ class CRAM(RegressionModel):
     def _method(self) -> Method:
         if self.penalty == "joint":
             return JointMethod()
-        return ComponentMethod() if len(self.frame.response) > 1 else Method()
+        return ComponentMethod() if len(self._given_rows.frame.response) > 1 else Method()
 
     @cached_property
     def _scales(self) -> Floats:
         """What each response is divided by. A lone one keeps its units, as in SpAM."""
-        frame = self.frame
-        if not self.standardize or len(frame.response) == 1:
-            return np.ones(len(frame.response))
-        response = frame.response - (0.0 if frame.offset is None else frame.offset)
-        mean = np.average(response, axis=1, weights=frame.weights)
-        variance = np.average((response - mean[:, None]) ** 2, axis=1, weights=frame.weights)
-        return response_scales(mean, variance)
+        rows = self._given_rows
+        if not self.standardize or len(rows.frame.response) == 1:
+            return np.ones(len(rows.frame.response))
+        held = rows.observations
+        centre = np.average(held.response - held.offset, axis=1, weights=held.weights)
+        weight, first, second = rows.total(partial(_power_sums, centre))
+        shift = first / weight
+        return response_scales(centre + shift, np.maximum(second / weight - shift**2, 0))
 
     @cached_property
-    def _observations(self) -> Observations:
-        return standardized(super()._observations, self._scales)
+    def _rows(self) -> TrainingRows:
+        return self._given_rows.changed(partial(standardized, scales=self._scales))
 
     def _results(
         self, method: Method, problem: Problem, estimate: Estimate, chosen_by: str, seed: int | None
     ) -> CRAMResults:
-        record = fit_record(self.frame, self._family, method, problem, estimate, chosen_by, seed)
+        frame = self._rows.frame
+        record = fit_record(frame, self._family, method, problem, estimate, chosen_by, seed)
         record = replace(record, coefs=record.coefs * self._scales[:, None])
-        own = cram_record(self.penalty, self._scales, len(self.frame.variables), problem, estimate)
+        own = cram_record(self.penalty, self._scales, len(frame.variables), problem, estimate)
         training = Training(self, method, problem, estimate)
-        return CRAMResults(record, own, self.frame.encoder, training)
+        return CRAMResults(record, own, frame.encoder, training)
+
+
+def _power_sums(centre: Floats, rows: Observations) -> Floats:
+    deviation = rows.response - rows.offset - centre[:, None]
+    return np.array([deviation**power @ rows.weights for power in range(3)])
 
 
 def response_scales(mean: Floats, variance: Floats) -> Floats:
@@ -108,7 +116,7 @@ def cram(
 
     Args:
         formula: The responses are joined by `+`, or listed in `cbind()` or by `matches()`.
-        data: A pandas, polars or Arrow table, or a dict of columns.
+        data: A pandas, polars, Arrow or Dask table, or a dict of columns.
         penalty: "joint" limits the rank of all terms together; "component" that of each term.
         standardize: Whether several responses are divided by their standard deviations, which are
             then the units of `lam`. Predictions are in the responses' own units either way.

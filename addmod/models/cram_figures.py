@@ -54,7 +54,7 @@ def plot_grid(
     else:
         figure, axes = single_axes(ax)[0], [[ax]]
     if residuals is None:
-        residuals = results._maybe_training is not None
+        residuals = results._has_rows
     for name, panels in zip(names, zip(*axes)):
         shared: dict[Axes, pd.DataFrame] = {}
         for label, panel in zip(labels, panels):
@@ -118,7 +118,7 @@ def plot_latent(results: CRAMResults, terms: Names, *, xscale: str) -> Figure:
 def report_figures(results: CRAMResults) -> Iterator[tuple[str, Figure]]:
     record = results._record
     if results.active:
-        points = " Points are partial residuals." * (results._maybe_training is not None)
+        points = " Points are partial residuals." * results._has_rows
         yield f"Curves by term and response, with pointwise 95% bands.{points}", results.plot()
     if results.rank and len(results._responses) > 1:
         yield "The latent functions, and the responses' loadings on each.", results.plot_latent()

@@ -14,16 +14,7 @@ from addmod.arrays import Floats
 from addmod.models.additive_results import Training
 from addmod.models.fit_record import FitRecord
 from addmod.models.prediction import Prediction
-from addmod.models.regression import RegressionModel
 from addmod.selection.method import Method
-
-
-class _OneResponse(RegressionModel):
-    def __init__(self, whole: RegressionModel, at: int) -> None:
-        frame, own = whole.frame, slice(at, at + 1)
-        names = frame.response_names[own]
-        self.frame = replace(frame, response=frame.response[own], response_names=names)
-        self._given_family, self._basis = whole._given_family, whole._basis
 
 
 def margin_record(record: FitRecord, at: int) -> FitRecord:
@@ -42,7 +33,8 @@ def margin_training(training: Training, record: FitRecord, at: int, scales: Floa
     )
     refit = training.estimate.refit if len(scales) == 1 else None
     estimate = replace(training.estimate, coefs=record.coefs, edf=record.edf, refit=refit)
-    return Training(_OneResponse(training.model, at), Method(), problem, estimate)
+    model = training.model._on(training.model._given_rows.one_response(at))
+    return Training(model, Method(), problem, estimate)
 
 
 def combined_tests(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:

@@ -212,7 +212,7 @@ class CRAMResults(AdditiveResults):
             size = min(int(np.sqrt(0.8 * (~basis.keep).sum())), self.nobs // 8)
             size = max(size, 0 if refit is None else int((~basis.keep[refit.terms]).sum()), 1)
         counts = check_count("size", size), check_count("pairs", pairs)
-        codes = inference_tables.group_codes(self.model.frame, groups)
+        codes = inference_tables.group_codes(self.model, groups)
         seed = check_count("seed", seed, least=0)
         return inference_tables.stability_table(
             training, self._labels, *counts, codes, seed, n_jobs

@@ -110,7 +110,7 @@ def _notes(results: CRAMResults) -> list[str]:
 
 def diagnostics(results: CRAMResults) -> list[Table]:
     """What the residuals of the responses still share, where the training rows are at hand."""
-    if results._maybe_training is None or len(results._responses) < 2:
+    if not results._has_rows or len(results._responses) < 2:
         return []
     varying = best_explained(results, _MOST_COLUMNS).intersection(results.rsquared.dropna().index)
     correlations = results.resid[varying].corr().rename_axis(columns=None)

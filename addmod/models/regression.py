@@ -4,42 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 
 from addmod.arrays import Floats
-from addmod.errors import (
-    DataError,
-    OptionError,
-    check_choice,
-    check_count,
-    check_number,
-    warn_unconverged,
-)
-from addmod.formula import DesignFrame, build_frame
+from addmod.errors import OptionError, check_choice, check_count, check_number, warn_unconverged
 from addmod.models.path import Path, path_record
-from addmod.models.response import prepare_response
+from addmod.models.posed_model import PosedModel
+from addmod.models.rows import TrainingRows, open_rows
 from addmod.runtime.parallel import single_threaded_blas
 from addmod.selection import estimator
 from addmod.selection.estimator import Estimate
-from addmod.selection.folds import Folds, make_folds
 from addmod.selection.method import Method
-from addmod.selection.passes import fit_by_passes
 from addmod.selection.risk import CRITERIA
 from addmod.smoothers.basis import Basis
-from addmod.smoothers.build import build_basis, unit_weights
 from addmod.solvers.backfit import PATH_TOLERANCE, Solution
-from addmod.solvers.compress import (
-    Observations,
-    compressed_problem,
-    cross_products,
-    pays_to_compress,
-)
-from addmod.solvers.design import Design
-from addmod.solvers.families import Family, as_family
-from addmod.solvers.overdispersion import with_estimated_alpha
+from addmod.solvers.families import as_family
 from addmod.solvers.problem import Problem
 
 if TYPE_CHECKING:
@@ -47,11 +29,8 @@ if TYPE_CHECKING:
 
 Model = TypeVar("Model", bound="RegressionModel")
 
-# Another family's tall fit starts from a fit to about this many rows.
-_PILOT_ROWS = 20_000
 
-
-class RegressionModel:
+class RegressionModel(PosedModel):
     """A formula and its data, ready to fit. `frame` holds the arrays that the formula gave."""
 
     kind: ClassVar[str]
@@ -67,16 +46,8 @@ class RegressionModel:
         context: Any = None,
     ) -> None:
         self._given_family = as_family(family)
-        frame = build_frame(
-            formula,
-            data,
-            model=self.kind,
-            weights=weights,
-            missing=missing,
-            context=context,
-            two_column_response=self._given_family.name == "binomial",
-        )
-        self.frame: DesignFrame = prepare_response(frame, self._given_family)
+        options = {"weights": weights, "missing": missing, "context": context}
+        self._given_rows = open_rows(formula, data, self._given_family, model=self.kind, **options)
         self._basis = self._build_basis()
 
     @classmethod
@@ -85,19 +56,20 @@ class RegressionModel:
 
     @property
     def formula(self) -> str:
-        return self.frame.formula
+        return self._given_rows.frame.formula
 
     @property
     def endog_names(self) -> str | list[str]:
-        names = self.frame.response_names
+        names = self._given_rows.frame.response_names
         return names[0] if len(names) == 1 else list(names)
 
     @property
     def exog_names(self) -> list[str]:
-        return ["Intercept"] * self.frame.intercept + list(self.frame.parametric_names)
+        frame = self._given_rows.frame
+        return ["Intercept"] * frame.intercept + list(frame.parametric_names)
 
     def __repr__(self) -> str:
-        size = f"{self.frame.nobs:,} rows, {len(self.frame.terms):,} smooth terms"
+        size = f"{self._given_rows.nobs:,} rows, {len(self._basis):,} smooth terms"
         return f"<{type(self).__name__} model: {size}>"
 
     def path(
@@ -141,7 +113,13 @@ class RegressionModel:
         return Method()
 
     def _build_basis(self) -> Basis:
-        return build_basis(self.frame)
+        return self._given_rows.basis()
+
+    def _on(self, rows: TrainingRows) -> RegressionModel:
+        """A plain model of other rows, with this one's family and basis."""
+        model = RegressionModel.__new__(RegressionModel)
+        model._given_rows, model._given_family, model._basis = rows, self._family, self._basis
+        return model
 
     def _results(
         self, method: Method, problem: Problem, estimate: Estimate, chosen_by: str, seed: int | None
@@ -156,29 +134,32 @@ class RegressionModel:
             if np.ndim(lams) != 1 or len(lams) == 0:
                 raise OptionError(f"lams must be a list of one or more numbers, not {lams!r}.")
             lams = np.unique([check_number("Each of lams", lam, 0) for lam in lams])[::-1]
-        problem = self._solved_problem
         with single_threaded_blas():
-            solver = method.solver(problem)
+            solver = self._solver(method)
             if lams is None:
-                grid = estimator.path_grid(problem, solver.largest_lam, nlam, min_ratio)
+                grid = estimator.path_grid(solver.problem, solver.largest_lam, nlam, min_ratio)
             solutions = estimator.walk(
                 solver, grid if lams is None else lams, to_the_end=lams is not None
             )
         _warn_of_shortfall(solutions)
         stopped = lams is None and len(solutions) < nlam
-        record = path_record(self.frame.terms.labels, problem, method, solutions, None, stopped)
+        labels = self._rows.frame.terms.labels
+        record = path_record(labels, solver.problem, method, solutions, None, stopped)
         return Path(record, partial(self._at, method, solutions))
 
     def _at(self, method: Method, solutions: list[Solution], lam: float) -> AdditiveResults:
         """The penalised fit at `lam`, from the nearest of `solutions`."""
-        problem = self._solved_problem
-        with single_threaded_blas():
+        above = [each for each in solutions if each.lam > lam * (1 + 1e-12)]
+        below = [each for each in solutions if each.lam < lam * (1 - 1e-12)]
+
+        def fit(problem: Problem) -> Estimate:
             solver = method.solver(problem)
-            above = [each for each in solutions if each.lam > lam * (1 + 1e-12)]
             solver.restart(min(solutions, key=lambda each: abs(each.lam - lam)))
-            below = [each for each in solutions if each.lam < lam * (1 - 1e-12)]
-            solutions = [*above, solver.solve(lam), *below]
-            estimate = estimator.finish(solver, method, solutions, len(above), 0.0)
+            path = [*above, solver.solve(lam), *below]
+            return estimator.finish(solver, method, path, len(above), 0.0)
+
+        with single_threaded_blas():
+            problem, estimate = self._solve(fit)
         return self._results(method, problem, estimate, "given", None)
 
     def _fit(
@@ -201,115 +182,23 @@ class RegressionModel:
         selectable = bool((~self._basis.keep & (self._basis.pieces.width > 0)).any())
         with single_threaded_blas():
             if lam is not None:
-                problem, chosen_by = self._solved_problem, "given"
-                estimate = estimator.fit_at(
-                    problem, method, check_number("lam", lam, 0), relax or 0.0
-                )
+                lam, chosen_by = check_number("lam", lam, 0), "given"
+                fit = partial(estimator.fit_at, lam=lam, relax=relax or 0.0)
             elif criterion != "cv":
-                problem, chosen_by = self._solved_problem, criterion
-                estimate = estimator.fit_by_criterion(problem, method, criterion, relax or 0.0)
-            elif selectable:
-                chosen_by = "cv"
-                chosen = make_folds(self.frame, folds, seed)
+                chosen_by = criterion
+                fit = partial(estimator.fit_by_criterion, criterion=criterion, relax=relax or 0.0)
+            else:
+                chosen_by = "cv" if selectable else "none"
+                fit = partial(estimator.fit_at, lam=0.0, relax=1.0 if relax is None else relax)
+            if chosen_by == "cv":
+                chosen = self._rows.folds(folds, seed)
                 problem, estimate = self._validate(method, chosen, relax, n_jobs)
                 estimate = replace(estimate, groups=chosen.groups)
             else:
-                problem, chosen_by = self._solved_problem, "none"
-                estimate = estimator.fit_at(problem, method, 0.0, 1.0 if relax is None else relax)
+                problem, estimate = self._solve(partial(fit, method=method))
             _warn_of_shortfall(estimate.solutions, estimate)
             return self._results(
                 method, problem, estimate, chosen_by, seed if chosen_by == "cv" else None
-            )
-
-    def _validate(
-        self, method: Method, chosen: Folds, relax: float | None, n_jobs: int | None
-    ) -> tuple[Problem, Estimate]:
-        family, rows, basis = self._family, self._observations, self._basis
-        _check_folds(chosen, rows, family, self.frame.response_names[0])
-        fit = partial(estimator.fit_by_validation, method=method, relax=relax, n_jobs=n_jobs)
-        numbers = chosen.numbers()
-        if numbers is None or not self._compresses(len(chosen)):
-            return self._problem, fit(self._problem, folds=chosen)
-
-        def by_passes(some: slice, coefs: Floats, tolerance: float) -> tuple[Problem, Estimate]:
-            part = rows if some.step is None else rows.take(some)
-            one_pass = partial(
-                cross_products, basis, part, family, folds=numbers[some], count=len(chosen)
-            )
-            return fit_by_passes(
-                basis, family, one_pass, lambda p, f: fit(p, folds=f), coefs, information, tolerance
-            )
-
-        coefs, information = rows.start(basis, family)
-        if not family.is_linear and self.frame.nobs > 3 * _PILOT_ROWS:
-            pilot = slice(None, None, self.frame.nobs // _PILOT_ROWS)
-            coefs = by_passes(pilot, coefs, 0.1)[1].dense_coefs(basis)
-        return by_passes(slice(None), coefs, 0.02)
-
-    def _compresses(self, folds: int) -> bool:
-        return pays_to_compress(self._basis, self.frame.nobs, folds, self._given_family)
-
-    @cached_property
-    def _observations(self) -> Observations:
-        frame = self.frame
-        weights = np.ones(frame.nobs) if frame.weights is None else frame.weights
-        if weights.mean() < 0.5 and not self._given_family.has_free_scale:
-            weights = weights / weights.mean()  # Such weights are shares, and count nothing.
-        offset = np.zeros(frame.nobs) if frame.offset is None else frame.offset
-        return Observations(frame.covariates, frame.parametric, frame.response, weights, offset)
-
-    @cached_property
-    def _family(self) -> Family:
-        family = self._given_family
-        if family.name == "negative_binomial" and family.parameter is None:
-            return with_estimated_alpha(self._problem_of(family))
-        return family
-
-    @cached_property
-    def _design(self) -> Design:
-        return Design.on_rows(self._basis, self.frame, unit_weights(self.frame))
-
-    @cached_property
-    def _problem(self) -> Problem:
-        """The problem on the rows themselves."""
-        return self._problem_of(self._family)
-
-    def _problem_of(self, family: Family) -> Problem:
-        rows = self._observations
-        binary = family.name == "binomial" and self.frame.weights is None
-        return Problem(
-            self._design,
-            family,
-            rows.response,
-            self._design.unit_weights,
-            rows.offset,
-            self.frame.nobs,
-            float(rows.weights.sum()),
-            has_free_scale=family.has_free_scale,
-            may_be_overdispersed=not binary,
-        )
-
-    @cached_property
-    def _solved_problem(self) -> Problem:
-        """The problem in the form that is quicker to solve exactly."""
-        if not (self._given_family.is_linear and self._compresses(1)):
-            return self._problem
-        rows, basis, family = self._observations, self._basis, self._family
-        coefs = rows.start(basis, family)[0]
-        sums = cross_products(basis, rows, family, coefs, None, 1)
-        return replace(compressed_problem(basis, sums, family, coefs)[0], orthonormal=True)
-
-
-def _check_folds(folds: Folds, rows: Observations, family: Family, name: str) -> None:
-    if family.name == "gaussian":
-        return
-    y = rows.response[0]
-    for present in (y > 0, y < 1) if family.name == "binomial" else (y > 0,):
-        if present.any() and not (folds.train & present).any(axis=1).all():
-            raise DataError(
-                f"Cross-validation is impossible: only {present.sum()} of the rows of {name!r} "
-                f"{'are in the rarer class' if family.name == 'binomial' else 'are above zero'}, "
-                "and a fold trains on none of them. Pass lam= or criterion=."
             )
 
 

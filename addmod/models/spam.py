@@ -21,8 +21,12 @@ class SpAM(RegressionModel):
     def _results(
         self, method: Method, problem: Problem, estimate: Estimate, chosen_by: str, seed: int | None
     ) -> SpAMResults:
-        record = fit_record(self.frame, self._family, method, problem, estimate, chosen_by, seed)
-        return SpAMResults(record, self.frame.encoder, Training(self, method, problem, estimate))
+        frame = self._rows.frame
+        record = fit_record(frame, self._family, method, problem, estimate, chosen_by, seed)
+        results = SpAMResults(record, frame.encoder, Training(self, method, problem, estimate))
+        if self._is_stepwise:
+            _ = results._statistics  # They take passes, and the cluster may not be there later.
+        return results
 
 
 def spam(
@@ -38,7 +42,7 @@ def spam(
 
     Args:
         formula: Smooth terms may be set to zero; parametric terms are always kept.
-        data: A pandas, polars or Arrow table, or a dict of columns.
+        data: A pandas, polars, Arrow or Dask table, or a dict of columns.
         family: A statsmodels family, or "gaussian", "binomial", "poisson", "negative_binomial",
             "gamma", "tweedie" or "inverse_gaussian".
         weights: A column's name, or one weight for each row.

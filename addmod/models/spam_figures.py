@@ -73,7 +73,7 @@ def plot_components(
         return figure
 
     if residuals is None:
-        residuals = _has_rows(results) and record.family.is_linear
+        residuals = results._has_rows and record.family.is_linear
     shared: dict[Axes, pd.DataFrame] = {}
     for panel, label in zip(axes, labels):
         effect, comparable = _draw_term(panel, results, label, residuals, rug, bands, xscale)
@@ -158,7 +158,7 @@ def plot_diagnostics(results: Any, *, seed: int = 0) -> Figure:
 
 
 def report_figures(results: Any) -> Iterator[tuple[str, Figure]]:
-    record, has_rows = results._record, _has_rows(results)
+    record, has_rows = results._record, results._has_rows
     if len(record.active) or not has_rows:
         points = " Points are partial residuals." * (has_rows and record.family.is_linear)
         scale = "" if record.family.is_linear else f", on the {record.family.link.lower()} scale"
@@ -222,7 +222,7 @@ def _draw_term(
     terms, names = record.terms, record.variables.names
     term = terms.labels.index(label)
     variable, partner, by = terms.variable[term], terms.partner[term], terms.by[term]
-    covariates = results.model.frame.covariates if rug and _has_rows(results) else None
+    covariates = results.model.frame.covariates if rug and results._has_rows else None
 
     def observed(position: int) -> Any:
         values = covariates[position]  # type: ignore[index]
@@ -262,10 +262,6 @@ def _as_two_levels(effect: pd.DataFrame, points: pd.DataFrame | None) -> tuple[A
     effect = effect[effect["x"].isin(ends) | effect["x"].isna()]
     effect = effect.assign(x=effect["x"].map(ends))
     return effect, None if points is None else points.assign(x=points["x"].map(ends))
-
-
-def _has_rows(results: AdditiveResults) -> bool:
-    return results._maybe_training is not None
 
 
 def _residual_name(results: AdditiveResults) -> str:

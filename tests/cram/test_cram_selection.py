@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import addmod as am
-from addmod.models import regression
+from addmod.models import posed_model
 
 ALL = 'matches("^y") ~ s(.)'
 
@@ -73,7 +73,7 @@ def test_compressed_rows_give_the_fit_of_the_rows(draw, penalty, monkeypatch):
     data = draw(rows=5000, covariates=3)[0]
     formula = 'matches("^y") ~ s(x0) + s(x1) + x2'
     compressed = am.cram(formula, data, penalty=penalty).fit()
-    monkeypatch.setattr(regression, "pays_to_compress", lambda *_: False)
+    monkeypatch.setattr(posed_model, "pays_to_compress", lambda *_: False)
     plain = am.cram(formula, data, penalty=penalty).fit()
     assert compressed._training.problem.design.rows is None
     assert compressed.rank == plain.rank == 2

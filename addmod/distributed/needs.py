@@ -1,0 +1,136 @@
+"""What a formula needs of a table, known from the columns' names alone."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from addmod.arrays import Bools
+from addmod.errors import FormulaError, OptionError
+from addmod.formula.build import check_options
+from addmod.formula.expressions import Source, label_of, names_in
+from addmod.formula.functions import LEARNING, table_name
+from addmod.formula.plan import Plan, make_plan
+from addmod.formula.recipes import require_columns
+from addmod.formula.rows import read_weights
+from addmod.formula.syntax import read_formula
+from addmod.formula.tables import Table, open_table
+from addmod.formula.wording import shorten
+
+
+@dataclass(frozen=True)
+class RowRule:
+    """Which rows are used. Unlike `choose_rows`, it lets a partition lose all of its own."""
+
+    essential: tuple[str, ...]  # the columns behind the response, offsets and weights
+    covariates: tuple[str, ...]
+    weights: str | None
+    missing: str
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.essential + self.covariates
+
+    def stages(self, table: Table) -> tuple[Bools, Bools, Bools]:
+        """The rows with weight; of those, the ones with a response; of those, the used ones."""
+        weights = read_weights(self.weights, table)[0]
+        weighted = np.ones(len(table), bool) if weights is None else weights != 0
+        answered = weighted & _complete(table, self.essential)
+        if self.missing == "level":
+            return weighted, answered, answered
+        return weighted, answered, answered & _complete(table, self.covariates)
+
+    def used(self, table: Table) -> Bools:
+        return self.stages(table)[2]
+
+
+def _complete(table: Table, names: Iterable[str]) -> Bools:
+    gaps = np.zeros(len(table), bool)
+    for name in names:
+        gaps |= np.isnan(table.column(name).values)
+    return ~gaps
+
+
+@dataclass(frozen=True)
+class Needs:
+    rule: RowRule
+    sources: tuple[Source, ...]  # every variable
+    pairs: tuple[tuple[Source, Source], ...]  # a variable, and one that it is crossed with
+    parametric: tuple[Source, ...]
+    context: Mapping[str, Any]
+
+
+def find_needs(
+    formula: str,
+    empty: pd.DataFrame,
+    *,
+    model: str,
+    weights: Any,
+    missing: str,
+    context: Mapping[str, Any] | None,
+    two_column_response: bool,
+) -> Needs:
+    """The arguments are `build_frame`'s. What partitions cannot do is refused at once."""
+    check_options(model, missing, context)
+    table, context = open_table(empty), context or {}
+    if not isinstance(weights, str | None):
+        raise OptionError("With a Dask DataFrame, weights must be the name of one of its columns.")
+    own = [] if weights is None else [weights]
+    require_columns(table, own)
+    plan = make_plan(
+        read_formula(formula),
+        table,
+        model=model,
+        context=context,
+        weights=weights,
+        two_column_response=two_column_response,
+    )
+    pairs = list(_pairs(plan))
+    parametric = tuple(dict.fromkeys(itertools.chain(*plan.parametric)))
+    smooth = itertools.chain(*(group.sources for group in plan.groups), *pairs)
+    leading = [*plan.responses, *plan.offsets, *own]
+    sources = tuple(dict.fromkeys([*leading, *smooth, *parametric]))
+    _refuse_local_smoothers(plan)
+    _refuse_learning(sources, context)
+    essential = _columns(leading, table)
+    others = tuple(name for name in _columns(sources, table) if name not in essential)
+    rule = RowRule(essential, others, weights, missing)
+    return Needs(rule, sources, tuple(dict.fromkeys(pairs)), parametric, context)
+
+
+def _columns(sources: Iterable[Source], table: Table) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(n for source in sources for n in names_in(source) if n in table))
+
+
+def _pairs(plan: Plan) -> Iterable[tuple[Source, Source]]:
+    for group in plan.groups:
+        if group.atom.by is not None:
+            yield from itertools.product(group.sources, [group.atom.by])
+        elif group.atom.kind == "ti":
+            yield from itertools.permutations(group.sources, 2)
+
+
+def _refuse_local_smoothers(plan: Plan) -> None:
+    for group in plan.groups:
+        if (bs := group.options.bs) not in (None, "cr", "cc", "linear"):
+            name = f'bs="{bs}"' if isinstance(bs, str) else "your own smoother"
+            raise FormulaError(
+                f"s({shorten(label_of(group.sources[0]))}) uses {name}, which needs all rows at "
+                'once, and so cannot take a Dask DataFrame. Use bs="cr", or call .compute() first.'
+            )
+
+
+def _refuse_learning(sources: Iterable[Source], context: Mapping[str, Any]) -> None:
+    for source in sources:
+        for function in () if isinstance(source, str) else source.functions:
+            if table_name(function) in LEARNING and not callable(context.get(function)):
+                raise FormulaError(
+                    f"{function}() in {shorten(label_of(source))} learns from all rows at once, "
+                    "and so cannot take a Dask DataFrame. Compute it as a column first, or write "
+                    "s(x, keep=True) for a curve."
+                )
