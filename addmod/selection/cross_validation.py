@@ -126,7 +126,9 @@ def cross_validate(
             scores.add(np.concatenate([predictors for predictors, _ in steps], axis=-1))
             sizes.append(np.mean([size for _, size in steps], axis=0))
             solutions.append(solution)
-        if _has_turned(scores, sizes[-1], solutions[-1], shares, method.refit_margin):
+        if _has_turned(
+            scores, sizes[-1], solutions[-1], shares, method.refit_margin, solver.information
+        ):
             break
     chosen = _choose(scores, np.array(sizes), shares, method.refit_margin)
     error = np.array([scores.error(chosen, lam) for lam in range(len(solutions))])
@@ -134,7 +136,12 @@ def cross_validate(
 
 
 def _has_turned(
-    scores: _Scores, sizes: Floats, last: Solution, shares: Floats, margin: float
+    scores: _Scores,
+    sizes: Floats,
+    last: Solution,
+    shares: Floats,
+    margin: float,
+    information: float,
 ) -> bool:
     """`sizes` are the folds' mean terms on the path and in the refit, and their share cramped."""
     risk, problem = np.nan_to_num(np.array(scores.risk), nan=np.inf), scores.problem
@@ -154,8 +161,8 @@ def _has_turned(
     # A plateau may be a gap between strong terms and weak ones, until noise is being offered.
     terms = np.count_nonzero(problem.design.widths[:-1])
     has_noise = offered >= min(0.95 * terms, 1.5 * refitted + 8) and not cramped
-    noise = max(least - problem.extra_deviance, 0) * problem.information / problem.nobs
-    exhausted = last.lam < np.sqrt(noise) / 3 and problem.family.is_linear
+    noise = max(least - problem.extra_deviance, 0) * information / problem.nobs
+    exhausted = last.lam < np.sqrt(noise) / 3
     can_stop = has_noise or exhausted or not shares.any()
     return bool((turned.all() and can_stop) or offered > problem.nobs)
 

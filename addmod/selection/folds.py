@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import chain
 from numbers import Integral
 from typing import Any
 
@@ -48,7 +49,11 @@ def make_folds(frame: DesignFrame, folds: object, seed: int) -> Folds:
             raise DataError(
                 f"{frame.nobs} rows are too few for {count} folds. Pass fewer folds, or lam=."
             )
-        return Folds.from_numbers(deal(content_order(frame), count, seed))
+        order = content_order(frame)
+        firsts = _first_copies(frame, order, least=4 * count)
+        numbers = np.empty(frame.nobs, np.int64)
+        numbers[order] = deal(np.arange(firsts.sum()), count, seed)[firsts.cumsum() - 1]
+        return Folds.from_numbers(numbers)
     if hasattr(folds, "split") and not isinstance(folds, str):
         return _from_splitter(frame, folds)
     labels = frame.column(folds) if isinstance(folds, str) else _aligned(frame, folds)
@@ -84,6 +89,28 @@ def content_order(frame: DesignFrame) -> Ints:
             # The squares tell rows apart where a balanced design makes the slopes vanish.
             score += (part @ target / frame.nobs) @ part + 1e-3 * np.einsum("ji,ji->i", part, part)
     return np.lexsort((score, key))
+
+
+def _first_copies(frame: DesignFrame, order: Ints, least: int) -> Bools:
+    """Along `order`, False where a row copies the one before, and so belongs in its fold.
+
+    Where covariates also repeat under other responses, equal rows are chance and not copies.
+    """
+    repeats = np.arange(1, frame.nobs)
+    for values in chain(frame.response, frame.covariates, frame.parametric):
+        mine, before = values[order[repeats]], values[order[repeats - 1]]
+        repeats = repeats[(mine == before) | np.isnan(mine) & np.isnan(before)]
+        if len(repeats) == 0:
+            break
+    firsts, distinct = np.ones(frame.nobs, bool), frame.nobs - len(repeats)
+    if len(repeats) and distinct >= least:
+        patterns = np.zeros(frame.nobs, np.int64)
+        for values in chain(frame.covariates, frame.parametric):
+            patterns = pd.factorize(patterns * (frame.nobs + 1) + pd.factorize(values)[0] + 1)[0]
+            if patterns.max() + 1 >= 0.95 * distinct:
+                firsts[repeats] = False
+                break
+    return firsts
 
 
 def _standardized(matrix: Floats) -> Any:

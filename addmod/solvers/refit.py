@@ -19,6 +19,7 @@ from addmod.solvers.families import is_overdispersed
 from addmod.solvers.problem import Problem
 
 _TRIED_AT_ONCE = 8
+_WIDE = 40
 _MOST_ROUNDS = 100
 # Terms could take turns for ever. One that is in needs less evidence to stay, and may leave twice.
 _TENURE = 0.3
@@ -70,6 +71,7 @@ class Refitter:
         self._coefs = problem.start()[0]
         self._eta = problem.offset + self._coefs @ self._columns
         self._gram = np.zeros((0, 0))
+        self._factorized = (np.zeros(0),) * 4
         self._gram_weights = self._weights
         self._linearize(renew=True)
         self._unit = (
@@ -172,6 +174,7 @@ class Refitter:
         if self._tried[outside].all():
             return outside[:0]
         design = self.problem.design
+        noise = self._unit * self.dispersion
         unknown = outside[np.isnan(self._pull[outside])]
         if len(unknown):
             positions = self._basis.positions(unknown)
@@ -182,11 +185,12 @@ class Refitter:
             )
             gain = gain / (1 + self._basis.pieces.roughness[positions]) ** 0.25
             mean, spread = np.add.reduceat(gain, starts), np.add.reduceat(gain**2, starts)
-            noise = self._unit * self.dispersion
             total = np.add.reduceat(gain * products**2, starts)
             self._pull[unknown] = (total - noise * mean) / np.sqrt(spread + 1e-300)
         best = outside[np.argsort(-self._pull[outside], kind="stable")[:count]]
-        return best[~self._tried[best]]
+        # A wide term costs much to try, so it must show some promise first.
+        promising = (design.widths[best] <= _WIDE) | (self._pull[best] > noise) | (not self._prune)
+        return best[promising & ~self._tried[best]]
 
     def _add(self, terms: Ints) -> None:
         """Append terms, switched off."""
@@ -242,23 +246,34 @@ class Refitter:
 
     def _posterior(self, precisions: Floats) -> tuple[Floats, Floats, float]:
         """The step to the mode, the covariance's upper triangle, and the penalised squares."""
-        from scipy.linalg.lapack import dpotrf, dpotri, dpotrs
+        from scipy.linalg.lapack import dpotrs
 
         if len(self._coefs) == 0:
             return self._coefs, self._gram, self._pearson
         # A flat prior's precision only steadies the step, and pulls nothing towards zero.
         pull = np.where(precisions > self._least, precisions, 0.0) * self._coefs
         gradient = self._columns @ self._score - pull
-        jitter = 0.0
-        while True:
-            factor, failed = dpotrf(self._gram + np.diag(precisions + jitter), lower=1)
-            if not failed:
-                break
-            jitter = max(100 * jitter, 1e-11 * self._unit)
+        factor, covariance = self._factorize(precisions)
         change = dpotrs(factor, gradient, lower=1)[0]
-        covariance = dpotri(factor, lower=1, overwrite_c=1)[0].T
         squares = self._pearson + pull @ self._coefs - change @ gradient
         return change, covariance, max(float(squares), self._least_squares, 1e-300)
+
+    def _factorize(self, precisions: Floats) -> tuple[Floats, Floats]:
+        """The posterior precision's Cholesky factor, and the upper triangle of its inverse."""
+        from scipy.linalg.lapack import dpotrf, dpotri
+
+        gram, known, factor, inverse = self._factorized
+        if gram is self._gram and np.array_equal(known, precisions):
+            return factor, inverse
+        jitter, failed = 0.0, True
+        while failed:
+            matrix = self._gram.copy()
+            matrix.flat[:: len(matrix) + 1] += precisions + jitter
+            factor, failed = dpotrf(matrix.T, lower=1, overwrite_a=1)
+            jitter = max(100 * jitter, 1e-11 * self._unit)
+        inverse = dpotri(factor, lower=1)[0].T
+        self._factorized = self._gram, precisions.copy(), factor, inverse
+        return factor, inverse
 
     def _move(self, drift: float) -> float:
         """Step to the posterior mode. Returns the step's size in log likelihood."""
@@ -335,7 +350,7 @@ class Refitter:
         work, column = np.empty((3, widest, widest + 1)), np.empty(len(change))
         mean, gains = self._coefs + change, self._gains
         improvement = tune_terms(
-            priors, scale, squares, covariance, mean, self._precisions, gains, work, column
+            priors, scale, squares, covariance.copy(), mean, self._precisions, gains, work, column
         )
         on = kept | np.logical_or.reduceat(self._precisions[: starts[-1]] < self._off, starts[:-1])
         if not on.all():

@@ -235,3 +235,10 @@ def test_a_response_far_from_zero_changes_only_the_intercept():
     data = simulate()
     near, far = (am.spam(ALL, data.assign(y=data.y + shift)).fit() for shift in (0, 1e9))
     np.testing.assert_allclose(far.norms, near.norms, atol=1e-4)
+
+
+def test_copies_of_a_row_share_a_fold():
+    data = pd.concat([simulate(100)] * 3)
+    numbers = make_folds(am.spam(ALL, data).frame, 5, 0).numbers().reshape(3, 100)
+    assert (numbers == numbers[0]).all()
+    assert np.bincount(numbers[0]).tolist() == [20] * 5
