@@ -15,6 +15,7 @@ from addmod.errors import DataError, OptionError, check_count
 from addmod.formula import DesignFrame
 
 _MOST_GROUP_FOLDS = 10
+_MOST_COPIES = 10
 _VALUES_AT_ONCE = 2**20
 
 
@@ -94,7 +95,8 @@ def content_order(frame: DesignFrame) -> Ints:
 def _first_copies(frame: DesignFrame, order: Ints, least: int) -> Bools:
     """Along `order`, False where a row copies the one before, and so belongs in its fold.
 
-    Where covariates also repeat under other responses, equal rows are chance and not copies.
+    Equal rows are not copies where there are many of them, or where covariates also repeat under
+    other responses.
     """
     repeats = np.arange(1, frame.nobs)
     for values in chain(frame.response, frame.covariates, frame.parametric):
@@ -110,7 +112,8 @@ def _first_copies(frame: DesignFrame, order: Ints, least: int) -> Bools:
             if patterns.max() + 1 >= 0.95 * distinct:
                 firsts[repeats] = False
                 break
-    return firsts
+    run = firsts.cumsum()
+    return firsts | (np.bincount(run)[run] > _MOST_COPIES)
 
 
 def _standardized(matrix: Floats) -> Any:
