@@ -16,6 +16,7 @@ from addmod.arrays import Floats, Ints
 from addmod.distributed import survey as surveys
 from addmod.distributed.folds import Dealer, KeyDealer, ListDealer, check_folds_option, group_dealer
 from addmod.distributed.keys import row_keys
+from addmod.distributed.knots import draft_basis
 from addmod.distributed.lazy import Source
 from addmod.distributed.needs import find_needs
 from addmod.distributed.order import gathered_order
@@ -133,7 +134,7 @@ class PartitionedRows(TrainingRows):
         self.frame = replace(frame, dropped=survey.dropped | idle)
 
     def basis(self) -> Basis:
-        draft = super().basis()
+        draft = draft_basis(self.frame, self.total)
         limits.check_limit(
             draft.width,
             MOST_COLUMNS,

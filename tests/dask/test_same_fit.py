@@ -72,13 +72,25 @@ def test_other_families_reach_the_same_optimum(table, response, family):
 
 
 @pytest.mark.parametrize(("response", "family"), [("y", "gaussian"), ("count", "poisson")])
-def test_the_default_fit_agrees_though_the_knots_come_from_a_sample(table, response, family):
+def test_the_default_fit_agrees_on_continuous_covariates(table, response, family):
     rng = np.random.default_rng(1)
     data = table.assign(**{name: table[name] + rng.uniform(size=len(table)) / 60 for name in "abc"})
     models = both(f"{response} ~ {TERMS}", data, family=family)
     ours, theirs = (model.fit() for model in models)
     assert ours.active == ["s(a)", "s(b)"]
     assert_same(ours, theirs, data, 0.01 * data[response].std())
+
+
+def test_knots_are_the_quantiles_of_all_distinct_values(table, monkeypatch):
+    monkeypatch.setattr("addmod.distributed.knots.LISTED_VALUES", 0)
+    skewed, rows = np.exp(2 * table.z), np.arange(len(table))
+    columns = {"skewed": skewed, "inflated": skewed * (table.a > 0.3), "tied": skewed.round(1)}
+    data = pd.DataFrame(columns | {"paired": np.repeat(skewed.to_numpy(), 2)[rows], "y": table.y})
+    ours, theirs = (model._basis.pieces.low.reshape(4, -1) for model in both("y ~ s(.)", data))
+    for name, found, expected, error in zip(data, ours, theirs, [1e-3, 1e-3, 0, 0.02]):
+        distinct = np.unique(data[name])
+        ranks = np.searchsorted(distinct, [found, expected]) / len(distinct)
+        assert_allclose(*ranks, atol=error)
 
 
 def test_paths_and_criteria_agree(table):
