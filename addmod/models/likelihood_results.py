@@ -183,7 +183,7 @@ class LikelihoodResults(AdditiveResults):
                 return Reference(problem, estimate.refit)
             if self.model._is_stepwise:  # The problem then holds only near the estimate.
                 near = estimate.dense_coefs(problem.design.basis)
-                problem, estimate = self.model._solve(refit_only, near)
+                problem, estimate = self.model._solve(refit_only, near, tuned=True)
             return Reference(problem, searched_refit(problem, estimate.terms))
 
     @cached_property

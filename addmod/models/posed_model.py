@@ -134,14 +134,16 @@ class PosedModel:
         return PassSolver(self._basis, self._family, one_pass, method, *start)
 
     def _solve(
-        self, fit: Callable[[Problem], Estimate], near: Floats | None = None
+        self, fit: Callable[[Problem], Estimate], near: Floats | None = None, *, tuned: bool = False
     ) -> tuple[Problem, Estimate]:
         """Run `fit` on all rows. Where that takes passes, they start from `near`."""
         if not self._is_stepwise:
             return self._solved_problem, fit(self._solved_problem)
         coefs, information = self._start
         start = coefs if near is None else near, information
-        return self._by_passes(self._family, lambda p, _: fit(p), None, _FINE_STEP, start)
+        return self._by_passes(
+            self._family, lambda p, _: fit(p), None, _FINE_STEP, start, tuned=tuned
+        )
 
     def _validate(
         self, method: Method, folds: Any, relax: float | None, n_jobs: int | None
@@ -173,10 +175,12 @@ class PosedModel:
         folds: Any,
         tolerance: float,
         start: tuple[Floats, float] | None = None,
+        *,
+        tuned: bool = True,
     ) -> tuple[Problem, Estimate]:
         start = start or self._rows.observations.start(self._basis, family)
         one_pass = partial(self._one_pass, family, folds)
-        return fit_by_passes(self._basis, family, one_pass, fit, *start, tolerance)
+        return fit_by_passes(self._basis, family, one_pass, fit, *start, tolerance, tuned=tuned)
 
     def _one_pass(self, family: Family, folds: Any, coefs: Floats) -> CrossProducts:
         own: dict[str, Any] = {"folds": None, "count": 1 if folds is None else len(folds)}

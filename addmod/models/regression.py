@@ -195,7 +195,7 @@ class RegressionModel(PosedModel):
                 problem, estimate = self._validate(method, chosen, relax, n_jobs)
                 estimate = replace(estimate, groups=chosen.groups)
             else:
-                problem, estimate = self._solve(partial(fit, method=method))
+                problem, estimate = self._solve(partial(fit, method=method), tuned=lam is None)
             _warn_of_shortfall(estimate.solutions, estimate)
             return self._results(
                 method, problem, estimate, chosen_by, seed if chosen_by == "cv" else None

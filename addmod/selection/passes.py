@@ -35,11 +35,14 @@ def fit_by_passes(
     coefs: Floats,
     information: float,
     tolerance: float,
+    *,
+    tuned: bool = True,
 ) -> tuple[Problem, Estimate]:
     """Run `fit` on the least-squares model at `coefs`, move there, and repeat.
 
     It ends when the linear predictor moves by less than `tolerance` in root mean square; Newton's
-    error is then about the square of that. A Gaussian response needs one pass.
+    error is then about the square of that. A Gaussian response needs one pass. `tuned` says
+    that `fit` chooses lambda.
     """
     previous, deviance, step = coefs, np.inf, np.inf
     for _ in range(_MOST_PASSES):
@@ -49,13 +52,15 @@ def fit_by_passes(
             continue
         problem, numbers = compressed_problem(basis, sums, family, coefs, information=information)
         estimate = fit(problem, Folds.from_numbers(numbers))
+        stalled = sums.deviance.sum() > 0.99 * deviance
         previous, coefs, deviance = coefs, estimate.dense_coefs(basis), sums.deviance.sum()
         last_step, step = step, _distance(problem, coefs - previous)
         # Two near-equal candidates can take turns for ever, and either will do.
-        alternates = step > 0.9 * last_step and step < 10 * np.sqrt(
-            estimate.edf.sum() / (information * problem.total_weight)
-        )
-        if family.is_linear or step < tolerance or alternates:
+        noise = np.sqrt(estimate.edf.sum() / (information * problem.total_weight))
+        alternates = stalled and 0.9 * last_step < step < 10 * noise
+        # Unless lambda is given, it would fall for ever.
+        separated = tuned and _separated(problem, sums)
+        if family.is_linear or step < tolerance or alternates or separated:
             return problem, estimate
     return problem, replace(estimate, converged=False)
 
@@ -63,6 +68,13 @@ def fit_by_passes(
 def _overshot(sums: CrossProducts, deviance: float) -> bool:
     """A sparser fit may raise the deviance a little; an overshoot raises it much."""
     return not sums.deviance.sum() < 1.05 * deviance
+
+
+def _separated(problem: Problem, sums: CrossProducts) -> bool:
+    """Whether a 0/1 response is all but fitted. Its rows then weigh too little to guide a step."""
+    binary = not problem.may_be_overdispersed
+    # The null model's mean deviance is over five times its information.
+    return binary and sums.deviance.sum() < 0.05 * problem.information * problem.total_weight
 
 
 def _distance(problem: Problem, change: Floats) -> float:

@@ -93,6 +93,15 @@ def test_knots_are_the_quantiles_of_all_distinct_values(table, monkeypatch):
         assert_allclose(*ranks, atol=error)
 
 
+def test_separated_classes_keep_the_term_that_separates_them(table):
+    data = table.assign(above=table.t > 1.5)
+    models = both("above ~ s(t) + s(b)", data, family="binomial", parts=1)
+    assert_allclose(*(model.fit(lam=1e-4).deviance for model in models), rtol=0.02)
+    results = models[0].fit()
+    assert results.active == ["s(t)"]
+    assert ((results.predict(data) > 0.5) == data.above).mean() > 0.995
+
+
 def test_paths_and_criteria_agree(table):
     models = both(f"label ~ {TERMS}", table, family="binomial", parts=1)
     ours, theirs = (model.path(nlam=6) for model in models)
