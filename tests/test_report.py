@@ -184,3 +184,21 @@ def test_every_public_name_resolves():
     assert all(hasattr(am, name) for name in am.__all__)
     assert set(dir(am)) == {*am.__all__, "__version__"}
     assert not hasattr(am, "gam")
+
+
+def test_compare_tells_a_dropped_term_from_an_absent_one():
+    data = am.datasets.load("diabetes")
+    sparse = am.spam("progression ~ s(bmi) + s(age)", data).fit(20.0)
+    other = am.spam("progression ~ s(age) + s(bp) + sex", data).fit(0.1)
+    table = am.compare([sparse, other])
+    rows = {label: cells for label, *cells in table.tables[0].data[1:6]}
+    assert list(rows) == ["Intercept", "sex", "s(bmi)", "s(age)", "s(bp)"]
+    assert rows["s(age)"][0] == "0" and rows["s(bp)"][0] == rows["s(bmi)"][1] == ""
+
+
+@pytest.mark.parametrize(("backend", "stays_open"), [("inline", False), ("qtagg", True)])
+def test_a_returned_figure_is_not_shown_again_by_a_notebook(backend, stays_open, monkeypatch):
+    figure, _ = single_axes()
+    monkeypatch.setattr(plt, "get_backend", lambda: backend)
+    assert figure._repr_mimebundle_(include=None, exclude=None) is None
+    assert plt.fignum_exists(figure.number) == stays_open

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from addmod.errors import OptionError
@@ -39,12 +40,17 @@ def compare(
         raise OptionError(f"labels must be a list with one label for each of {len(fits)} models.")
     cells, statistics = zip(*(fit._comparison() for fit in fits))
     terms = _side_by_side([each.to_dict() for each in cells], labels)
+    smooth = np.column_stack([terms.index.isin(_smooth_terms(fit)) for fit in fits])
+    dropped = smooth & (terms == "").to_numpy()
+    terms = terms.mask(dropped, "0").iloc[np.argsort(smooth.any(axis=1), kind="stable")]
     rename = rename or {}
     if unknown := [term for term in rename if term not in terms.index]:
         raise OptionError(f"rename names {unknown[0]!r}, which is no row of the table.")
     footer = _side_by_side(statistics, labels)
     rows = pd.concat([terms.rename(index=rename), footer]).rename_axis(cells[0].index.name)
     notes = list(dict.fromkeys(str(each.name) for each in cells if each.name))
+    if dropped.any():
+        notes.append("A term is 0 where it was set to zero, and blank where it was not offered.")
     return make_summary(Description(title, [Table("", rows, footer=len(footer))], notes))
 
 
@@ -62,6 +68,11 @@ def _checked_fits(results: Iterable[Results] | Mapping[str, Results]) -> list[Re
     if len({fit.kind == "graph" for fit in fits}) > 1:
         raise OptionError("A graph has edges, not terms: compare graphs only with other graphs.")
     return fits
+
+
+def _smooth_terms(fit: Results) -> Sequence[str]:
+    """All that the fit could have selected. A graph has none."""
+    return fit.norms.index if hasattr(fit, "norms") else ()
 
 
 def _side_by_side(columns: Sequence[Mapping[str, str]], labels: Sequence[str]) -> pd.DataFrame:

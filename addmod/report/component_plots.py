@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_POINTS = 2000
+_DENSE_CLOUD = 800
 _MOST_TICKS = 20
 _INCHES_PER_LETTER = 0.06
 _LINE = line_style(0) | {"color": "#004C7A"}
@@ -66,6 +67,10 @@ def draw_effect(
         if "lower" in effect:
             ends = points["lower"], points["upper"]
             ax.vlines(x[apart], *ends, color=style["color"], linewidth=width, zorder=3)
+        if residuals is not None:
+            # A bar as wide as the cloud keeps the estimate from being lost in it.
+            sides = x[apart] - axis.jitter, x[apart] + axis.jitter
+            ax.hlines(points["estimate"], *sides, color=style["color"], linewidth=width, zorder=3)
         style |= {"linestyle": "", "marker": "o", "markersize": 2.8 * width}
         ax.plot(x[apart], points["estimate"].to_numpy(), zorder=3, **style)
     if rug is not None and len(curve):
@@ -131,8 +136,9 @@ def share_scale(axes: Sequence[Axes], effects: Sequence[pd.DataFrame]) -> None:
         least, first, third, most = (
             np.quantile(values, [0, 0.1, 0.9, 1]) if len(values) else [0] * 4
         )
-        low = min(low, max(least, first - (third - first)))
-        high = max(high, min(most, third + (third - first)))
+        # The tails of a large cloud would flatten the curves.
+        reach = (third - first) * (1.0 if len(values) <= _DENSE_CLOUD else 0.5)
+        low, high = min(low, max(least, first - reach)), max(high, min(most, third + reach))
     if "lower" in table and table["lower"].notna().any():
         room = (high - low) / 2 or np.inf
         low = min(low, max(table["lower"].min(), low - room))
@@ -167,7 +173,7 @@ def draw_message(ax: Axes, text: str) -> None:
 
 def draw_points(ax: Axes, x: Floats, y: Floats) -> None:
     """A cloud that stays behind the curves, and is paler as it grows."""
-    size, alpha = (9, 0.6) if len(x) <= 150 else (5, 0.45) if len(x) <= 800 else (3, 0.3)
+    size, alpha = (9, 0.6) if len(x) <= 150 else (5, 0.45) if len(x) <= _DENSE_CLOUD else (3, 0.2)
     ax.scatter(x, y, s=size, color="0.4", alpha=alpha, linewidths=0, zorder=1)
 
 

@@ -66,7 +66,9 @@ def line_style(position: int) -> dict[str, Any]:
 def _new_figure(size: tuple[float, float]) -> Figure:
     import matplotlib.pyplot as plt
 
-    return plt.figure(figsize=size, layout="constrained")
+    from addmod.report import notebook_figure
+
+    return plt.figure(figsize=size, layout="constrained", FigureClass=notebook_figure.Figure)
 
 
 def _tidy(ax: Axes) -> Axes:

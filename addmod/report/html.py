@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from html import escape
+from itertools import pairwise
 
 from addmod.report.layout import NUMBER, Grid, fact_lines, grid, visible
 from addmod.report.tables import Description, Facts
@@ -60,14 +61,21 @@ def _facts(facts: Facts) -> list[str]:
 
 
 def _table(table: Grid) -> list[str]:
+    # Text that follows a column of numbers would otherwise run into it.
+    gaps = [""] + [
+        "padding-left:2.5em" * (before.right and not column.right)
+        for before, column in pairwise(table.columns)
+    ]
     headings = [
-        _cell("th", column.heading, right=column.right, extra=' scope="col"')
-        for column in table.columns
+        _cell("th", column.heading, right=column.right, style=gap, extra=' scope="col"')
+        for column, gap in zip(table.columns, gaps)
     ]
     rows = [
         _row(
             [
-                _label(cell) if position < table.stubs else _cell("td", cell, right=column.right)
+                _label(cell)
+                if position < table.stubs
+                else _cell("td", cell, right=column.right, style=gaps[position])
                 for position, (cell, column) in enumerate(zip(row, table.columns))
             ]
         )

@@ -16,6 +16,7 @@ _LINES_PER_PAGE = 40
 _LINE = 76
 _SMALLER = ((r"\footnotesize", 88), (r"\scriptsize", 100))
 _LONG_TEXT = 34
+_NOTED = re.compile(r"(\S+) \((\S+)\)")  # an estimate with its standard error
 _FILL = r"@{\extracolsep{\fill}}"
 
 
@@ -33,6 +34,8 @@ def write_latex(description: Description) -> str:
 
 def _cell(text: str) -> str:
     """Numbers get a true minus sign and a power of ten."""
+    if (noted := _NOTED.fullmatch(text)) and all(map(NUMBER.fullmatch, noted.groups())):
+        return f"{_cell(noted[1])} ({_cell(noted[2])})"
     if not NUMBER.fullmatch(text):
         return latex_text(text)
     text = re.sub(r"e(?:\+|(-))?0*(\d+)", r"$\\times10^{\1\2}$", text.replace("%", r"\%"))
@@ -66,10 +69,13 @@ def _facts(facts: Facts) -> list[str]:
     lines = fact_lines(facts)
     margin = min(0.4, max((len(line[0]) + 2 for line in lines), default=0) / _LINE)
     second = min(0.4, max((len(line[2]) + 2 for line in lines if line[2:]), default=0) / _LINE)
+    # The two columns of values share what room is left by their lengths.
+    room = 0.98 - margin - second
+    lengths = [max((len(line[at]) + 3 for line in lines if line[2:]), default=1) for at in (1, 3)]
+    left = room * lengths[0] / sum(lengths)
     body = []
     for label, *rest in lines:
-        value = (0.98 - margin - second) / 2
-        shares = [0.98 - margin] if len(rest) == 1 else [value, second, value]
+        shares = [0.98 - margin] if len(rest) == 1 else [left, second, room - left]
         boxes = (_box(_cell(text), share) for text, share in zip(rest, shares))
         body.append(_row([_box(_cell(label), margin), "".join(boxes)]))
     return _tabular("l@{}l", body)
