@@ -16,7 +16,6 @@ from harness import add_names, print_table
 
 import addmod as am
 
-WORKERS = 2
 PARTITION_ROWS = 100_000
 COLUMNS = 12
 
@@ -86,10 +85,10 @@ def beyond_memory(options):
     limit = options.worker_megabytes * 10**6
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        size = write_files(folder, 4 * WORKERS * limit)
+        size = write_files(folder, 4 * options.workers * limit)
         local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
         with (
-            LocalCluster(n_workers=WORKERS, memory_limit=limit, **local) as cluster,
+            LocalCluster(n_workers=options.workers, memory_limit=limit, **local) as cluster,
             Client(cluster) as client,
         ):
             workers = client.run(os.getpid)
@@ -105,7 +104,7 @@ def beyond_memory(options):
     facts = {
         "rows": f"{results.nobs:,}",
         "Parquet files (MB)": f"{size / 1e6:,.0f}",
-        "workers' combined limit (MB)": f"{WORKERS * limit / 1e6:,.0f}",
+        "workers' combined limit (MB)": f"{options.workers * limit / 1e6:,.0f}",
         "largest worker's peak (MB)": f"{peak:,.0f}",
         "a worker ran out of memory": restarted,
         "seconds": f"{seconds:.1f}",
@@ -122,7 +121,8 @@ CASES = {"agreement": agreement, "beyond_memory": beyond_memory}
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     add_names(parser, CASES)
-    parser.add_argument("--worker-megabytes", type=int, default=500)
+    parser.add_argument("--worker-megabytes", type=int, default=600)
+    parser.add_argument("--workers", type=int, default=1)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     for case in arguments.names or CASES:

@@ -12,17 +12,39 @@ from numpy.typing import NDArray
 from addmod.arrays import Floats, Ints
 from addmod.formula.columns import Column
 from addmod.formula.tables import Table
+from addmod.runtime.compiled import bare_kernel
 
 Keys = NDArray[np.uint64]
 
+_NAN = np.uint64(0x7FF8 << 48)
+_INFINITY = np.uint64(0x7FF0 << 48)
+_MAGNITUDE = np.uint64(2**63 - 1)
+
+
+@bare_kernel
+def _scramble(words: Keys, salt: np.uint64, are_floats: bool, out: Keys) -> None:
+    """SplitMix64's mixing. Among floats, minus zero is zero and all NaNs are one."""
+    for i in range(len(words)):
+        word = words[i]
+        if are_floats:
+            size = word & _MAGNITUDE
+            word = size if size == 0 else _NAN if size > _INFINITY else word
+        word = (word ^ salt) + np.uint64(0x9E3779B97F4A7C15)
+        word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        out[i] = word ^ (word >> np.uint64(31))
+
 
 def scramble(numbers: Any, salt: Any = 0) -> Keys:
-    return pd.util.hash_array(np.asarray(numbers, np.uint64) ^ np.uint64(salt))
+    keys = np.array(numbers, np.uint64)
+    _scramble(keys, np.uint64(salt), False, keys)
+    return keys
 
 
 def value_keys(values: Floats) -> Keys:
-    """Minus zero is zero, and all NaNs are one."""
-    return scramble(np.where(np.isnan(values), np.nan, values + 0.0).view(np.uint64), 1)
+    keys = np.array(values, np.float64).view(np.uint64)
+    _scramble(keys, np.uint64(0), True, keys)
+    return keys
 
 
 def column_keys(column: Column) -> Keys:
@@ -39,7 +61,9 @@ def row_keys(table: Table, names: Iterable[str], first: int | None = None) -> Ke
         return scramble(first + np.arange(len(table)), 1)
     names, keys = list(names), np.zeros(len(table), np.uint64)
     for name, salt in zip(names, _text_keys(names)):
-        keys += scramble(column_keys(table.column(name)), salt)
+        own = column_keys(table.column(name))
+        _scramble(own, salt, False, own)
+        keys += own
     return keys
 
 

@@ -20,7 +20,7 @@ from addmod.smoothers.basis import Basis
 from addmod.smoothers.build import build_basis
 from addmod.solvers.compress import Observations
 
-LISTED_VALUES = 2**20  # of all variables together
+LISTED_VALUES = 2**18  # of all variables together
 _FEWEST_LISTED = 4096
 _BINS = 4096
 
@@ -74,10 +74,12 @@ def _tallies(bins: dict[int, _Bins], most: int, rows: Observations) -> Any:
     """An array of them, so that they add one by one."""
     tallies = []
     for variable, own in bins.items():
-        x = rows.covariates[variable]
-        distinct, counts = np.unique(x[~np.isnan(x)], return_counts=True)
-        counts[np.isin(distinct, own.repeated, assume_unique=True)] = 0
-        below = np.append(0, counts.cumsum())[np.searchsorted(distinct, own.edges, "right")]
+        x = np.sort(rows.covariates[variable])
+        x = x[: np.searchsorted(x, np.nan)]
+        distinct = x[np.append(True, x[1:] > x[:-1])[: len(x)]]
+        copies = np.searchsorted(x, own.repeated, "right") - np.searchsorted(x, own.repeated)
+        repeats = np.append(0, copies.cumsum())[np.searchsorted(own.repeated, own.edges, "right")]
+        below = np.searchsorted(x, own.edges, "right") - repeats
         tallies.append(_Tally(most, _least_keys(distinct, most), below))
     return np.array(tallies, object)
 
