@@ -1,6 +1,7 @@
 site_name: addmod
 site_description: Sparse additive models and their relatives, from a formula and a data frame
 exclude_docs: "*.py"
+use_directory_urls: false # so that the built site opens without a server
 
 theme:
   name: material
@@ -36,6 +37,7 @@ plugins:
             show_if_no_docstring: true
             show_root_full_path: false
             show_root_heading: true
+            show_signature_annotations: true
             show_source: false
 
 nav:
