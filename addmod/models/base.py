@@ -28,13 +28,16 @@ class Results:
         """The fit as a statsmodels `Summary`, which also writes HTML, LaTeX, Markdown and CSV."""
         return make_summary(self._describe(**options))
 
-    def report(self, path: FilePath) -> None:
-        """Write one self-contained HTML page with the summary, figures, diagnostics and methods."""
+    def report(self, path: FilePath, **options: Any) -> None:
+        """Write one self-contained HTML page with the summary, figures, diagnostics and methods.
+
+        The options are those of `summary`.
+        """
         from addmod.report.page import write_page
 
         write_page(
             path,
-            description=self._describe(),
+            description=self._describe(**options),
             figures=self._figures(),
             diagnostics=self._diagnostics(),
             methods=self._methods(),

@@ -64,8 +64,8 @@ def path_record(
         **risk.criteria,
     }
     if validation is not None:
-        chosen = validation.chosen[1]
-        columns |= {"cv": validation.risk[:, chosen], "cv_se": validation.error[:, chosen]}
+        chosen = validation.blend
+        columns |= {"cv": validation.risk[:, chosen], "cv_se": validation.error}
         if len(validation.relaxations) > 1:
             pairs = zip(validation.relaxations, validation.risk.T)
             columns |= {f"cv_relax_{relax:g}": values for relax, values in pairs}

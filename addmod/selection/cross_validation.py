@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from addmod.arrays import Bools, Floats
+from addmod.arrays import Bools, Floats, Ints
 from addmod.runtime.parallel import run_jobs
 from addmod.runtime.progress import progress
 from addmod.selection.folds import Folds
@@ -30,13 +30,14 @@ _SMALLEST_SHARED = 150_000
 
 @dataclass(frozen=True)
 class CrossValidation:
-    """`risk` and `error` are lambda by relaxation. A risk is NaN where a fold did not converge."""
+    """`risk` is lambda by relaxation, and NaN where a solver did not converge."""
 
     solutions: list[Solution]
     relaxations: Sequence[float]
     risk: Floats
-    error: Floats  # of the difference from the chosen candidate
-    chosen: tuple[int, int]
+    error: Floats  # by lambda: of the chosen blend's difference from its least risk
+    as_good: Ints  # the lambdas among which cross-validation cannot choose
+    blend: int
     folds: int
 
 
@@ -123,16 +124,17 @@ def cross_validate(
         advanced = list(run_jobs(job, walkers, n_jobs=n_jobs))
         walkers = [walker for walker, _ in advanced]
         for *steps, solution in zip(*(found for _, found in advanced)):
-            scores.add(np.concatenate([predictors for predictors, _ in steps], axis=-1))
+            held_out = np.concatenate([predictors for predictors, _ in steps], axis=-1)
+            scores.add(held_out * (1 if solution.converged else np.nan))
             sizes.append(np.mean([size for _, size in steps], axis=0))
             solutions.append(solution)
-        if _has_turned(
-            scores, sizes[-1], solutions[-1], shares, method.refit_margin, solver.information
-        ):
+        if _has_turned(scores, sizes[-1], solutions[-1], shares, method, solver.information):
             break
-    chosen = _choose(scores, np.array(sizes), shares, method.refit_margin)
-    error = np.array([scores.error(chosen, lam) for lam in range(len(solutions))])
-    return CrossValidation(solutions, relaxations, np.array(scores.risk), error, chosen, len(folds))
+    risk = np.array(scores.risk)
+    lams_as_good, blend = _choose(scores, np.array(sizes), shares, method)
+    least = int(np.argmin(np.nan_to_num(risk[:, blend], nan=np.inf))), blend
+    error = np.array([scores.error(least, lam)[blend] for lam in range(len(solutions))])
+    return CrossValidation(solutions, relaxations, risk, error, lams_as_good, blend, len(folds))
 
 
 def _has_turned(
@@ -140,7 +142,7 @@ def _has_turned(
     sizes: Floats,
     last: Solution,
     shares: Floats,
-    margin: float,
+    method: Method,
     information: float,
 ) -> bool:
     """`sizes` are the folds' mean terms on the path and in the refit, and their share cramped."""
@@ -155,7 +157,7 @@ def _has_turned(
     recent, earlier = risk[-3:].min(axis=0), risk[:-3].min(axis=0)
     pace = earlier - recent
     # A candidate that trails its bar by much more than its recent pace will not catch up.
-    bar = least - _margin(problem, offered, refitted, margin) * scores.error(anchor, len(risk) - 1)
+    bar = least - _margin(problem, offered, refitted, method) * scores.error(anchor, len(risk) - 1)
     bar[-1] = least
     turned = (pace <= 1e-3 * abs(least)) | (recent - bar > 5 * pace)
     # A plateau may be a gap between strong terms and weak ones, until noise is being offered.
@@ -172,27 +174,23 @@ def _anchor(risk: Floats) -> tuple[int, int]:
     return int(np.argmin(risk[:, -1])), risk.shape[1] - 1
 
 
-def _margin(problem: Problem, offered: Any, refitted: float, least: float) -> Any:
+def _margin(problem: Problem, offered: Any, refitted: float, method: Method) -> Any:
     """A blend keeps all that it is offered: the more of the unused terms, the higher its bar."""
     unused = max(np.count_nonzero(problem.design.widths[:-1]) - refitted, 1)
-    return least + 10 * np.maximum(offered - refitted, 0) / unused
+    return method.refit_margin + method.crowding_margin * np.maximum(offered - refitted, 0) / unused
 
 
-def _choose(scores: _Scores, sizes: Floats, shares: Floats, margin: float) -> tuple[int, int]:
-    """The refit at the least lambda that is as good as any, unless a blend is clearly better.
-
-    The refit drops noise itself, so a wider support costs it little and may hold a weak term.
-    Without the refit, the choice is the largest lambda that is as good as any.
-    """
+def _choose(scores: _Scores, sizes: Floats, shares: Floats, method: Method) -> tuple[Ints, int]:
+    """The lambdas at which the refit is as good as at any, unless a blend is clearly better."""
     risk = np.nan_to_num(np.array(scores.risk), nan=np.inf)
     anchor = _anchor(risk)
     errors = np.array([scores.error(anchor, lam) for lam in range(len(risk))])
     slack = 1e-6 * abs(risk[anchor])
     as_good = np.flatnonzero(risk[:, -1] <= risk[anchor] + np.nan_to_num(errors[:, -1]) + slack)
-    at = int(as_good[-1 if shares[-1] == 1 else 0])
-    margins = _margin(scores.problem, sizes[:, :1], sizes[at, 1], margin)
+    as_good = as_good if shares[-1] == 1 else as_good[:1]
+    margins = _margin(scores.problem, sizes[:, :1], sizes[as_good[-1], 1], method)
     better = (risk + margins * errors + slack < risk[anchor])[:, :-1]
     if not better.any():
-        return at, anchor[1]
+        return as_good, anchor[1]
     best = np.unravel_index(np.argmin(np.where(better, risk[:, :-1], np.inf)), better.shape)
-    return int(best[0]), int(best[1])
+    return np.array([best[0]]), int(best[1])

@@ -114,8 +114,9 @@ def fit_by_validation(
     relaxations = RELAXATIONS if relax is None else (relax,)
     grid = search_grid(solver.largest_lam)
     found = cross_validate(problem, solver, method, folds, grid, relaxations, n_jobs)
-    at, share = found.chosen
-    return finish(solver, method, found.solutions, at, relaxations[share], found)
+    # The refit drops noise itself, so the widest support costs it little and may hold a weak term.
+    at = int(found.as_good[-1])
+    return finish(solver, method, found.solutions, at, relaxations[found.blend], found)
 
 
 def finish(
@@ -138,8 +139,14 @@ def finish(
         solution = precise if precise.violation < solution.violation else solution
     if relax > 0:
         relaxer = method.relaxer(problem)
-        for earlier in progress(solutions[: at + 1], "Refitting", at + 1):
-            relaxer.follow(earlier)
+        settled = 0
+        for place in progress(range(at + 1), "Refitting", at + 1):
+            before = relaxer.eta
+            relaxer.follow(solutions[place])
+            settled = settled if np.array_equal(before, relaxer.eta) else place
+        if validation is not None:  # Report the largest lambda that gives this very refit.
+            at = int(validation.as_good[validation.as_good >= settled][0])
+            solution = solutions[at]
         refit = relaxer.result()
         parts.append((relax, refit.terms, refit.coefs, refit.edf))
 

@@ -31,6 +31,8 @@ class Method:
 
     # By how many standard errors a blend must beat the refit, which is sparser.
     refit_margin = 1.5
+    # And by how many more, if it brings in every term that the refit leaves out.
+    crowding_margin = 10.0
 
     def solver(self, problem: Problem) -> Backfitter:
         return Backfitter(problem, Shrinkage())

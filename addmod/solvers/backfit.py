@@ -69,7 +69,6 @@ class Backfitter:
         self.theta = np.zeros((responses, basis.width))
         self.theta[:, basis.span(len(basis))] = problem.start()
         self.eta = problem.offset + design.values(np.array([len(basis)]), self.theta)
-        self._gradient = np.zeros_like(self.theta)
         self.pull = np.zeros(len(basis) + 1)  # by block: the lambda at which it would be zero
         self._working = self._always = self._all[self._penalized[self._all] == 0]
         self._history: list[tuple[float, Ints, Floats, Floats]] = []
@@ -348,15 +347,17 @@ class Backfitter:
             blocks = np.flatnonzero(doubtful)
             if len(blocks) - len(self._working) < 0.25 * (len(self._all) - len(self._working)):
                 return self._measure(blocks)
-        result = self._measure(self._all)
+        gradient = np.zeros_like(self.theta)
+        result = self._measure(self._all, gradient)
         positions = self.design.basis.positions(self._working)
         ridge = 1 - self.design.layout.scale[positions] ** 2
-        self._gradient[:, positions] += ridge * self.theta[:, positions]
-        self._screen.remember(self.score, self._gradient)
+        gradient[:, positions] += ridge * self.theta[:, positions]
+        self._screen.remember(self.score, gradient)
         return result
 
-    def _measure(self, blocks: Ints) -> tuple[Ints, Floats]:
-        self.design.read(blocks, self.score, self.theta, self._gradient)
+    def _measure(self, blocks: Ints, out: Floats | None = None) -> tuple[Ints, Floats]:
+        out = np.empty_like(self.theta) if out is None else out
+        gradient = self.design.read(blocks, self.score, self.theta, out)
         violations = np.empty(len(blocks))
         measure_blocks(
             self.design.basis.starts,
@@ -367,7 +368,7 @@ class Backfitter:
             self.rule.variances,
             self._nuclear,
             self.theta,
-            self._gradient,
+            gradient,
             self._work,
             self.pull,
             violations,

@@ -19,7 +19,7 @@ from addmod.solvers.families import is_overdispersed
 from addmod.solvers.problem import Problem
 
 _TRIED_AT_ONCE = 8
-_WIDE = 40
+_WIDE = 20
 _MOST_ROUNDS = 100
 # Terms could take turns for ever. One that is in needs less evidence to stay, and may leave twice.
 _TENURE = 0.3
@@ -45,13 +45,17 @@ class Refit:
     converged: bool
 
 
-def entry_threshold(candidates: int, present: int) -> float:
+def entry_threshold(candidates: int, present: int, nobs: int) -> float:
     """The gain in log marginal likelihood that admits a term.
 
     A useless term gains g with a chance of about exp(-g) / 8, so about half a one gets in.
-    Each term already found makes another more plausible.
+    Each term already found makes another more plausible. With many rows, so weak a term is
+    too small to matter, and the bar rises.
     """
-    return max(np.log(max(candidates - present, 1)) - 1 - 0.35 * np.log(present + 1), 1.1)
+    return (
+        max(np.log(max(candidates - present, 1)) - 1 - 0.35 * np.log(present + 1), 1.1)
+        + max(np.log(nobs / 2000), 0) / 2
+    )
 
 
 class Refitter:
@@ -189,7 +193,9 @@ class Refitter:
             self._pull[unknown] = (total - noise * mean) / np.sqrt(spread + 1e-300)
         best = outside[np.argsort(-self._pull[outside], kind="stable")[:count]]
         # A wide term costs much to try, so it must show some promise first.
-        promising = (design.widths[best] <= _WIDE) | (self._pull[best] > noise) | (not self._prune)
+        promising = (
+            (design.widths[best] <= _WIDE) | (self._pull[best] > 3 * noise) | (not self._prune)
+        )
         return best[promising & ~self._tried[best]]
 
     def _add(self, terms: Ints) -> None:
@@ -201,8 +207,10 @@ class Refitter:
         size = len(self._coefs) + width
         check_memory(8 * size * (2 * design.row_count + 4 * size), "The refit", "Pass relax=0.")
         new = design.columns(terms)
+        rooted = new * np.sqrt(self._gram_weights)
+        own, cross = rooted @ rooted.T, (new * self._gram_weights) @ self._columns.T
+        cross = np.hstack([cross[:, :at], own, cross[:, at:]])
         self._columns = np.concatenate([self._columns[:at], new, self._columns[at:]])
-        cross = (new * self._gram_weights) @ self._columns.T
         old, gram = np.r_[:at, at + width : size], np.empty((size, size))
         gram[np.ix_(old, old)] = self._gram
         gram[at : at + width], gram[:, at : at + width] = cross, cross.T
@@ -335,7 +343,7 @@ class Refitter:
         inside = np.isfinite(self._gains)
         present = int(inside.sum())
         self._hidden = self._hidden_gains(covariance, starts)
-        threshold = entry_threshold(len(basis), present)
+        threshold = entry_threshold(len(basis), present, problem.nobs)
         thresholds = np.where(kept, -np.inf, threshold - _TENURE * inside - self._hidden)
         flat = basis.fixed.width + int((kept.repeat(np.diff(starts)) & (roughness == 0)).sum())
         scale = Scale(

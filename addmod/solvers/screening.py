@@ -16,6 +16,8 @@ from addmod.runtime.compiled import bare_kernel
 from addmod.solvers.design import Design
 
 _REMEMBERED = 4
+# Past this many coefficients one gradient is remembered, since every fold holds its own.
+_MOST_COEFS = 300_000
 
 
 class Screen:
@@ -24,14 +26,14 @@ class Screen:
         self._starts = design.basis.starts
         self._root = np.sqrt(weights)
         self._scores = np.zeros((_REMEMBERED, responses * design.row_count))
-        self._gradients = np.zeros((_REMEMBERED, responses, design.basis.width), np.float32)
-        self._sizes = np.ones(_REMEMBERED)
+        count = _REMEMBERED if responses * design.basis.width <= _MOST_COEFS else 1
+        self._gradients = np.zeros((count, responses, design.basis.width), np.float32)
         self._inverse: NDArray[Any] = np.zeros((_REMEMBERED, _REMEMBERED))
         self._count = 0
 
     def remember(self, score: Floats, gradient: Floats) -> None:
         """`gradient` is that of every block, as if its coefficients were zero."""
-        slot, self._count = self._count % _REMEMBERED, self._count + 1
+        slot, self._count = self._count % len(self._gradients), self._count + 1
         whitened = (score / self._root).ravel()
         size = np.linalg.norm(whitened) or 1.0
         self._scores[slot] = whitened / size
@@ -54,8 +56,10 @@ def _combined_lengths(
     for block in range(len(lengths)):
         lengths[block] = 0.0
     m0, m1, m2, m3 = mixing[0], mixing[1], mixing[2], mixing[3]
+    count = len(gradients)
     for k in range(gradients.shape[1]):
-        g0, g1, g2, g3 = gradients[0, k], gradients[1, k], gradients[2, k], gradients[3, k]
+        g0, g1 = gradients[0, k], gradients[1 % count, k]
+        g2, g3 = gradients[2 % count, k], gradients[3 % count, k]
         for block in range(len(lengths)):
             i, stop, total = np.uint64(starts[block]), np.uint64(starts[block + 1]), 0.0
             while i < stop:
