@@ -13,6 +13,7 @@ from addmod.arrays import Floats
 from addmod.errors import OptionError, check_choice, check_count, check_number, warn_unconverged
 from addmod.models.path import Path, path_record
 from addmod.models.posed_model import PosedModel
+from addmod.models.response import check_size
 from addmod.models.rows import TrainingRows, open_rows
 from addmod.runtime.parallel import single_threaded_blas
 from addmod.selection import estimator
@@ -48,6 +49,7 @@ class RegressionModel(PosedModel):
         self._given_family = as_family(family)
         options = {"weights": weights, "missing": missing, "context": context}
         self._given_rows = open_rows(formula, data, self._given_family, model=self.kind, **options)
+        check_size(self._given_rows.frame, self._given_family)
         self._basis = self._build_basis()
 
     @classmethod

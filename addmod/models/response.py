@@ -32,6 +32,25 @@ def prepare_response(frame: DesignFrame, family: Family) -> DesignFrame:
     return frame
 
 
+def check_size(frame: DesignFrame, family: Family) -> None:
+    """Refuse responses and offsets that the arithmetic cannot carry."""
+    if frame.nobs < 2:
+        raise DataError("One row is too few to fit a model to.")
+    # Standard errors of losses need a response's fourth power, and variances up to its third.
+    limit = 1e70 if family.is_linear else 1e30
+    for name, size in zip(frame.response_names, np.abs(frame.response).max(axis=1)):
+        if size > limit or 0 < size < 1 / limit:
+            raise DataError(
+                f"The response {quote(name)} reaches {size:.3g}, and its powers would leave the "
+                "range of floating point. Give it in other units."
+            )
+    if frame.offset is not None and family.link == "Log" and np.ptp(frame.offset) > 60:
+        raise DataError(
+            f"The offset spans {np.ptp(frame.offset):.4g} on the log scale. "
+            "For an exposure t, write offset(log(t))."
+        )
+
+
 def _refuse(frame: DesignFrame, wrong: Bools, rule: str, column: int = 0) -> None:
     if wrong.any():
         at = int(np.argmax(wrong))

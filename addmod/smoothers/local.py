@@ -49,7 +49,12 @@ def kernel_pieces(
     if h is None:
         count = len(ordered)
         variance = np.cov(x[seen], aweights=weights[seen], ddof=0) * count / (count - 1)
-        h = 1.06 * float(np.sqrt(variance)) * count**-0.2
+        # One wild value would stretch the bandwidth over all the others.
+        spread, robust = (
+            np.sqrt(variance),
+            np.ptp(np.quantile(np.unique(ordered), [0.25, 0.75])) / 1.349,
+        )
+        h = 1.06 * float(robust if spread > 200 * robust else spread) * count**-0.2
         if df is not None:
             # The trace is close to linear in 1 / h, so that this converges in a few steps.
             for _ in range(20):

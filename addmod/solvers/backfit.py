@@ -220,6 +220,7 @@ class Backfitter:
             self.score = self._residual * self._weights
             return
         score, information = problem.family.working(problem.response, self.eta)
+        information = problem.family.observed(problem.response, self.eta, score, information)
         score, information = score / self.information, information[0] / self.information
         information = np.maximum(information, 1e-6 * (information @ problem.weights))
         self.score, weights = score * problem.weights, information * problem.weights
@@ -244,7 +245,10 @@ class Backfitter:
         change, unit = residual - self._residual, self.information
         step = self.problem.safe_step(self.eta, change, self.score * unit, self._weights * unit)
         if step < 1:
-            self.theta[:, positions] = theta + step * (self.theta[:, positions] - theta)
+            aim = self.theta[:, positions]
+            # Short steps alone would never bring a term to exactly zero.
+            arrived = (aim == 0) & (np.abs(theta) < 1e-9 * self.spread)
+            self.theta[:, positions] = np.where(arrived, 0.0, theta + step * (aim - theta))
             self._curvature = None
         self.eta = self.eta + step * change
         self._linearize()

@@ -40,6 +40,8 @@ _LINKS = {
     "InverseSquared": (1e-50, 1e50),
     "Sqrt": (1e-50, 1e50),
 }
+_FOR_PROPORTIONS = ("Logit", "Probit", "CLogLog", "LogLog", "Cauchy")
+_POWERS = {1: "Identity", 0.5: "Sqrt", -1: "InversePower", -2: "InverseSquared"}
 
 
 @storable("family")
@@ -107,6 +109,12 @@ class Family:
         ratio = slope / self.variance(mean)
         return (y - mean) * ratio, slope * ratio
 
+    def observed(self, y: Floats, eta: Floats, score: Floats, information: Floats) -> Floats:
+        """The loss's own curvature, which a log link can put far from the information."""
+        if self.link != "Log" or self.name == "poisson":
+            return information
+        return np.maximum((score - self.working(y, eta + 1e-5)[0]) / 1e-5, information / 5)
+
     def deviance(self, y: Floats, eta: Floats) -> Floats:
         """Row by row."""
         if self.name == "gaussian":
@@ -128,9 +136,13 @@ def as_family(family: object) -> Family:
     if type(family).__name__ not in names or not hasattr(family, "link"):
         raise OptionError(f"family must be a name or a statsmodels family, not {family!r}.")
     links = [base.__name__ for base in type(family.link).__mro__]
-    link = check_choice("link", links[links[0].islower()], _LINKS)
+    link, name = links[links[0].islower()], names[type(family).__name__]
+    if link == "Power":
+        link = _POWERS.get(family.link.power, f"Power({family.link.power})")
+    allowed = [each for each in _LINKS if name == "binomial" or each not in _FOR_PROPORTIONS]
+    check_choice("link", link, allowed)
     parameter = getattr(family, "alpha", getattr(family, "var_power", None))
-    return Family(names[type(family).__name__], link, parameter and float(parameter))
+    return Family(name, link, parameter and float(parameter))
 
 
 def is_overdispersed(estimate: float, residual_df: float) -> bool:

@@ -307,14 +307,19 @@ class Refitter:
 
     def _settle(self, tolerance: float) -> None:
         drift = min(np.sqrt(tolerance) / 3, 0.1)
-        improvement = np.inf
+        improvement, earlier = np.inf, [np.inf, np.inf]
         for _ in range(_MOST_ROUNDS):
             size = self._move(drift)
             if size > 20:  # Smoothness is not judged on a poor quadratic model.
                 continue
             terms, precisions = self.terms, self._precisions.copy()
             improvement = self._tune()
-            if len(terms) == len(self.terms) and max(improvement, size) < tolerance:
+            # A term may be straight and curved by turns, where the two are all but equally likely.
+            alternates = (
+                0.05 < improvement < 1 and abs(improvement - earlier[0]) < 1e-4 * improvement
+            )
+            earlier = [earlier[1], improvement]
+            if len(terms) == len(self.terms) and (max(improvement, size) < tolerance or alternates):
                 self._precisions, self.converged = precisions, True
                 break
         else:

@@ -242,3 +242,9 @@ def test_copies_of_a_row_share_a_fold():
     numbers = make_folds(am.spam(ALL, data).frame, 5, 0).numbers().reshape(3, 100)
     assert (numbers == numbers[0]).all()
     assert np.bincount(numbers[0]).tolist() == [20] * 5
+
+
+def test_a_gamma_path_converges_where_fisher_scoring_overshoots():
+    data = simulate(300)
+    data["y"] = np.exp(1.5 * data.signal) * np.random.default_rng(0).gamma(2, 1 / 2, 300)
+    assert am.spam(ALL, data, family="gamma").path().converged.all()

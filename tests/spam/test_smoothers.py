@@ -157,3 +157,11 @@ def test_a_missing_value_gets_its_own_level(bs):
     results = am.spam(f"y ~ s(x, bs='{bs}')", data, missing="level").fit()
     assert results.nobs == 400
     assert results.predict(pd.DataFrame({"x": [np.nan]})).item() == pytest.approx(5, abs=0.1)
+
+
+@pytest.mark.parametrize("bs", ["cr", "kernel", "loclin"])
+@pytest.mark.parametrize("wild", [1e4, 1e9])
+def test_one_wild_value_does_not_hide_the_curve(bs, wild):
+    data = one_variable(SHAPES["uniform"])
+    data.loc[0, "x"] = wild
+    assert am.spam(f"y ~ s(x, bs='{bs}')", data).fit().resid[1:].std() < 0.35
