@@ -28,6 +28,11 @@ def _cached(function: Function, options: dict[str, Any]) -> Function:
         return cast(Function, numba.njit(**options)(function))
 
 
+def _inner(function: Function, options: dict[str, Any]) -> Function:
+    options = options | {"no_cpython_wrapper": True}
+    return cast(Function, numba.njit(**options)(function))
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
     return _cached(function, _OPTIONS)
@@ -35,7 +40,7 @@ def kernel(function: Function) -> Function:
 
 def subkernel(function: Function) -> Function:
     """Compile a function that only kernels call, which spares it a Python wrapper."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return _inner(function, _OPTIONS)
 
 
 def bare_kernel(function: Function) -> Function:
@@ -48,10 +53,10 @@ def bare_kernel(function: Function) -> Function:
 
 def bare_subkernel(function: Function) -> Function:
     """A subkernel that allocates nothing."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function))
+    return _inner(function, _OPTIONS | {"_nrt": False})
 
 
 def scalar_subkernel(function: Function) -> Function:
     """A bare subkernel whose sums stay in order, because vector gathers are slower than loads."""
     options: dict[str, Any] = _OPTIONS | {"_nrt": False, "fastmath": {"contract"}}
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **options)(function))
+    return _inner(function, options)

@@ -40,7 +40,7 @@ def newton_solution(
         solution[on] = cho_solve(
             (factor, True), target[on] + jitter * theta[on], check_finite=False
         )
-        return (lams @ sizes - target @ solution) / 2, solution, on, factor
+        return float(lams @ sizes - target @ solution) / 2, solution, on, factor
 
     sizes = np.sqrt(np.add.reduceat(theta**2, starts)) * ~free
     value, solution, on, factor = ridge(sizes)

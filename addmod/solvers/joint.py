@@ -20,6 +20,7 @@ from addmod.solvers.splitting import Splitting
 
 _MOST_STEPS = 10_000
 _PATIENCE = 80
+_STEEP_DIRECTIONS = 8
 _FEWEST_ROUGH_COLUMNS = 200
 _MOST_STORED_COLUMNS = 2000
 _MOST_STORED_VALUES = 5e7
@@ -78,6 +79,8 @@ class JointBackfitter(Backfitter):
     def _minimize(self, theta: Floats, lam: float, tolerance: float) -> tuple[float, int]:
         """Set `self.theta`. Returns the error in the optimality conditions, and the steps taken."""
         if self._hessian is None:
+            if self._steep is not None:
+                return self._descend_deflated(theta, lam, tolerance)
             return self._descend_gradient(theta, lam, tolerance, _MOST_STEPS)
         steps = 0
         if self._splitting is None:
@@ -122,6 +125,61 @@ class JointBackfitter(Backfitter):
             ahead_gradient = new_gradient + momentum * (new_gradient - gradient)
             theta, gradient = new, new_gradient
         return least, step
+
+    def _descend_deflated(self, theta: Floats, lam: float, tolerance: float) -> tuple[float, int]:
+        """The same descent, under a model of the curvature that knows its steep directions.
+
+        Factors that many terms share then no longer set the step. Each step's own problem is
+        solved by cheap inner steps, which never touch the rows.
+        """
+        assert self._steep is not None
+        vectors, values = self._steep
+        gradient = self._gradient_at(theta)
+        ahead, ahead_gradient, run = theta, gradient, 0
+        violation, step = np.inf, 0
+        while violation > tolerance and step < _MOST_STEPS // 10:
+            excess = np.maximum(1.1 * values - self._bound, 0)
+            top, new, inner = self._bound + excess.max(), ahead, ahead
+            momentum = 1 - 2 / (np.sqrt(top / self._bound) + 1)
+            for count in range(int(10 * np.sqrt(top / self._bound))):
+                away = inner - ahead
+                slope = ahead_gradient - self._bound * away - (away @ vectors.T * excess) @ vectors
+                last, new = new, self._shrink(inner + slope / top, lam / top)
+                subgradient = slope - top * (new - inner)
+                error = top * np.linalg.norm(new - inner)
+                inner = new + momentum * (new - last)
+                if count > 3 and error < 0.3 * self._bound * np.linalg.norm(new - ahead):
+                    break
+            move = new - ahead
+            bend = self._bend(move)
+            length, curvature = np.vdot(move, move), np.vdot(move, bend)
+            curvature -= ((move @ vectors.T) ** 2 @ excess).sum()
+            step += 1
+            if curvature > self._bound * length * (1 + 1e-5):
+                self._bound = max(1.2 * self._bound, float(curvature / length))
+                continue
+            new_gradient = ahead_gradient - bend
+            violation = float(np.linalg.norm(new_gradient - subgradient))
+            run = run + 1 if np.vdot(move, new - theta) > 0 else 0
+            ahead = new + run / (run + 3) * (new - theta)
+            ahead_gradient = new_gradient + run / (run + 3) * (new_gradient - gradient)
+            theta, gradient = new, new_gradient
+        self.theta = theta
+        return violation, step
+
+    @cached_property
+    def _steep(self) -> tuple[Floats, Floats] | None:
+        """The curvature's leading directions and values, if they stand far above the rest."""
+        if self.design.has_local_terms:
+            return None
+        design = self.design
+        scores = np.random.default_rng(0).normal(size=(_STEEP_DIRECTIONS, design.row_count))
+        bent = design.read(self._blocks, scores * self.problem.weights, None) * design.layout.scale
+        for _ in range(3):
+            vectors = np.ascontiguousarray(np.linalg.qr(bent.T)[0].T)
+            bent = self._bend(vectors)
+        values, rotation = np.linalg.eigh(bent @ vectors.T)
+        return (rotation.T @ vectors, values) if values[-1] > 5 * values[0] else None
 
     def _gradient_at(self, theta: Floats) -> Floats:
         return self._first_gradient - self._bend(theta - self._origin)

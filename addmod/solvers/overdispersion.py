@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from addmod.arrays import Floats
+from addmod.arrays import Floats, Ints
 from addmod.solvers.families import Family
 from addmod.solvers.problem import Problem
 from addmod.solvers.refit import Refitter
@@ -16,7 +16,7 @@ _LOG_RANGE = (np.log(1e-6), np.log(1e3))
 
 def with_estimated_alpha(problem: Problem) -> Family:
     y, weights, family = problem.response[0], problem.weights, problem.family
-    support = np.flatnonzero(problem.design.widths[:-1])
+    support: Ints = np.flatnonzero(problem.design.widths[:-1])
     alpha = likeliest_alpha(y, np.full_like(y, max(y @ weights, 1e-10)), weights)
     for step in range(20):
         family = replace(family, parameter=alpha)

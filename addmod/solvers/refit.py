@@ -75,7 +75,7 @@ class Refitter:
         self._coefs = problem.start()[0]
         self._eta = problem.offset + self._coefs @ self._columns
         self._gram = np.zeros((0, 0))
-        self._factorized = (np.zeros(0),) * 4
+        self._factorized: tuple[Floats, ...] = (np.zeros(0),) * 4
         self._gram_weights = self._weights
         self._linearize(renew=True)
         self._unit = (
