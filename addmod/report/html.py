@@ -8,6 +8,7 @@ from itertools import pairwise
 from addmod.report.layout import NUMBER, Grid, fact_lines, grid, visible
 from addmod.report.tables import Description, Facts
 
+_LINE = 76  # about how many characters fit a printed line
 _RULE = "solid currentColor"
 _TABLE = (
     "border-collapse:collapse;table-layout:auto;width:100%;margin:0 0 1.1em;color:inherit;"
@@ -60,6 +61,14 @@ def _facts(facts: Facts) -> list[str]:
     return [f'<table style="{_TABLE}">', *rows, "</table>"]
 
 
+def _size(table: Grid) -> str:
+    """A smaller font for a wide table, whose last columns would be cut off in print."""
+    width = sum(
+        max(map(len, [*each.heading.split(), *each.cells, ""])) + 2 for each in table.columns
+    )
+    return f";font-size:{max(_LINE / width, 0.65):.0%}" if width > _LINE else ""
+
+
 def _table(table: Grid) -> list[str]:
     # Text that follows a column of numbers would otherwise run into it.
     gaps = [""] + [
@@ -85,4 +94,12 @@ def _table(table: Grid) -> list[str]:
         rows.insert(table.rule, f'</tbody><tbody style="border-top:1px {_RULE}">')
     caption = [f'<caption style="{_CAPTION}">{escape(table.title)}</caption>'] * bool(table.title)
     head = f'<thead style="border-bottom:1px {_RULE}">{_row(headings)}</thead>'
-    return [f'<table style="{_TABLE}">', *caption, head, "<tbody>", *rows, "</tbody>", "</table>"]
+    return [
+        f'<table style="{_TABLE}{_size(table)}">',
+        *caption,
+        head,
+        "<tbody>",
+        *rows,
+        "</tbody>",
+        "</table>",
+    ]
