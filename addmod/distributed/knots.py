@@ -17,7 +17,7 @@ from addmod.arrays import Floats, Ints
 from addmod.distributed.keys import value_keys
 from addmod.formula import DesignFrame
 from addmod.smoothers.basis import Basis
-from addmod.smoothers.build import build_basis
+from addmod.smoothers.build import build_basis, default_knots
 from addmod.solvers.compress import Observations
 
 LISTED_VALUES = 2**18  # of all variables together
@@ -50,14 +50,15 @@ class _Tally:
         return _Tally(self.most, listed, self.below + other.below)
 
 
-def draft_basis(sample: DesignFrame, total: Callable[..., Any]) -> Basis:
+def draft_basis(sample: DesignFrame, total: Callable[..., Any], nobs: int) -> Basis:
     """The right spans, still to be made orthonormal. A by= level's knots are the sample's own."""
     terms, x = sample.terms, sample.covariates
     smooth = np.union1d(terms.variable[terms.level < 0], terms.partner[terms.partner >= 0])
     variables = [v for v in smooth.tolist() if v not in sample.variables.levels]
     variables = [v for v in variables if not np.isnan(x[v]).all()]
+    knots = default_knots(nobs, len(terms))
     if not variables:
-        return build_basis(sample)
+        return build_basis(sample, knots=knots)
     bins = {variable: _Bins.of(x[variable]) for variable in variables}
     tallies = total(partial(_tallies, bins, max(LISTED_VALUES // len(bins), _FEWEST_LISTED)))
     stand_ins = [_stand_in(tally, bins[v], x[v]) for v, tally in zip(variables, tallies)]
@@ -65,7 +66,9 @@ def draft_basis(sample: DesignFrame, total: Callable[..., Any]) -> Basis:
     place[variables] = len(x) + np.arange(len(variables))
     variable = np.where(terms.level < 0, place[terms.variable], terms.variable)
     moved = replace(terms, variable=variable, partner=place[terms.partner])
-    basis = build_basis(replace(sample, covariates=np.vstack([x, *stand_ins]), terms=moved))
+    basis = build_basis(
+        replace(sample, covariates=np.vstack([x, *stand_ins]), terms=moved), knots=knots
+    )
     other = np.maximum(terms.partner, terms.by).astype(np.int64)
     return replace(basis, variable=terms.variable.astype(np.int64), other=other)
 

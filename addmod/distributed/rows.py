@@ -134,7 +134,7 @@ class PartitionedRows(TrainingRows):
         self.frame = replace(frame, dropped=survey.dropped | idle)
 
     def basis(self) -> Basis:
-        draft = draft_basis(self.frame, self.total)
+        draft = draft_basis(self.frame, self.total, self.nobs)
         limits.check_limit(
             draft.width,
             MOST_COLUMNS,

@@ -16,7 +16,7 @@ from addmod.models.response import prepare_response
 from addmod.selection.folds import content_order, deal, make_folds
 from addmod.selection.row_sample import MOST_ROWS
 from addmod.smoothers.basis import Basis
-from addmod.smoothers.build import build_basis
+from addmod.smoothers.build import build_basis, default_knots
 from addmod.solvers.compress import Observations
 from addmod.solvers.families import Family
 
@@ -54,7 +54,7 @@ class TrainingRows:
 
     def basis(self) -> Basis:
         """Orthonormal on all rows."""
-        return build_basis(self.frame)
+        return build_basis(self.frame, knots=default_knots(self.frame.nobs, len(self.frame.terms)))
 
     def total(self, function: Callable[..., Any], folds: Any = None) -> Any:
         """The sum of `function` over blocks of rows. It must pickle, and its values must add.

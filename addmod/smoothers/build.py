@@ -51,11 +51,28 @@ def unit_weights(frame: DesignFrame) -> Floats:
     return weights / weights.sum()
 
 
-def build_basis(frame: DesignFrame, default: TermBuilder | None = None) -> Basis:
+def default_knots(nobs: int, terms: int) -> int:
+    """For a regression. With many rows, ten knots would err by far more than the noise does."""
+    knots = DEFAULT_KNOTS if nobs <= 3000 else 15 if nobs <= 20_000 else 20
+    # Tall data are reduced to their cross-products, whose size is the square of all the knots.
+    return knots if nobs <= 50_000 else min(knots, max(DEFAULT_KNOTS, 1500 // max(terms, 1)))
+
+
+def knot_count(options: SmoothOptions, default: int) -> int:
+    """`default` serves only where the data choose the smoothness."""
+    if options.bs == "linear":
+        return 2
+    fixed = options.fx or options.keep or options.df is not None
+    return options.k or max(DEFAULT_KNOTS if fixed else default, int(options.df or 0) + 2)
+
+
+def build_basis(
+    frame: DesignFrame, default: TermBuilder | None = None, *, knots: int = DEFAULT_KNOTS
+) -> Basis:
     """`default` replaces the natural spline for numeric terms that name no smoother."""
     terms, weights = frame.terms, unit_weights(frame)
     other = np.maximum(terms.partner, terms.by).astype(np.int64)
-    builder = _Builder(frame, weights, default)
+    builder = _Builder(frame, weights, default, knots)
     products: dict[int, Product] = {}
     batches: list[_Batch] = []
     simple = np.flatnonzero(other < 0)
@@ -103,6 +120,7 @@ class _Builder:
     frame: DesignFrame
     weights: Floats
     default: TermBuilder | None
+    knots: int
     rows: Ints | None = None  # a by= level's rows, for which `x` and `weights` are cut down
 
     def batches(self, terms: Ints, variables: Ints, options: SmoothOptions) -> Iterator[_Batch]:
@@ -130,11 +148,7 @@ class _Builder:
 
         numeric = np.flatnonzero(~is_factor)
         own_builder = self._own_builder(options)
-        most = (
-            2
-            if options.bs == "linear"
-            else max(options.k or max(DEFAULT_KNOTS, int(options.df or 0) + 2), 2)
-        )
+        most = knot_count(options, self.knots)
         knots = quantile_knots(x, places[numeric], 3 if own_builder else most)
         shapes = 2 * knots.count + knots.missing
         for shape in np.unique(shapes).tolist():
@@ -154,7 +168,7 @@ class _Builder:
                     yield from splines(kind, some, edges, missing)
                     continue
                 for at, own in zip(some, edges):
-                    given = _given_knots(own, options, self.frame.terms.labels[terms[at]])
+                    given = _given_knots(own, options, most, self.frame.terms.labels[terms[at]])
                     yield from splines(kind, np.array([at]), given[None], missing)
 
     def _own_builder(self, options: SmoothOptions) -> TermBuilder | None:
@@ -188,7 +202,7 @@ class _Builder:
         margin_options = replace(options, df=None, fx=False)
         if partner >= 0:
             margin_options = replace(margin_options, k=options.k or DEFAULT_MARGIN_KNOTS)
-        builder = replace(self, default=None)
+        builder = replace(self, default=None, knots=DEFAULT_KNOTS)
         if level >= 0:
             rows = np.flatnonzero(other == level)
             rows = rows if len(rows) else np.arange(1)  # The term is then constant.
@@ -214,18 +228,16 @@ def _local_term(x: Floats, weights: Floats, options: SmoothOptions, label: str) 
     return kernel_pieces(x, weights, linear=linear, h=options.h, df=options.df, label=label)
 
 
-def _given_knots(quantiles: Floats, options: SmoothOptions, label: str) -> Floats:
+def _given_knots(quantiles: Floats, options: SmoothOptions, most: int, label: str) -> Floats:
     """The user's knots. Where they stop short of the data, the range's ends join them."""
-    given, least, most = np.unique(options.knots or ()), quantiles[0], quantiles[-1]
+    given, least, top = np.unique(options.knots or ()), quantiles[0], quantiles[-1]
     if options.bs != "cc":
-        return np.union1d(given, [min(least, given[0]), max(most, given[-1])])
-    if least < given[0] or most > given[-1]:
+        return np.union1d(given, [min(least, given[0]), max(top, given[-1])])
+    if least < given[0] or top > given[-1]:
         raise FormulaError(
             f"The knots of {label} give a period from {given[0]:g} to {given[-1]:g}, "
-            f"but its values run from {least:g} to {most:g}."
+            f"but its values run from {least:g} to {top:g}."
         )
     if len(given) > 2:
         return given
-    return np.linspace(
-        given[0], given[1], max(min(len(quantiles) + 1, options.k or DEFAULT_KNOTS), 3)
-    )
+    return np.linspace(given[0], given[1], max(min(len(quantiles) + 1, most), 3))

@@ -247,7 +247,7 @@ class Backfitter:
         if step < 1:
             aim = self.theta[:, positions]
             # Short steps alone would never bring a term to exactly zero.
-            arrived = (aim == 0) & (np.abs(theta) < 1e-9 * self.spread)
+            arrived = (aim == 0) & (np.abs(theta) < 1e4 * self._rounding)
             self.theta[:, positions] = np.where(arrived, 0.0, theta + step * (aim - theta))
             self._curvature = None
         self.eta = self.eta + step * change

@@ -13,6 +13,7 @@ import numpy as np
 from addmod.arrays import Floats, Ints
 from addmod.runtime.parallel import in_slices, single_threaded_blas
 from addmod.smoothers.basis import Basis
+from addmod.smoothers.cell_pairs import cell_cross_products
 from addmod.smoothers.pieces import Kind
 from addmod.solvers.design import Design
 from addmod.solvers.families import Family
@@ -20,6 +21,7 @@ from addmod.solvers.problem import Problem, starting_coefs
 
 MOST_COLUMNS = 2000
 _ROWS_AT_ONCE = 4096
+_ROWS_IN_TABLES = 50_000
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Observations:
     def take(self, rows: Ints | slice) -> Observations:
         x, fixed, y = (
             np.ascontiguousarray(each[:, rows])
+            if isinstance(rows, slice)
+            else each.take(rows, axis=1)
             for each in (self.covariates, self.parametric, self.response)
         )
         return Observations(x, fixed, y, self.weights[rows], self.offset[rows])
@@ -77,47 +81,69 @@ def cross_products(
     basis: Basis, rows: Observations, family: Family, coefs: Floats, folds: Ints | None, count: int
 ) -> CrossProducts:
     """One pass over `rows`, with residuals from `coefs`. `folds` numbers each row's fold."""
-    blocks, size = np.arange(len(basis) + 1), basis.width + len(rows.response)
-    step, total = _ROWS_AT_ONCE * count, len(rows.weights)
-    nonzero = np.flatnonzero(coefs.any(axis=0))
-    used = slice(nonzero[0], nonzero[-1] + 1) if len(nonzero) else slice(0)
+    size, total = basis.width + len(rows.response), len(rows.weights)
+    tabled = _tabled_terms(basis, total // count)
+    pieces, dense = basis.pieces.take(tabled), np.setdiff1d(np.arange(len(basis) + 1), tabled)
+    width = basis.width - len(pieces.gain)
+    used = basis.with_fixed(np.flatnonzero(basis.norms(coefs).any(axis=0)))
+    spans = -(-total // ((_ROWS_IN_TABLES if len(tabled) else _ROWS_AT_ONCE) * count))
+    # The work is cut by fold too, so that a few long spans still share evenly among threads.
+    jobs = [
+        (total * k // spans, total * (k + 1) // spans, f)
+        for k in range(spans)
+        for f in range(count)
+    ]
+    order = np.argsort(np.r_[basis.positions(tabled), basis.positions(dense), basis.width : size])
 
     def reduce(begin: int, end: int) -> CrossProducts:
         sums = CrossProducts(
             np.zeros((count, size, size)), np.zeros(count, int), *np.zeros((2, count))
         )
-        buffer = np.empty(0)
-        for start in range(begin * step, min(end * step, total), step):
-            for fold in range(count):
-                some = slice(start, start + step)
-                part = rows.take(
-                    some if folds is None else start + np.flatnonzero(folds[some] == fold)
+        buffer, split = np.empty(0), len(pieces.gain)
+        for start, stop, fold in jobs[begin:end]:
+            some = slice(start, stop)
+            part = rows.take(some if folds is None else start + np.flatnonzero(folds[some] == fold))
+            length, gram = len(part.weights), sums.grams[fold]
+            if len(buffer) < (size - split) * length:
+                buffer = np.empty((size - split) * (length + 200))
+            matrix = buffer[: (size - split) * length].reshape(size - split, length)
+            basis.columns(dense, part, out=matrix[:width])
+            eta = part.offset + basis.values(used, coefs, part)
+            if family.is_linear:
+                matrix[width:], weights = part.response - eta, part.weights
+            else:
+                score, information = family.working(part.response, eta)
+                information = np.maximum(information[0], 1e-100)
+                matrix[width:], weights = score / information, part.weights * information
+            if split:
+                x = part.covariates, basis.variable[tabled]
+                gram[:split] += cell_cross_products(
+                    pieces, *x, np.ascontiguousarray(weights), matrix
                 )
-                length = len(part.weights)
-                if len(buffer) < size * length:
-                    buffer = np.empty(size * (length + 200))
-                matrix = buffer[: size * length].reshape(size, length)
-                columns = basis.columns(blocks, part, out=matrix[: basis.width])
-                eta = part.offset + coefs[:, used] @ columns[used]
-                if family.is_linear:
-                    matrix[basis.width :], weights = part.response - eta, part.weights
-                else:
-                    score, information = family.working(part.response, eta)
-                    information = np.maximum(information[0], 1e-100)
-                    matrix[basis.width :], weights = score / information, part.weights * information
-                if (weights != 1).any():
-                    matrix *= np.sqrt(weights)
-                sums.grams[fold] += matrix @ matrix.T
-                sums.nobs[fold] += length
-                sums.weight[fold] += part.weights.sum()
-                sums.deviance[fold] += (
-                    family.deviance(part.response, eta).sum(axis=0) @ part.weights
-                )
+            if (weights != 1).any():
+                matrix *= np.sqrt(weights)
+            gram[split:, split:] += matrix @ matrix.T
+            sums.nobs[fold] += length
+            sums.weight[fold] += part.weights.sum()
+            sums.deviance[fold] += family.deviance(part.response, eta).sum(axis=0) @ part.weights
+        for gram in sums.grams if split else ():
+            gram[split:, :split] = gram[:split, split:].T
+            gram[:] = gram[np.ix_(order, order)]
         return sums
 
     with single_threaded_blas():
-        first, *others = in_slices(reduce, -(-total // step), work=total * size)
+        first, *others = in_slices(reduce, len(jobs), work=total * size)
     return sum(others, first)
+
+
+def _tabled_terms(basis: Basis, rows: int) -> Ints:
+    """The terms whose cross-products are quicker from tables than from dense columns."""
+    pieces = basis.pieces
+    tabled = np.flatnonzero(
+        (pieces.width >= 6) & (pieces.cell_count > 0) & (pieces.cell_count <= 50)
+    )
+    few_others = basis.width - pieces.width[tabled].sum() <= 100
+    return tabled if few_others and rows >= _ROWS_IN_TABLES // 8 else tabled[:0]
 
 
 def compressed_problem(

@@ -8,7 +8,7 @@ from distributed import Client, LocalCluster
 
 @pytest.fixture(scope="package")
 def cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with LocalCluster(n_workers=2, scheduler_kwargs={"dashboard": False}, **options) as running:
         yield running
 
