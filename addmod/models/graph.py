@@ -13,7 +13,7 @@ from addmod.arrays import Floats
 from addmod.copula.correlations import METHODS, estimate_correlation, shared_counts
 from addmod.copula.margins import Margins, fit_margins
 from addmod.copula.repair import Repaired, repair, repaired_correlation
-from addmod.errors import OptionError, check_choice, check_count, check_number
+from addmod.errors import OptionError, check_choice, check_count, check_flag, check_number
 from addmod.formula import build_frame
 from addmod.models import graph_inputs as inputs
 from addmod.models.graph_candidates import Candidates
@@ -101,7 +101,7 @@ class Graph:
 
     def _set_up(self, names: tuple[str, ...], nobs: int, method: str, diagonal: bool) -> None:
         self._names, self._nobs, self._method = names, nobs, method
-        self._penalize_diagonal = inputs.check_flag("penalize_diagonal", diagonal)
+        self._penalize_diagonal = check_flag("penalize_diagonal", diagonal)
 
     def __repr__(self) -> str:
         return f"<Graph of {len(self._names):,} variables on {self._nobs:,} rows>"
@@ -200,7 +200,7 @@ class Graph:
         options = FitOptions(
             lam=None if lam is None else check_number("lam", lam, 0.0),
             criterion=criterion,
-            refine=default if refine is None else inputs.check_flag("refine", refine),
+            refine=default if refine is None else check_flag("refine", refine),
             gamma=None if gamma is None else check_number("gamma", gamma, 0.0),
             lams=None if lams is None else inputs.read_lams(lams),
             folds=folds,
@@ -210,6 +210,13 @@ class Graph:
             n_jobs=n_jobs,
         )
         return select_graph(self._candidates(weights), options)
+
+    def _under(self, method: str) -> Graph:
+        """The same data under another estimate of the correlations."""
+        model = Graph.__new__(Graph)
+        model._frame, model._given, model._weights = self._frame, None, self._weights
+        model._set_up(self._names, self._nobs, method, self._penalize_diagonal)
+        return model
 
     def _with_penalties(self, matrix: Any) -> Floats:
         penalties = inputs.read_penalties(matrix, self._names, "lam")

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from addmod.arrays import Floats
+from addmod.arrays import Floats, Ints
+from addmod.copula.coarse import is_coarse, spurious_edges
 from addmod.copula.completion import Completion
 from addmod.copula.correlations import tie_inflation
+from addmod.copula.ranks import midranks
 from addmod.errors import DataError, warn_unconverged
 from addmod.models.graph_path import GraphPath
 from addmod.models.graph_record import GraphChoice, GraphEstimate, GraphSource
@@ -77,6 +79,31 @@ class Candidates:
         scales = price_scales(self.problem.weights, counts, nobs)
         evidence = Evidence(nobs, self.model._repaired.singular, completion, scales)
         return EdgeSearch(self.problem, self.linkage.order, evidence, rough=rough)
+
+    @cached_property
+    def by_spearman(self) -> Candidates | None:
+        """The same problem under Spearman's correlations, if some variable has heavy ties.
+
+        With such ties, the errors in Kendall's do not cancel in a partial correlation.
+        """
+        frame = self.model._frame
+        if frame is None or self.source.method == "pearson":
+            return None
+        if not is_coarse(frame.covariates).any():
+            return None
+        if self.source.method == "spearman":
+            return self
+        return self.model._under("spearman")._candidates(self.problem.weights)
+
+    def firm_edges(self, edges: Ints) -> Ints:
+        """Those that are known, or that the coarseness of the variables does not explain."""
+        if self.by_spearman is None or self.model._frame is None:
+            return edges
+        ranks, spearman = midranks(self.model._frame.covariates), self.by_spearman.problem
+        spurious = spurious_edges(ranks, spearman.correlation, edges, self.source.pair_nobs)
+        if len(self.problem.weights):
+            spurious &= self.problem.weights.ravel()[edges] != 0
+        return edges[~spurious]
 
     def results(
         self, solution: GlassoSolution, choice: GraphChoice, path: GraphPath

@@ -12,6 +12,7 @@ import pandas as pd
 from addmod.arrays import Floats, Ints
 from addmod.errors import DataError, OptionError, check_count
 from addmod.models.graph_candidates import Candidates
+from addmod.models.graph_inputs import drifts
 from addmod.models.graph_path import GraphPath
 from addmod.models.graph_record import GraphChoice
 from addmod.selection import graph_resampling as resampling
@@ -63,11 +64,14 @@ def select_graph(candidates: Candidates, options: FitOptions) -> GraphResults:
     solution, choice = selected.solutions[selected.position], selected.choice
     if options.refine:
         search = selected.search or candidates.search(rough=True)
-        solution, choice = _refine(search, solution, choice, options.gamma)
+        solution, choice = _refine(candidates, search, solution, choice, options.gamma)
     elif solution.residual > FIT_TOLERANCE and options.lam is None:
         (solution,) = candidates.solve([solution.lam], FIT_TOLERANCE)
     if selected.stars is not None:
         choice = replace(choice, stability=selected.stars.stability(solution.precision.edges))
+    frame = candidates.model._frame
+    if frame is not None and drifts(frame.covariates):
+        choice = replace(choice, settings=choice.settings | {"drifting": True})
     return candidates.results(
         solution, choice, GraphPath(candidates, selected.solutions, choice.risk)
     )
@@ -128,14 +132,23 @@ def _by_cv(candidates: Candidates, lams: Floats, least: int, options: FitOptions
 
 
 def _refine(
-    search: EdgeSearch, solution: GlassoSolution, choice: GraphChoice, gamma: float | None
+    candidates: Candidates,
+    own: EdgeSearch,
+    solution: GlassoSolution,
+    choice: GraphChoice,
+    gamma: float | None,
 ) -> tuple[GlassoSolution, GraphChoice]:
+    stand_in = candidates.source.method == "kendall" and candidates.by_spearman
+    search = stand_in.search(rough=True) if stand_in else own
     start = search.refit(solution.precision.edges)
     stages = search.stages(start, gamma) if start else []
     final = None
     if stages:
         best = max(stages, key=lambda stage: stage.merit) if gamma is None else stages[-1]
-        final = search.finish(best.refit)
+        edges = candidates.firm_edges(best.refit.edges) if gamma is None else best.refit.edges
+        coarse = len(best.refit.edges) - len(edges)
+        refit = own.refit(edges) if stand_in or coarse else best.refit
+        final = refit and own.finish(refit)
     if final is None:
         raise DataError(
             f"The graph at lam={solution.lam:g} is too dense to refit without a penalty. "
@@ -149,11 +162,13 @@ def _refine(
         pd.Index([stage.gamma for stage in stages], name="gamma"),
     )
     refined = GlassoSolution(solution.lam, final.precision, final.residual, final.converged)
+    settings = {"tuned": gamma is None, "cut_short": search.cut_short, "coarse": coarse}
+    settings |= {"by_spearman": bool(stand_in)}
     return refined, replace(
         choice,
         search=table,
         gamma=best.gamma,
-        settings=choice.settings | {"tuned": gamma is None, "cut_short": search.cut_short},
+        settings=choice.settings | settings,
     )
 
 

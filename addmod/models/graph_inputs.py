@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from addmod.arrays import Floats
+from addmod.copula.correlations import standardise
 from addmod.errors import DataError, OptionError, check_number
 from addmod.limits import check_memory
 from addmod.solvers.glasso_components import NO_WEIGHTS
@@ -18,12 +19,6 @@ _WORKING_MATRICES = 4
 _ROUNDING = 1e-6
 
 Pairs = Iterable[tuple[str, str]]
-
-
-def check_flag(name: str, value: object) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise OptionError(f"{name} must be True or False, not {value!r}.")
-    return bool(value)
 
 
 def check_size(size: int) -> None:
@@ -59,6 +54,13 @@ def check_observations(values: Floats, names: Sequence[str]) -> None:
                 f"A column with {fault} has no correlations: {', '.join(map(repr, culprits[:5]))}"
                 f"{more}. Leave it out, as in '~ . - {first}'."
             )
+
+
+def drifts(values: Floats) -> bool:
+    """Whether most variables move little from row to row, as prices do."""
+    sample = standardise(values[:: len(values) // 20 + 1])[0]
+    steps = np.nansum(np.diff(sample) ** 2, axis=1) / np.count_nonzero(~np.isnan(sample), axis=1)
+    return sample.shape[1] >= 30 and bool(np.mean(steps < 0.1) > 0.5)
 
 
 def read_correlation(matrix: Any, names: Sequence[str] | None) -> tuple[Floats, tuple[str, ...]]:

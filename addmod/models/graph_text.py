@@ -176,6 +176,10 @@ def _data_notes(source: GraphSource, choice: GraphChoice) -> list[str]:
         )
         if choice.search is not None:
             notes.append("In refining, EM steps made these correlations agree with each other.")
+    if choice.settings.get("by_spearman"):
+        notes.append("Because of heavy ties, refining judged edges by Spearman's correlations.")
+    if count := choice.settings.get("coarse"):
+        notes.append(f"Edges that heavy ties explain were removed: {count:,}.")
     if choice.settings.get("cut_short"):
         notes.append("The stepwise search reached its limit on work while it was still improving.")
     if source.repair:
@@ -190,6 +194,11 @@ def _notes(source: GraphSource, choice: GraphChoice, edges: int) -> list[str]:
     notes = _data_notes(source, choice)
     if choice.criterion == "stars" and 4 * edges < len(source.names) < 30:
         notes.append("Among so few variables, a single unsettled edge can stop StARS early.")
+    if choice.settings.get("drifting"):
+        notes.append(
+            "Most variables change little from row to row. If they are time series, the rows are "
+            "not independent and many edges are false: fit their differences."
+        )
     if not edges:
         notes.append("No edge was selected.")
     return notes

@@ -19,6 +19,9 @@ from addmod.solvers.precision import SparsePrecision, edge_keys, from_regression
 MOST_SWEEPS = 1000
 _NEGLIGIBLE = 1e-4
 _STRETCH = 1.4
+# After this many operations, the few slowest of thousands of nodes are held to a looser tolerance.
+_PATIENCE = 2e9
+_SLACK = 10
 
 
 @dataclass(frozen=True)
@@ -144,6 +147,8 @@ class Refitter:
                 stretch = overshoot
             change = float(changes.max())
             blocks = blocks[changes > tol]
+            if sweep * cost > _PATIENCE and change < max(_SLACK * tol, _NEGLIGIBLE):
+                blocks = blocks[:0]
         matrix = from_regressions(np.diff(pointers), columns, slopes, variance)
         precision = SparsePrecision.from_matrix(matrix, self.order)
         loss = precision.loss(self.correlation) + self.ridge * precision.diagonal.sum()

@@ -113,6 +113,26 @@ def test_four_level_items_give_their_graph(chain, wrong_edges, method):
     assert wrong_edges(am.graph("~ .", items, method=method).fit()) <= 3
 
 
+@pytest.mark.parametrize("method", ["spearman", "kendall", "truncated"])
+@pytest.mark.parametrize("cuts", [[-1, 0, 0.7], [0.3, 1, 1.6], [0.3]])
+def test_coarse_items_do_not_join_their_neighbours(chain, wrong_edges, method, cuts):
+    draws = (chain(1500, 20, 0.85, seed).apply(np.digitize, bins=cuts) for seed in range(5, 9))
+    fits = [am.graph("~ .", items, method=method).fit() for items in draws]
+    assert np.mean(list(map(wrong_edges, fits))) <= 2.5
+    assert "heavy ties" in str(fits[0].summary())
+
+
+def test_a_known_edge_between_coarse_items_stays(chain):
+    items = chain(1500, 6, strength=0.85).apply(np.digitize, bins=[-1, 0, 0.7])
+    assert am.graph("~ .", items, known=[("x0", "x2")]).fit().precision.loc["x0", "x2"] != 0
+
+
+def test_the_summary_tells_random_walks_from_their_steps(chain):
+    steps = chain(300, 6)
+    assert "time series" in str(am.graph("~ .", steps.cumsum()).fit().summary())
+    assert "time series" not in str(am.graph("~ .", steps.sort_values("x0")).fit().summary())
+
+
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_every_criterion_keeps_the_true_edges_with_every_method(chain, method, criterion):
