@@ -17,7 +17,7 @@ from addmod.models.cca_path import BoundPath, bound_path_record
 from addmod.models.cca_record import cca_record, warn_if_unsettled
 from addmod.models.cca_results import CCAResults, Training
 from addmod.runtime.parallel import single_threaded_blas
-from addmod.selection.cca_folds import make_partition
+from addmod.selection.cca_folds import further_partitions, make_partition
 from addmod.selection.cca_validation import Grid, Search, default_bounds
 from addmod.smoothers.build import build_basis
 from addmod.solvers.cca_blocks import make_block
@@ -111,7 +111,12 @@ class CCA:
         partition = make_partition(self.frame, folds, check_count("seed", seed, least=0))
         search = self._search(Grid(left, right, forms), partition.folds)
         with single_threaded_blas():
-            outcome = search.run(n_components, n_jobs)
+            outcome = search.run(n_components, n_jobs).averaged_with(
+                [
+                    self._search(search.grid, other.folds).run(n_components, n_jobs)
+                    for other in further_partitions(self.frame, folds, seed)
+                ]
+            )
             warn_if_unsettled(outcome.pairs)
             record = cca_record(self, search, outcome, tuned=bound is None, seed=seed)
         training = Training(self, search, partition, outcome.validation, folds)

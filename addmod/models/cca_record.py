@@ -107,7 +107,7 @@ def _direction(basis: Basis, term: int, coefs: Floats, rows: DesignFrame) -> flo
     """The sign that makes a term rise with its variable or, if it has no trend, bend upwards."""
     x = rows.covariates[basis.variable[term]]
     seen = ~np.isnan(x)
-    x = standardized(x[seen])
+    x = standardized((x[seen] - x[seen].min()) / (np.ptp(x[seen]) or 1.0))
     values = standardized(basis.values(np.array([term]), coefs[None], rows)[0])[seen]
     moments = [np.mean(values * each) for each in (x, x * x - 1, 1.0)]
     return next((float(np.sign(moment)) for moment in moments if abs(moment) > 1e-6), 1.0)

@@ -90,7 +90,7 @@ class CCAResults(Results):
     @property
     def fold_correlations(self) -> pd.DataFrame:
         """Fold by component. `correlations` is their mean, weighted by rows."""
-        folds = pd.RangeIndex(1, self._record.folds + 1, name="fold")
+        folds = pd.RangeIndex(1, len(self._record.fold_correlations) + 1, name="fold")
         return pd.DataFrame(self._record.fold_correlations, folds, self._pairs, copy=True)
 
     @property

@@ -145,7 +145,8 @@ def methods(record: CCARecord) -> Methods:
             sentences.append(sentence.format(f" of pair {', '.join(which)}" * (pairs > 1)))
     steps = "screening and tuning" if record.tuned else "screening"
     sentences.append(
-        f"Correlations are means over {record.folds} held-out folds (seed {record.seed}), with "
+        f"Correlations are means over {len(record.fold_correlations)} held-out folds "
+        f"(seed {record.seed}), with "
         f"the {steps} repeated without each."
     )
     return Methods(" ".join(filter(None, sentences)), ["cca"])

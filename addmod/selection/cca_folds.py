@@ -18,6 +18,9 @@ from addmod.selection.folds import content_order, deal, make_folds
 _LEAST_FOLDS = 3  # one to score, one to tune and one to fit
 _MOST_FOLDS = 20
 _LEAST_ROWS = 3
+_FEW_ROWS = 100
+_ROWS_TO_SCORE = 320
+_MOST_DEALS = 8
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,15 @@ class Partition:
             rows = np.empty_like(self.order)
             rows[self.order] = self.order[np.lexsort((generator.random(len(rows)), groups))]
             yield rows
+
+
+def further_partitions(frame: DesignFrame, folds: object, seed: int) -> list[Partition]:
+    """On few rows a held-out correlation depends on the deal, so it is averaged over several."""
+    if not isinstance(folds, Integral) or frame.nobs >= _FEW_ROWS:
+        return []
+    deals = min(_MOST_DEALS, _ROWS_TO_SCORE // frame.nobs, _MOST_FOLDS**2 // int(folds) ** 2)
+    seeds = np.random.default_rng([seed, 3]).integers(2**31, size=max(deals - 1, 0))
+    return [make_partition(frame, folds, each) for each in seeds.tolist()]
 
 
 def make_partition(frame: DesignFrame, folds: object, seed: int) -> Partition:

@@ -7,7 +7,7 @@ serves twice.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -75,6 +75,15 @@ class Outcome:
     validation: Validation  # of the first pair
     fold_correlations: Floats  # fold by pair, held out from the screening and the tuning
     correlations: Floats
+
+    def averaged_with(self, others: Sequence[Outcome]) -> Outcome:
+        """This fit, judged by the folds of other deals too."""
+        deals = [self, *others]
+        return replace(
+            self,
+            fold_correlations=np.concatenate([deal.fold_correlations for deal in deals]),
+            correlations=np.mean([deal.correlations for deal in deals], axis=0),
+        )
 
 
 @dataclass(frozen=True)

@@ -155,3 +155,8 @@ def test_nutrimouse_runs(real_data):
     data = real_data("nutrimouse")
     results = am.cca('s(matches("^gene_")) ~ s(matches("^lipid_"))', data).fit()
     assert results.correlations[1] > 0.4
+
+
+def test_on_few_rows_the_correlation_hardly_depends_on_the_seed(model, blocks):
+    data = blocks(40, 15).assign(y0=lambda d: d.x0 + d.y0)
+    assert np.std([model(data).fit(seed=seed).correlations[1] for seed in range(6)]) < 0.08
