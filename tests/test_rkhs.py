@@ -90,7 +90,7 @@ def test_a_weighted_logistic_fit_matches_the_cone_program():
 @pytest.mark.parametrize("skewed", [False, True])
 def test_the_factor_has_the_kernels_eigenvalues_down_to_the_tolerance(name, skewed):
     x = np.random.default_rng(0).standard_normal(400)
-    x = np.exp(1.5 * x) if skewed else x
+    x = expit(2 * x - 1) ** 2 if skewed else x
     model = am.rkhs("y ~ s(x)", {"x": x, "y": np.sin(x)}, kernel=name)
     centre = np.eye(400) - 1 / 400
     exact = np.linalg.eigvalsh(centre @ KERNELS[name][1](x) @ centre / 400)[::-1]

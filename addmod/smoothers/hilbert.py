@@ -23,6 +23,7 @@ from addmod.smoothers.splines import DEFAULT_DF, gains_for
 LEAST_RANK = 9
 
 _FIRST_CELLS = 16
+_LONGEST_RANGE = 8  # in interquartile ranges; a million normal values span about 7
 _ROUNDING = 1e-14
 # Lobatto's nodes in a cell, and the matrix that takes values there to a cubic's coefficients.
 _NODES = np.array([0.0, 0.5 - 0.05**0.5, 0.5 + 0.05**0.5, 1.0])
@@ -55,15 +56,18 @@ def kernel_factor(
     missing = bool(np.isnan(distinct[-1]))
     distinct = distinct[: len(distinct) - missing]
     max_rank = max_rank if options.k is None else options.k - 1
+    share = 0.0 if kernel.function else _rank_share(distinct)
+    eased = _blend(distinct, share) if share else distinct
 
     cells = _FIRST_CELLS
     while True:
-        edges, exact = _edges(distinct, cells)
+        edges, exact = _edges(distinct, cells, share)
+        places = np.interp(edges, distinct, eased) if share else edges
         first = np.zeros(1, np.int64)
         blank = blank_on_edges(Kind.HILBERT, edges[None], missing, 0)
         sums = blank.power_sums(first, np.ascontiguousarray(x[None]), first, weights)
         seen = sums[: len(edges) - 1]
-        gram, lost = _interpolate(kernel, edges, seen[:, 0], label)
+        gram, lost = _interpolate(kernel, places, seen[:, 0], label)
         cubics, eigenvalues = _eigenfunctions(gram, seen, label)
         largest = eigenvalues[0] if len(eigenvalues) else np.inf
         lost = 0.0 if exact else lost / largest
@@ -74,7 +78,7 @@ def kernel_factor(
     rank = max(int((eigenvalues > tolerance * largest).sum()), LEAST_RANK)
     rank = min(rank, max_rank, len(eigenvalues), len(distinct) - 1)
     error = max(lost, eigenvalues[rank:].max(initial=0.0) / largest)
-    straight = rank > 0 and _straightness(edges, seen, cubics[0]) > 0.998
+    straight = rank > 0 and _straightness(places, seen, cubics[0]) > 0.998
     cubics, eigenvalues = cubics[:rank], eigenvalues[:rank]
     if missing:
         cubics = np.pad(cubics, ((1, 0), (0, 1), (0, 0)))
@@ -98,7 +102,24 @@ def _check_options(options: SmoothOptions, label: str) -> None:
         )
 
 
-def _edges(distinct: Floats, cells: int) -> tuple[Floats, bool]:
+def _rank_share(distinct: Floats) -> float:
+    """How far a built-in kernel's scale moves from values to ranks: 0 unless the tails are long.
+
+    Scaled by its range alone, a covariate with an outlier would have all other rows at one point.
+    """
+    if len(distinct) < 4:
+        return 0.0
+    lower, upper = np.quantile(distinct, [0.25, 0.75])
+    return float(max(0.0, 1 - _LONGEST_RANGE * (upper - lower) / np.ptp(distinct)) / 2)
+
+
+def _blend(distinct: Floats, share: float) -> Floats:
+    """From 0 to 1, by rank for `share` of the way and by value for the rest."""
+    values = (distinct - distinct[0]) / np.ptp(distinct)
+    return (1 - share) * values + np.linspace(0, share, len(distinct))
+
+
+def _edges(distinct: Floats, cells: int, share: float) -> tuple[Floats, bool]:
     """Cells that are narrow in both value and rank, and whether every value is an edge."""
     low, high = distinct[0], distinct[-1]
     if len(distinct) <= cells + 1:
@@ -106,8 +127,13 @@ def _edges(distinct: Floats, cells: int) -> tuple[Floats, bool]:
         after = np.searchsorted(distinct, even)
         in_gap = distinct[after] - distinct[after - 1] > (high - low) / _FIRST_CELLS
         return np.union1d(distinct, even[in_gap]), True
-    blend = (distinct - low) / (high - low) + np.linspace(0, 1, len(distinct))
-    return np.unique(np.interp(np.linspace(0, 2, cells + 1), blend, distinct)), False
+    blend, even = _blend(distinct, 0.5), np.linspace(0, 1, cells + 1)
+    edges = np.interp(even, blend, distinct)
+    if share:  # A cell that reaches into a wide gap would leave its rows no room.
+        after = np.searchsorted(blend, even[1:-1])
+        wide = blend[after] - blend[after - 1] > 0.25 / cells
+        edges = np.concatenate([edges, distinct[after[wide] - 1], distinct[after[wide]]])
+    return np.unique(edges), False
 
 
 def _node_places(cells: int) -> Ints:
