@@ -49,7 +49,7 @@ def build_frame(
     context = context or {}
     parsed = read_formula(formula)
     table = open_table(data)
-    misreads.check_alignment(table)
+    misreads.check_alignment(table, fitting=True)
     all_weights, weights_column = read_weights(weights, table)
     plan = make_plan(
         parsed,

@@ -57,7 +57,7 @@ class Encoder:
         `parametric=False` leaves out the parametric terms and the offset.
         """
         table = open_table(data)
-        check_alignment(table)
+        check_alignment(table, fitting=False)
         rows = len(table)
         wanted = range(len(self.names)) if variables is None else np.asarray(variables).tolist()
         offset = responses = weights = None

@@ -167,14 +167,39 @@ def check_leftover(table: Table, name: str) -> None:
     )
 
 
-def check_alignment(table: Table) -> None:
-    """Refuse a table whose first column became the index, so that each name is one place off."""
+def check_alignment(table: Table, *, fitting: bool) -> None:
+    """Refuse a table whose first column became the index, so that each name is one place off.
+
+    New rows often end in an empty response, so there only an index of fractions is suspect.
+    """
     index = table.index
-    if index.dtype.kind != "f" or index.name is not None or not table.names or len(index) < 5:
+    if any(index.names) or len(table.names) <= index.nlevels or len(index) < 5:
         return
-    last = table.array(len(table.names) - 1)
-    if last.dtype == np.float64 and np.isnan(last).all():
-        raise DataError(f"The last column, {quote(table.names[-1])}, is empty. {SHIFTED}")
+    if index.dtype.kind != "f" and (not fitting or _holds_row_numbers(table)):
+        return
+    try:
+        last = [table.array(len(table.names) - 1 - back) for back in range(index.nlevels)]
+    except DataError:
+        return
+    if all(values.dtype == np.float64 and np.isnan(values).all() for values in last):
+        raise DataError(
+            f"The last column, {quote(table.names[-1])}, is empty. {SHIFTED} "
+            "If not, drop that column."
+        )
+
+
+def _holds_row_numbers(table: Table) -> bool:
+    """Whether the index could come from 0, 1, 2, ... by filtering, shuffling or stacking."""
+    index = table.index
+    if index.dtype.kind not in "iu":
+        return index.dtype.kind in "mM"
+    labels = index.to_numpy()
+    steps = np.diff(labels)
+    if (steps == 1).all():
+        return bool(labels[0] == 0)
+    spread = 0 <= labels.min() <= len(labels) / 2 and labels.max() < 20 * len(labels)
+    stacked = np.mean(steps > 0) > 0.8 and np.median(steps) <= 2
+    return bool(spread and (index.is_unique or stacked))
 
 
 SHIFTED = (
