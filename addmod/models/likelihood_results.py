@@ -16,6 +16,7 @@ from addmod.runtime.parallel import single_threaded_blas
 from addmod.selection.passes import refit_only
 from addmod.selection.reference import Reference, searched_refit
 from addmod.selection.uncertainty import MeanUncertainty, half_width, mean_uncertainty
+from addmod.selection.uneven_dispersion import widened
 
 
 class SelectionError(AddmodError, AttributeError):
@@ -197,4 +198,13 @@ class LikelihoodResults(AdditiveResults):
         if self._selects:
             return None
         with single_threaded_blas():
-            return mean_uncertainty(self._reference, self._training.estimate, usual=True)
+            usual = mean_uncertainty(self._reference, self._training.estimate, usual=True)
+            if not self._overdispersed:
+                return usual
+            rows = self.model._rows.sample()
+            return widened(usual, self._reference, self._record.family, rows)
+
+    @property
+    def _overdispersed(self) -> bool:
+        """The family's variance is then wrong, and perhaps by more than a constant factor."""
+        return not self._record.family.has_free_scale and self.scale > 1

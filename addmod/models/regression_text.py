@@ -5,9 +5,11 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from addmod.formula import SmoothOptions
 from addmod.models.effects import has_missing_level
 from addmod.models.fit_record import FitRecord
 from addmod.report.tables import Table, number
+from addmod.smoothers.build import DEFAULT_KNOTS, default_knots, knot_count
 from addmod.smoothers.pieces import Kind
 
 MOST_ROWS = 25
@@ -80,7 +82,8 @@ def term_notes(record: FitRecord) -> list[str]:
         notes.append(f"{len(record.active) - MOST_ROWS:,} smaller terms are not shown: see .norms.")
     zero = np.ones(len(labels), bool)
     zero[record.active] = False
-    constant = zero & (record.kinds == Kind.CONSTANT)
+    one_level = [at for at, levels in record.variables.levels.items() if len(levels) == 1]
+    constant = zero & ((record.kinds == Kind.CONSTANT) | np.isin(record.terms.variable, one_level))
     asked = np.array([options.bs != "linear" for options in record.terms.options], bool)
     two_values = (record.kinds == Kind.LINEAR) & asked[record.terms.option] & ~zero
     for chosen, what in (
@@ -98,7 +101,7 @@ def term_notes(record: FitRecord) -> list[str]:
     lowered = [
         f"{labels[term]} to {count}"
         for term, kind, count, options in zip(record.active, pieces.kind, knots, wanted)
-        if kind == Kind.SPLINE and options.knots is None and count < (options.k or 10)
+        if kind == Kind.SPLINE and options.knots is None and count < _knots_asked(record, options)
     ]
     if lowered:
         notes.append(f"k was lowered, for lack of distinct values: {some(lowered, len(lowered))}.")
@@ -125,16 +128,30 @@ def some(names: list[str], count: int) -> str:
     return f"{count:,} terms, such as {', '.join(names[:3])}"
 
 
+def dropped_sentence(record: FitRecord) -> str:
+    counts = ", ".join(f"{count:,} ({reason})" for reason, count in record.dropped.items())
+    return f"Rows left out: {counts}." if counts else ""
+
+
+def _knots_asked(record: FitRecord, options: SmoothOptions) -> int:
+    grows = isinstance(record, FitRecord)  # CCA's record is read here too.
+    return knot_count(
+        options, default_knots(record.nobs, len(record.terms)) if grows else DEFAULT_KNOTS
+    )
+
+
 def smoother_sentence(record: FitRecord) -> str:
     kinds, terms = record.kinds, record.terms
     names = [name for kind, name in _SMOOTHERS.items() if (kinds == kind).any()]
     for option in np.unique(terms.option[kinds == Kind.LOCAL]):
         bs = terms.options[option].bs
         names.append(_LOCAL.get(bs if isinstance(bs, str) else "", "a user-defined smoother"))
-    knots = {terms.options[at].k or 10 for at in np.unique(terms.option[kinds == Kind.SPLINE])}
-    detail = f", the splines with up to {max(knots)} knots" if knots else ""
+    splines = np.unique(terms.option[kinds == Kind.SPLINE])
+    knots = {_knots_asked(record, terms.options[at]) for at in splines}
+    if knots:
+        names[names.index(_SMOOTHERS[Kind.SPLINE])] += f" (up to {max(knots)} knots)"
     listed = " and ".join(", ".join(dict.fromkeys(names)).rsplit(", ", 1))
-    return f"The {len(terms):,} candidate terms were {listed}{detail}." if names else ""
+    return f"The {len(terms):,} candidate terms were {listed}." if names else ""
 
 
 def tuning_sentence(record: FitRecord) -> str:

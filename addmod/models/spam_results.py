@@ -314,11 +314,6 @@ class SpAMResults(LikelihoodResults):
             table["pvalue"] = np.maximum(table["pvalue"], self._term_tests(None, None).pvalues)
         return table
 
-    @property
-    def _overdispersed(self) -> bool:
-        """The family's variance is then wrong, and perhaps by more than a constant factor."""
-        return not self._record.family.has_free_scale and self.scale > 1
-
     def _groups(self, groups: Any) -> Ints | None:
         return inference_tables.group_codes(self.model, groups, self._training.estimate.groups)
 

@@ -59,7 +59,7 @@ def describe(results: SpAMResults, *, inference: bool, alpha: float) -> Descript
     notes = [
         *text.term_notes(record),
         *_parametric_notes(results),
-        *_concurvity_notes(results),
+        *concurvity_notes(results),
         *_test_notes(results, tests, alpha),
         *text.tuning_notes(record),
     ]
@@ -121,7 +121,7 @@ def _parametric_notes(results: SpAMResults) -> list[str]:
     return notes
 
 
-def _concurvity_notes(results: SpAMResults) -> list[str]:
+def concurvity_notes(results: SpAMResults) -> list[str]:
     table, active = results._leading_concurvity, set(results.active)
     flagged: dict[frozenset[str], str] = {}
     for label, joint, nearest, share in table.itertuples():
@@ -146,8 +146,8 @@ def _test_notes(results: SpAMResults, tests: pd.DataFrame | None, alpha: float) 
         if results._selects:
             return ["Terms were selected, so tests need summary(inference=True)."]
         note = (
-            "The counts are overdispersed, and the coefficients' tests take their variance to be "
-            "a multiple of the family's. summary(inference=True) does not."
+            "The counts are overdispersed, so standard errors are the larger of the "
+            "quasi-likelihood and the sandwich estimates."
         )
         return [note] * results._overdispersed
     source = "Tests and coefficients come from double selection, and are valid after selection. "
@@ -211,8 +211,13 @@ def methods(results: SpAMResults) -> Methods:
         f"We fitted {article} {title}{' (Ravikumar et al., 2009)' * selects} "
         f"of {_response_name(results)}, in the {family_name(results)} family, to "
         f"{record.nobs:,} {'weighted ' * record.weighted}rows.",
+        text.dropped_sentence(record),
         text.smoother_sentence(record),
     ]
+    if results._overdispersed:
+        sentences.append(
+            f"The counts were overdispersed, with an estimated dispersion of {results.scale:.3g}."
+        )
     if selects:
         sentences += [
             "A penalty on each term's norm could set it to zero.",

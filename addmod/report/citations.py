@@ -13,7 +13,5 @@ CITATIONS = {
     "stars": "Liu, H., Roeder, K. and Wasserman, L. (2010). Stability approach to regularization selection (StARS) for high dimensional graphical models. Advances in Neural Information Processing Systems, 23.",
     "fellner_schall": "Wood, S. N. and Fasiolo, M. (2017). A generalized Fellner-Schall method for smoothing parameter optimization with application to Tweedie location, scale and shape models. Biometrics, 73, 1071–1081.",
     "relaxed_lasso": "Meinshausen, N. (2007). Relaxed lasso. Computational Statistics and Data Analysis, 52, 374–393.",
-    "stability": "Meinshausen, N. and Bühlmann, P. (2010). Stability selection. Journal of the Royal Statistical Society B, 72, 417–473.",
-    "multi_split": "Meinshausen, N., Meier, L. and Bühlmann, P. (2009). p-values for high-dimensional regression. Journal of the American Statistical Association, 104, 1671–1681.",
     "smooth_tests": "Wood, S. N. (2013). On p-values for smooth components of an extended generalized additive model. Biometrika, 100, 221–228.",
 }
