@@ -9,16 +9,18 @@ from typing import Any
 import numpy as np
 
 from addmod.arrays import Floats
-from addmod.errors import OptionError, check_choice
+from addmod.errors import OptionError, check_choice, check_flag
 from addmod.models.additive_results import Training
 from addmod.models.cram_record import cram_record
 from addmod.models.cram_results import CRAMResults
 from addmod.models.fit_record import fit_record
+from addmod.models.path import PathRecord, path_norms
 from addmod.models.regression import RegressionModel
 from addmod.models.rows import TrainingRows
 from addmod.selection.cram_method import ComponentMethod, JointMethod
 from addmod.selection.estimator import Estimate
 from addmod.selection.method import Method
+from addmod.solvers.backfit import Solution
 from addmod.solvers.compress import Observations
 from addmod.solvers.families import as_family
 from addmod.solvers.problem import Problem
@@ -42,9 +44,7 @@ class CRAM(RegressionModel):
         context: Any = None,
     ) -> None:
         self.penalty = check_choice("penalty", penalty, ("joint", "component"))
-        if not isinstance(standardize, bool | np.bool_):
-            raise OptionError(f"standardize must be True or False, not {standardize!r}.")
-        self.standardize = bool(standardize)
+        self.standardize = check_flag("standardize", standardize)
         if not (given := as_family(family)).is_linear:
             raise OptionError(
                 f"am.cram fits Gaussian responses with the identity link, not the {given.title} "
@@ -73,12 +73,17 @@ class CRAM(RegressionModel):
     def _rows(self) -> TrainingRows:
         return self._given_rows.changed(partial(standardized, scales=self._scales))
 
+    def _in_own_units(self, record: PathRecord, solutions: list[Solution]) -> PathRecord:
+        scaled = [replace(each, coefs=each.coefs * self._scales[:, None]) for each in solutions]
+        return replace(record, norms=path_norms(self._basis, record.terms, scaled))
+
     def _results(
         self, method: Method, problem: Problem, estimate: Estimate, chosen_by: str, seed: int | None
     ) -> CRAMResults:
         frame = self._rows.frame
         record = fit_record(frame, self._family, method, problem, estimate, chosen_by, seed)
-        record = replace(record, coefs=record.coefs * self._scales[:, None])
+        path = self._in_own_units(record.path, estimate.solutions)
+        record = replace(record, coefs=record.coefs * self._scales[:, None], path=path)
         own = cram_record(self.penalty, self._scales, len(frame.variables), problem, estimate)
         training = Training(self, method, problem, estimate)
         return CRAMResults(record, own, frame.encoder, training)

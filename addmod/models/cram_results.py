@@ -172,6 +172,11 @@ class CRAMResults(AdditiveResults):
             }
         )
 
+    def concurvity(self, *, response: Names = None) -> pd.DataFrame:
+        """As for `spam`, of each response's curves, with the response in a first column."""
+        margins = self._margins(response)
+        return _stacked({name: each.concurvity() for name, each in margins.items()}, "response")
+
     def inference(
         self, *, response: Names = None, groups: Any = None, n_jobs: int | None = None
     ) -> pd.DataFrame:

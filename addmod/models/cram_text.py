@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from addmod.models import regression_text as text
+from addmod.models.spam_text import concurvity_notes
 from addmod.report.methods import Methods
 from addmod.report.tables import Description, Facts, Table, number
 
@@ -95,6 +96,9 @@ def _notes(results: CRAMResults) -> list[str]:
             "Lambda, the CV error, singular values, loadings and 'norm (sd)' are in "
             "standard deviations of the responses. The rest is in their own units."
         )
+    if len(record.active):
+        (leading,) = results._margins(list(best_explained(results, 1))).values()
+        notes += concurvity_notes(leading)
     if record.basis.keep.any():
         notes.append("Kept terms are fitted to each response apart, and do not count in the rank.")
     if count > _MOST_COLUMNS and len(record.active):
@@ -124,6 +128,7 @@ def methods(results: CRAMResults) -> Methods:
     sentences = [
         f"We fitted a constrained-rank additive model (Foygel et al., 2012) of {responses} "
         f"to {record.nobs:,} rows.",
+        text.dropped_sentence(record),
         text.smoother_sentence(record),
     ]
     citations = ["cram"]

@@ -15,6 +15,7 @@ from addmod.errors import DataError, check_number
 from addmod.selection.cross_validation import CrossValidation
 from addmod.selection.estimator import path_risk
 from addmod.selection.method import Method
+from addmod.smoothers.basis import Basis
 from addmod.solvers.backfit import Solution
 from addmod.solvers.problem import Problem
 from addmod.storable import storable
@@ -41,6 +42,16 @@ class PathRecord:
         return first.reindex(terms).to_numpy(float)
 
 
+def path_norms(basis: Basis, terms: Ints, solutions: list[Solution]) -> Floats:
+    """Lambda by term of `terms`."""
+    norms = np.zeros((len(solutions), len(terms)))
+    for row, solution in zip(norms, solutions):
+        owner = np.arange(len(solution.terms)).repeat(basis.pieces.width[solution.terms])
+        squares = np.bincount(owner, (solution.coefs[:, : len(owner)] ** 2).sum(axis=0))
+        row[np.searchsorted(terms, solution.terms)] = np.sqrt(squares / len(solution.coefs))
+    return norms
+
+
 def path_record(
     labels: tuple[str, ...],
     problem: Problem,
@@ -49,13 +60,8 @@ def path_record(
     validation: CrossValidation | None,
     saturated: bool,
 ) -> PathRecord:
-    basis = problem.design.basis
     terms = np.unique(np.concatenate([solution.terms for solution in solutions]))
-    norms = np.zeros((len(solutions), len(terms)))
-    for row, solution in zip(norms, solutions):
-        owner = np.arange(len(solution.terms)).repeat(basis.pieces.width[solution.terms])
-        squares = np.bincount(owner, (solution.coefs[:, : len(owner)] ** 2).sum(axis=0))
-        row[np.searchsorted(terms, solution.terms)] = np.sqrt(squares / len(solution.coefs))
+    norms = path_norms(problem.design.basis, terms, solutions)
     df, risk = path_risk(problem, method, solutions)
     columns: dict[str, Any] = {
         "terms": np.count_nonzero(norms, axis=1),

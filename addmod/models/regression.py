@@ -11,7 +11,7 @@ import numpy as np
 
 from addmod.arrays import Floats
 from addmod.errors import OptionError, check_choice, check_count, check_number, warn_unconverged
-from addmod.models.path import Path, path_record
+from addmod.models.path import Path, PathRecord, path_record
 from addmod.models.posed_model import PosedModel
 from addmod.models.response import check_size
 from addmod.models.rows import TrainingRows, open_rows
@@ -114,6 +114,10 @@ class RegressionModel(PosedModel):
     def _method(self) -> Method:
         return Method()
 
+    def _in_own_units(self, record: PathRecord, solutions: list[Solution]) -> PathRecord:
+        """The path, with its norms in the units that the responses were given in."""
+        return record
+
     def _build_basis(self) -> Basis:
         return self._given_rows.basis()
 
@@ -147,7 +151,7 @@ class RegressionModel(PosedModel):
         stopped = lams is None and len(solutions) < nlam
         labels = self._rows.frame.terms.labels
         record = path_record(labels, solver.problem, method, solutions, None, stopped)
-        return Path(record, partial(self._at, method, solutions))
+        return Path(self._in_own_units(record, solutions), partial(self._at, method, solutions))
 
     def _at(self, method: Method, solutions: list[Solution], lam: float) -> AdditiveResults:
         """The penalised fit at `lam`, from the nearest of `solutions`."""
