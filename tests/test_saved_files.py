@@ -1,0 +1,18 @@
+"""Files of the first format keep loading. Each holds the default fit to `table()`."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import addmod as am
+from tests.models import REGRESSIONS, answer, table, truth
+
+
+@pytest.mark.parametrize("kind", REGRESSIONS)
+def test_a_regression_of_the_first_format_predicts_and_describes_itself(kind):
+    loaded, new = am.load(Path(__file__).with_name("saved") / f"{kind}.addmod"), table(seed=1)
+    assert (loaded.kind, loaded.active) == (kind, ["s(a)", "s(b)"])
+    assert np.abs(answer(loaded, new) - truth(new)).mean() < 0.1
+    assert "s(a)" in str(loaded.summary())
+    assert (loaded.effect("s(a)").eval("upper - lower") > 0).all()
