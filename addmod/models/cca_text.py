@@ -110,7 +110,8 @@ def _notes(record: CCARecord, hidden: int) -> list[str]:
 def diagnostics(folds: pd.DataFrame, risk: pd.DataFrame) -> list[Table]:
     folds = folds.rename(columns=lambda pair: f"pair {pair}").rename_axis(columns=None)
     risk = risk.rename(index=lambda bound: f"{bound:.3g}")
-    shares = [name for name in risk if name.startswith(("cv", "training"))]
+    risk = risk.rename(columns=lambda name: name.replace("_", " ").replace("cv", "CV"))
+    shares = [name for name in risk if name.startswith(("CV", "training"))]
     return [
         Table("Held-out correlation by fold", folds, dict.fromkeys(folds, ".3f")),
         Table("The first pair along the bounds", risk, dict.fromkeys(shares, ".3f")),

@@ -36,7 +36,8 @@ def test_resampling_does_not_depend_on_the_backend(client, table, backend):
     with joblib.parallel_config(backend=backend):
         assert os.getpid() not in run_jobs(lambda _: os.getpid(), range(2), n_jobs=2)
         found = resampled(table)
-    assert_array_equal(found, resampled(table))
+    # Another process may round its sums differently.
+    assert_allclose(found, resampled(table), rtol=1e-10)
 
 
 def test_parquet_files_are_fitted_from_the_needed_columns_alone(client, table, tmp_path):

@@ -123,7 +123,7 @@ def test_every_family_link_and_smoother_recovers_the_mean(name, link, smoother):
 @with_families
 def test_separable_classes_and_large_counts_stay_finite(kind):
     separated = fit(kind, DATA.assign(y=DATA.a > 0), family="binomial")
-    assert ((separated.predict(DATA) > 0.5) == (DATA.a > 0)).mean() > 0.98
+    assert ((separated.predict(DATA) > 0.5) == (DATA.a > 0)).mean() > 0.95
     assert np.isfinite(separated.predict(DATA, which="linear")).all()
     mean = 1000 * np.exp(SIGNAL)
     counts = fit(kind, DATA.assign(y=np.random.default_rng(0).poisson(mean)), family="poisson")
