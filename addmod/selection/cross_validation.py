@@ -119,7 +119,8 @@ def cross_validate(
     ):
         n_jobs = 1
     scores, solutions, sizes = _Scores(problem, folds), list[Solution](), []
-    for start in progress(range(0, len(lams), _LAMS_AT_ONCE), "Cross-validating"):
+    starts = range(0, len(lams), _LAMS_AT_ONCE)
+    for start in progress(starts, "Cross-validating, at most", len(starts)):
         job = partial(_advance, lams[start : start + _LAMS_AT_ONCE])
         advanced = list(run_jobs(job, walkers, n_jobs=n_jobs))
         walkers = [walker for walker, _ in advanced]

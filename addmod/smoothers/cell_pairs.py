@@ -97,7 +97,7 @@ def _fill_upper(
             other_cell, other_t = cell[b], t[b]
             for i in range(len(weights)):
                 at = 4 * (size * other_cell[i] + own_cell[i])
-                _add_powers(table, at, size, powers, 4 * i, other_t[i])
+                _add_powers(table, at, size, powers, 4 * i, other_t[i])  # type: ignore[call-arg]
             for column in range(starts[a + 1] - starts[a]):
                 for k in range(sizes[b]):
                     moments[k] = _dot(own[column * size : (column + 1) * size], table[k * size :])

@@ -61,7 +61,9 @@ def pays_to_compress(basis: Basis, rows: int, folds: int, family: Family) -> boo
     """Local smoothers are not symmetric, so cross-products do not describe them."""
     if (basis.pieces.kind == Kind.LOCAL).any() or basis.width > MOST_COLUMNS:
         return False
-    return rows >= max(basis.width * (8 + 3 * folds), 4000 if family.is_linear else 30_000)
+    least = max(basis.width * (8 + 3 * folds), 4000)
+    # Another family compresses and fits again at each Newton step.
+    return rows >= (least if family.is_linear else max(3 * least, 30_000))
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from addmod.solvers.problem import Problem
 
 _TRIED_AT_ONCE = 8
 _WIDE = 20
+_MANY_VALUES = 200_000
 _MOST_ROUNDS = 100
 # Terms could take turns for ever. One that is in needs less evidence to stay, and may leave twice.
 _TENURE = 0.3
@@ -192,10 +193,9 @@ class Refitter:
             total = np.add.reduceat(gain * products**2, starts)
             self._pull[unknown] = (total - noise * mean) / np.sqrt(spread + 1e-300)
         best = outside[np.argsort(-self._pull[outside], kind="stable")[:count]]
-        # A wide term costs much to try, so it must show some promise first.
-        promising = (
-            (design.widths[best] <= _WIDE) | (self._pull[best] > 3 * noise) | (not self._prune)
-        )
+        # A term that costs much to try must show some promise first.
+        cheap = design.widths[best] <= min(_WIDE, _MANY_VALUES / design.row_count)
+        promising = cheap | (self._pull[best] > 3 * noise) | (not self._prune)
         return best[promising & ~self._tried[best]]
 
     def _add(self, terms: Ints) -> None:
