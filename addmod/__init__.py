@@ -15,33 +15,33 @@ from addmod.errors import (
 
 if TYPE_CHECKING:
     from addmod import datasets
-    from addmod.models.cca import CCA, cca
+    from addmod.models.cca.model import CCA, cca
     from addmod.models.compare import compare
-    from addmod.models.cram import CRAM, cram
+    from addmod.models.cram.model import CRAM, cram
     from addmod.models.dispatch import model
-    from addmod.models.graph import Graph, graph
-    from addmod.models.rkhs import RKHS, rkhs
-    from addmod.models.spam import SpAM, spam
+    from addmod.models.graph.model import Graph, graph
+    from addmod.models.rkhs.model import RKHS, rkhs
+    from addmod.models.spam.model import SpAM, spam
     from addmod.storage import load
 
 __version__ = "0.1.0"
 
 # A name's module is imported on first use, so that one method does not pay for the others.
 _MODULES = {
-    "CCA": "addmod.models.cca",
-    "CRAM": "addmod.models.cram",
-    "Graph": "addmod.models.graph",
-    "RKHS": "addmod.models.rkhs",
-    "SpAM": "addmod.models.spam",
-    "cca": "addmod.models.cca",
+    "CCA": "addmod.models.cca.model",
+    "CRAM": "addmod.models.cram.model",
+    "Graph": "addmod.models.graph.model",
+    "RKHS": "addmod.models.rkhs.model",
+    "SpAM": "addmod.models.spam.model",
+    "cca": "addmod.models.cca.model",
     "compare": "addmod.models.compare",
-    "cram": "addmod.models.cram",
+    "cram": "addmod.models.cram.model",
     "datasets": "addmod.datasets",
-    "graph": "addmod.models.graph",
+    "graph": "addmod.models.graph.model",
     "load": "addmod.storage",
     "model": "addmod.models.dispatch",
-    "rkhs": "addmod.models.rkhs",
-    "spam": "addmod.models.spam",
+    "rkhs": "addmod.models.rkhs.model",
+    "spam": "addmod.models.spam.model",
 }
 
 __all__ = [

@@ -21,9 +21,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from addmod.arrays import Floats, Ints
 from addmod.errors import DataError, FormulaError, check_choice
 from addmod.formula.tables import open_table
-from addmod.models.rkhs import RKHS
-from addmod.models.spam import SpAM
-from addmod.models.spam_results import SpAMResults
+from addmod.models.rkhs.model import RKHS
+from addmod.models.spam.model import SpAM
+from addmod.models.spam.results import SpAMResults
 from addmod.selection.copies import merge_copies
 from addmod.solvers.families import as_family
 

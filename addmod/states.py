@@ -10,7 +10,6 @@ import dataclasses
 import math
 import re
 from collections.abc import Mapping, Sequence
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,6 @@ from addmod.storable import RECORDS
 _JSON_SCALARS = {type(None), bool, int, float, str}
 _ARRAY_TYPES = re.compile(r"[<>|]([biufU][1-9]\d*|[mM]8(\[\w+\])?)")
 _COLUMN_TYPES = re.compile(r"str|string|boolean|U?Int\d+|Float\d+")
-_OWN_MODULE = re.compile(r"addmod(\.[a-z]\w*)+")
 
 
 class Packer:
@@ -48,7 +46,7 @@ class Packer:
         """The name of the builder that remakes `value`, then its arguments."""
         if type(value) in self._tags:
             fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
-            return "record", self._tags[type(value)], type(value).__module__, fields
+            return "record", self._tags[type(value)], fields
         if type(value) is tuple:
             return "tuple", list(value)
         if isinstance(value, Mapping):
@@ -128,9 +126,7 @@ class Unpacker:
         )
 
 
-def _record(tag: str, module: str, fields: dict[str, Any]) -> Any:
-    if tag not in RECORDS and _OWN_MODULE.fullmatch(module):
-        import_module(module)  # addmod imports lazily, so the class may not be registered yet.
+def _record(tag: str, fields: dict[str, Any]) -> Any:
     return RECORDS[tag](**fields)
 
 

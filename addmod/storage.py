@@ -22,11 +22,11 @@ from addmod.states import Packer, Unpacker
 FORMAT = 1
 
 KINDS = {
-    "spam": "addmod.models.spam_results:SpAMResults",
-    "rkhs": "addmod.models.rkhs_results:RKHSResults",
-    "cram": "addmod.models.cram_results:CRAMResults",
-    "cca": "addmod.models.cca_results:CCAResults",
-    "graph": "addmod.models.graph_results:GraphResults",
+    "spam": "addmod.models.spam.results:SpAMResults",
+    "rkhs": "addmod.models.rkhs.results:RKHSResults",
+    "cram": "addmod.models.cram.results:CRAMResults",
+    "cca": "addmod.models.cca.results:CCAResults",
+    "graph": "addmod.models.graph.results:GraphResults",
 }
 
 _MAGIC = b"addmod model "
@@ -43,16 +43,19 @@ def load(path: FilePath, context: Any = None) -> Any:
     If the model was built with `context=`, pass the same functions and smoothers here.
     """
     kind, state, versions = read_model(path)
-    module, name = KINDS[kind].split(":")
-    results_class = getattr(import_module(module), name)
     try:
-        results = results_class._restore(state, context)
+        results = _results_class(kind)._restore(state, context)
     except AddmodError:
         raise
     except Exception as error:
         raise _damaged(path, f"its contents are not a {kind} model") from error
     results._saved_versions = versions
     return results
+
+
+def _results_class(kind: str) -> Any:
+    module, name = KINDS[kind].split(":")
+    return getattr(import_module(module), name)
 
 
 def write_model(path: FilePath, kind: str, state: dict[str, Any], versions: dict[str, str]) -> None:
@@ -73,6 +76,7 @@ def read_model(path: FilePath) -> tuple[str, dict[str, Any], dict[str, str]]:
         tree = json.loads(contents[:end])
         kind, versions = tree["kind"], dict(tree["versions"])
         if kind in KINDS:
+            _results_class(kind)  # Importing it registers the records that it saves.
             return kind, Unpacker(memoryview(contents)[end + 1 :]).unpack(tree["state"]), versions
     except Exception as error:
         raise _damaged(path, "its contents cannot be read") from error

@@ -1,5 +1,7 @@
 """Files of the first format keep loading. Each holds the default fit to `table()`."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -16,3 +18,12 @@ def test_a_regression_of_the_first_format_predicts_and_describes_itself(kind):
     assert np.abs(answer(loaded, new) - truth(new)).mean() < 0.1
     assert "s(a)" in str(loaded.summary())
     assert (loaded.effect("s(a)").eval("upper - lower") > 0).all()
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).with_name("saved").iterdir()), ids=lambda path: path.stem
+)
+def test_a_file_opens_in_a_process_that_has_imported_nothing_else(path):
+    code = "import sys, addmod; print(addmod.load(sys.argv[1]).kind)"
+    done = subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True)
+    assert done.stdout.strip() == path.stem, done.stderr

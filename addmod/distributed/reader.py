@@ -10,7 +10,7 @@ import pandas as pd
 from addmod.distributed.needs import RowRule
 from addmod.formula import DesignFrame
 from addmod.formula.tables import Table
-from addmod.models.response import prepare_response
+from addmod.models.regression.response import prepare_response
 from addmod.solvers.families import Family
 
 

@@ -26,8 +26,8 @@ from addmod.distributed.whitening import whitened
 from addmod.errors import DataError, check_count
 from addmod.formula import DesignFrame, build_frame
 from addmod.formula.tables import open_table
-from addmod.models.response import prepare_response
-from addmod.models.rows import Change, TrainingRows, observations_of
+from addmod.models.regression.response import prepare_response
+from addmod.models.regression.rows import Change, TrainingRows, observations_of
 from addmod.selection.folds import Folds
 from addmod.smoothers.basis import Basis
 from addmod.solvers.compress import MOST_COLUMNS, Observations

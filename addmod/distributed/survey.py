@@ -25,7 +25,7 @@ from addmod.formula.recipes import learn_recipe
 from addmod.formula.rows import check_enough_rows, most_missing
 from addmod.formula.tables import open_table
 from addmod.formula.wording import quote
-from addmod.selection.row_sample import MOST_ROWS
+from addmod.inference.row_sample import MOST_ROWS
 
 SAMPLE_ROWS = MOST_ROWS
 _DISTINCT_VALUES = 100

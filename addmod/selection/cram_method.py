@@ -7,11 +7,11 @@ import numpy as np
 from addmod.arrays import Floats
 from addmod.selection.method import Method, Relaxer
 from addmod.smoothers.basis import Basis
-from addmod.solvers import low_rank
 from addmod.solvers.backfit import Backfitter, Shrinkage, Solution
-from addmod.solvers.joint import JointBackfitter
+from addmod.solvers.cram import low_rank
+from addmod.solvers.cram.joint import JointBackfitter
+from addmod.solvers.cram.rank_search import ComponentRefitter, JointRefitter
 from addmod.solvers.problem import Problem
-from addmod.solvers.rank_search import ComponentRefitter, JointRefitter
 
 # A blend has the rank of the penalised fit, so it must beat the refit by this many standard errors.
 # Where the rank is truly low, about one fit in a hundred clears the bar by chance.

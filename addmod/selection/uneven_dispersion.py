@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from addmod.inference.uncertainty import BlockDiagonal, MeanUncertainty
 from addmod.selection.reference import Reference
-from addmod.selection.uncertainty import BlockDiagonal, MeanUncertainty
 from addmod.solvers.compress import Observations
 from addmod.solvers.families import Family
 

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import addmod as am
-from addmod.models import posed_model
+from addmod.models.regression import posed_model
 
 ALL = 'matches("^y") ~ s(.)'
 

@@ -4,7 +4,7 @@ import pytest
 from sklearn.covariance import graphical_lasso
 
 import addmod as am
-from addmod.solvers import glasso
+from addmod.solvers.graph import glasso
 
 
 def violation(correlation, results, penalties):

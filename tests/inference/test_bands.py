@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import addmod as am
-from addmod.selection import uncertainty
+from addmod.inference import uncertainty
 from benchmarks.scenarios import STRONG, Scenario, scaled
 
 BASE = Scenario(200, 10)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from statsmodels.stats.multitest import multipletests
 
 import addmod as am
-from addmod.selection.block_tests import holm
+from addmod.inference.block_tests import holm
 from benchmarks.scenarios import Scenario, scaled
 
 BASE = Scenario(150, 8, 0.7, scaled(0.8)[:2])

@@ -1,0 +1,1 @@
+"""A regression's bands, tests and diagnostics, on arrays."""

@@ -1,0 +1,1 @@
+"""Constrained-rank additive models."""

@@ -1,0 +1,1 @@
+"""Nonparanormal graphs."""

@@ -1,0 +1,1 @@
+"""What SpAM, RKHS and CRAM share."""

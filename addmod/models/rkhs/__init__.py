@@ -1,0 +1,1 @@
+"""Doubly penalised kernel models."""

@@ -1,0 +1,182 @@
+"""Sparse additive models over kernel classes, with two penalties."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+
+from addmod.arrays import Floats
+from addmod.errors import check_count, check_number
+from addmod.formula import SmoothOptions
+from addmod.models.regression.fit_record import fit_record
+from addmod.models.regression.model import RegressionModel
+from addmod.models.regression.path import Path
+from addmod.models.regression.results import Training
+from addmod.models.rkhs.results import KernelRecord, RKHSResults
+from addmod.selection.estimator import PATH_LENGTH, Estimate
+from addmod.selection.hilbert_method import UNBOUNDED, HilbertMethod
+from addmod.selection.method import Method
+from addmod.smoothers.basis import Basis
+from addmod.smoothers.build import build_basis, unit_weights
+from addmod.smoothers.hilbert import Factor, kernel_factor
+from addmod.smoothers.kernels import as_kernel
+from addmod.smoothers.pieces import Pieces
+from addmod.solvers.null_model import null_predictor
+from addmod.solvers.problem import Problem
+
+TOLERANCE = 1e-6
+MAX_RANK = 100
+
+
+class RKHS(RegressionModel):
+    """A doubly penalised kernel model. See `rkhs` for the arguments."""
+
+    kind = "rkhs"
+
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        *,
+        kernel: Any = "sobolev",
+        length_scale: float | None = None,
+        tolerance: float = TOLERANCE,
+        max_rank: int = MAX_RANK,
+        family: Any = "gaussian",
+        weights: Any = None,
+        missing: str = "drop",
+        context: Any = None,
+    ) -> None:
+        self._kernel = as_kernel(kernel, length_scale)
+        self._tolerance = check_number("tolerance", tolerance, 0, 1, strict=True)
+        self._max_rank = check_count("max_rank", max_rank)
+        super().__init__(
+            formula, data, family=family, weights=weights, missing=missing, context=context
+        )
+
+    def path(
+        self,
+        lams: Sequence[float] | Floats | None = None,
+        *,
+        nlam: int = PATH_LENGTH,
+        min_ratio: float | None = None,
+        rho: float | None = None,
+    ) -> Path:
+        """The penalised fits at `lams`, as for `spam`. `rho` is tied to lambda unless given."""
+        return self._path(self._method(rho), lams, nlam, min_ratio)
+
+    def fit(
+        self,
+        lam: float | None = None,
+        *,
+        rho: float | None = None,
+        criterion: str = "cv",
+        relax: float | None = None,
+        folds: Any = 5,
+        seed: int = 0,
+        n_jobs: int | None = None,
+    ) -> RKHSResults:
+        """Fit the model. With no arguments, cross-validation picks both `lam` and `relax`.
+
+        `rho` weights each term's Hilbert norm, in the response's units. By default it is
+        `lam ** 2` over the response's standard deviation. The other arguments are as for `spam`.
+        """
+        results = self._fit(self._method(rho), lam, criterion, relax, folds, seed, n_jobs)
+        return cast(RKHSResults, results)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The basis stands in for the user's function, which need not pickle."""
+        return vars(self) | {"_kernel": replace(self._kernel, function=None)}
+
+    def _build_basis(self) -> Basis:
+        factors: dict[str, Factor] = {}
+
+        def build(x: Floats, weights: Floats, options: SmoothOptions, label: str) -> Pieces:
+            limits: Any = {"tolerance": self._tolerance, "max_rank": self._max_rank}
+            factors[label] = kernel_factor(
+                x, weights, options, label, kernel=self._kernel, **limits
+            )
+            return factors[label].pieces
+
+        basis = build_basis(self.frame, default=build)
+        self._variances = np.full(basis.pieces.starts[-1], UNBOUNDED)
+        self._errors = np.full(len(basis), np.nan)
+        for term, label in enumerate(self.frame.terms.labels):
+            if label in factors:
+                self._errors[term] = factors[label].error
+                if not basis.keep[term]:
+                    self._variances[basis.span(term)] = factors[label].eigenvalues
+        return basis
+
+    def _method(self, rho: float | None = None) -> HilbertMethod:
+        rho = None if rho is None else check_number("rho", rho, 0)
+        return HilbertMethod(self._variances, rho, *self._null_moments)
+
+    @cached_property
+    def _null_moments(self) -> tuple[float, float]:
+        """The root mean square of the score, and the mean information, about the mean alone."""
+        rows, family, weights = self._observations, self._family, unit_weights(self.frame)
+        eta = null_predictor(family, rows.response[0], rows.weights, rows.offset)
+        score, information = family.working(rows.response[0], eta)
+        return float(np.sqrt(score**2 @ weights)) or 1.0, float(information @ weights)
+
+    def _results(
+        self, method: Method, problem: Problem, estimate: Estimate, chosen_by: str, seed: int | None
+    ) -> RKHSResults:
+        record = fit_record(self.frame, self._family, method, problem, estimate, chosen_by, seed)
+        method = cast(HilbertMethod, method)
+        kernel = KernelRecord(
+            name=self._kernel.name,
+            length_scale=self._kernel.length_scale,
+            tolerance=self._tolerance,
+            rho=method.rho(estimate.lam),
+            tied=method.fixed_rho is None,
+            ranks=self._basis.pieces.width,
+            errors=self._errors,
+        )
+        results = RKHSResults(record, self.frame.encoder, Training(self, method, problem, estimate))
+        results._kernel = kernel
+        return results
+
+
+def rkhs(
+    formula: str,
+    data: Any,
+    *,
+    kernel: Any = "sobolev",
+    length_scale: float | None = None,
+    tolerance: float = TOLERANCE,
+    max_rank: int = MAX_RANK,
+    family: Any = "gaussian",
+    weights: Any = None,
+    missing: str = "drop",
+    context: Any = None,
+) -> RKHS:
+    """A sparse additive model whose terms are penalised in both size and Hilbert norm.
+
+    Args:
+        formula: Such as `"y ~ s(a) + s(b) + z"`.
+        data: A pandas, polars or Arrow table, or a dict of columns.
+        kernel: "sobolev", "gaussian" or "matern", on each covariate scaled to [0, 1]; or a
+            function of two arrays, in the covariate's own units, that gives all pairs' values.
+        length_scale: For the Gaussian and Matérn kernels, as a share of each covariate's range.
+        tolerance: Eigenfunctions are left out below this share of the largest eigenvalue.
+        max_rank: The most eigenfunctions in a term.
+        family: As for `spam`, as are `weights`, `missing` and `context`.
+    """
+    return RKHS(
+        formula,
+        data,
+        kernel=kernel,
+        length_scale=length_scale,
+        tolerance=tolerance,
+        max_rank=max_rank,
+        family=family,
+        weights=weights,
+        missing=missing,
+        context=context,
+    )

@@ -1,0 +1,1 @@
+"""Sparse additive models, and all results with one response."""

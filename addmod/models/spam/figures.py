@@ -1,0 +1,275 @@
+"""The figures of a model with one response, each drawn from one of its tables."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from addmod.arrays import Floats
+from addmod.errors import OptionError, check_choice, check_count
+from addmod.inference.quantile_residuals import quantile_residuals
+from addmod.models.regression.fit_record import FitRecord
+from addmod.report import component_plots, diagnostic_plots, path_plots
+from addmod.report.figures import panel_grid, single_axes
+from addmod.smoothers.pieces import Kind
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from addmod.models.regression.results import AdditiveResults
+
+MOST_PANELS = 12
+
+_CRITERIA = {"gcv": "GCV", "cp": "Cp", "aic": "AIC", "bic": "BIC", "ebic": "Extended BIC"}
+_CURVE_POINTS = 300
+# An axis is logarithmic if half the knots lie within this share of the range.
+_CROWDED = 0.09
+
+
+def plot_components(
+    results: Any,
+    terms: str | Sequence[str] | None = None,
+    *,
+    ax: Axes | None = None,
+    residuals: bool | None = None,
+    rug: bool = True,
+    bands: bool = True,
+    sharey: bool = True,
+    xscale: str = "auto",
+    columns: int | None = None,
+) -> Figure:
+    """Draw components on the scale of the linear predictor, with 95% bands.
+
+    Args:
+        terms: One label or several. By default the selected terms, or the twelve largest.
+        ax: Where to draw a single term.
+        residuals: Whether to add partial residuals. By default they are drawn for a Gaussian
+            response, if the results hold the training rows.
+        rug: Whether to mark the covariate's values, if the results hold the training rows.
+        bands: Whether to draw the pointwise bands.
+        sharey: Whether the panels share one vertical scale.
+        xscale: "auto" gives a heavily skewed covariate a log axis, and "linear" never does.
+        columns: The number of panels in a row.
+    """
+    check_choice("xscale", xscale, ("auto", "linear"))
+    record, labels = results._record, _chosen_labels(results, terms)
+    if ax is not None and len(labels) > 1:
+        raise OptionError(f"ax= holds one panel: name one term, as in plot({labels[0]!r}, ax=ax).")
+    if len(labels) <= 1:
+        figure, only = single_axes(ax, (4.8, 3.4))
+        axes = [only]
+    else:
+        columns = (
+            {7: 4, 8: 4}.get(len(labels)) if columns is None else check_count("columns", columns)
+        )
+        figure, axes = panel_grid(len(labels), columns=columns)
+    if not labels:
+        lack = "was selected" if len(record.terms) else "is in the formula"
+        component_plots.draw_message(axes[0], f"No smooth term {lack}")
+        return figure
+
+    if residuals is None:
+        residuals = results._has_rows and record.family.is_linear
+    shared: dict[Axes, pd.DataFrame] = {}
+    for panel, label in zip(axes, labels):
+        effect, comparable = _draw_term(panel, results, label, residuals, rug, bands, xscale)
+        if comparable and sharey:
+            shared[panel] = effect
+        elif comparable:
+            component_plots.share_scale([panel], [effect])
+    component_plots.share_scale(list(shared), list(shared.values()))
+    if ax is None:
+        component_plots.make_room_for_ticks(figure)
+    if terms is None and len(record.active) > len(labels):
+        note = f"The {len(labels)} largest of {len(record.active):,} selected terms"
+        figure.suptitle(note, fontsize="medium")
+    return figure
+
+
+def plot_path(results: AdditiveResults, ax: Axes | None = None) -> Figure:
+    """Draw each term's norm along the path, and mark the chosen lambda."""
+    path = results._record.path
+    norms = pd.DataFrame(path.norms, path.lams, [path.labels[term] for term in path.terms])
+    return path_plots.plot_norms(norms, ax, chosen=results.lam)
+
+
+def plot_risk(
+    results: AdditiveResults, ax: Axes | None = None, *, criterion: str | None = None
+) -> Figure:
+    """Draw a column of `risk`: by default the one that chose lambda, or else GCV."""
+    record, risk = results._record, results.risk
+    known = [name for name in ("cv", *_CRITERIA) if name in risk]
+    default = record.chosen_by if record.chosen_by in known else "gcv"
+    column = check_choice("criterion", default if criterion is None else criterion, known)
+    loss = "mean squared error" if record.family.is_linear else "mean deviance"
+    label = _CRITERIA.get(column, f"Cross-validated {loss}")
+    return path_plots.plot_risk(risk, ax, column=column, label=label, chosen=record.lam)
+
+
+def resid_quantile(results: Any, seed: int = 0) -> pd.Series:
+    """Randomised quantile residuals, which are standard normal if the model is right."""
+    rows, family = results.model._observations, results._record.family
+    check_count("seed", seed, least=0)
+    data = rows.response[0], results._eta[0], rows.weights
+    return pd.Series(quantile_residuals(family, *data, results.scale, seed), results._used_index)
+
+
+def plot_residuals(results: Any, ax: Axes | None = None, *, seed: int = 0) -> Figure:
+    """Draw quantile residuals against the linear predictor."""
+    residuals = resid_quantile(results, seed).to_numpy()
+    figure, ax = single_axes(ax, (4.8, 3.6))
+    _draw_residuals(ax, results, residuals)
+    return figure
+
+
+def plot_qq(results: Any, ax: Axes | None = None, *, seed: int = 0) -> Figure:
+    """Draw quantile residuals against normal quantiles."""
+    residuals = resid_quantile(results, seed).to_numpy()
+    figure, ax = single_axes(ax, (4.0, 3.8))
+    diagnostic_plots.draw_qq(ax, residuals, ylabel=_residual_name(results))
+    return figure
+
+
+def plot_calibration(results: Any, ax: Axes | None = None) -> Figure:
+    """Draw `calibration()`: observed shares against predicted probabilities."""
+    table = results.calibration()
+    figure, ax = single_axes(ax, (4.0, 3.8))
+    diagnostic_plots.draw_calibration(ax, table)
+    return figure
+
+
+def plot_diagnostics(results: Any, *, seed: int = 0) -> Figure:
+    """Draw residuals, normal quantiles, and calibration or the response against its fit."""
+    residuals, record = resid_quantile(results, seed).to_numpy(), results._record
+    figure, (first, second, third) = panel_grid(3)
+    figure.set_size_inches(9.6, 3.1)
+    _draw_residuals(first, results, residuals)
+    diagnostic_plots.draw_qq(second, residuals, ylabel=_residual_name(results))
+    if record.family.name == "binomial":
+        plot_calibration(results, third)
+    else:
+        pair = results.fittedvalues.to_numpy(), results.model.frame.response[0]
+        diagnostic_plots.draw_observed(third, *pair, name=record.response_names[0])
+    return figure
+
+
+def report_figures(results: Any) -> Iterator[tuple[str, Figure]]:
+    record, has_rows = results._record, results._has_rows
+    if len(record.active) or not has_rows:
+        points = " Points are partial residuals." * (has_rows and record.family.is_linear)
+        scale = "" if record.family.is_linear else f", on the {record.family.link.lower()} scale"
+        caption = f"Selected components{scale}, with pointwise 95% bands.{points}"
+        yield caption if len(record.active) else "Components.", plot_components(results)
+    if record.chosen_by != "none" and len(record.terms):
+        yield "Each component's norm along the penalised path.", plot_path(results)
+        yield "Estimated risk along the path, and the lambda of this fit.", plot_risk(results)
+    if has_rows:
+        last = "calibration" if record.family.name == "binomial" else "the response against its fit"
+        yield f"Residuals, their normal quantiles, and {last}.", plot_diagnostics(results)
+
+
+def curve_grid(record: FitRecord, term: int, xscale: str = "auto") -> tuple[Any, float | None]:
+    """Where to evaluate a curve, and from what value its axis is logarithmic.
+
+    Both come from the knots, so that a loaded model draws the same. The grid is None for a term
+    that is zero.
+    """
+    block = int(np.searchsorted(record.active, term))
+    if term not in record.active or record.terms.partner[term] >= 0:
+        return None, None
+    product, variable = record.basis.products.get(block), record.terms.variable[term]
+    pieces = record.basis.pieces.take(np.array([block])) if product is None else product.first
+    if pieces.kind[0] in (Kind.FACTOR, Kind.CONSTANT):
+        cells = np.where(np.isinf(pieces.low), np.nan, pieces.low)
+        return record.variables.display(variable, cells), None
+    low, high = pieces.bounds[0]
+    knots: Floats = np.append(pieces.low[np.isfinite(pieces.low)], high)
+    steps = np.linspace(0, len(knots) - 1, _CURVE_POINTS)
+    grid = np.interp(steps, np.arange(len(knots)), knots)
+    grid = np.union1d(grid, np.linspace(low, high, _CURVE_POINTS // 3))
+    log_from = None
+    plain = xscale == "auto" and record.variables.scale(variable).kind == "number"
+    # Half of a kernel's cells follow the ranks, so that the median lies a quarter of the way along.
+    median = np.quantile(knots, 0.25 if pieces.kind[0] == Kind.HILBERT else 0.5)
+    if plain and 0 <= 4 * low < median < _CROWDED * high:
+        log_from = float(low or 10 ** np.floor(np.log10(knots[1])))
+        grid = np.union1d(grid, np.geomspace(log_from, high, _CURVE_POINTS // 3).clip(low, high))
+    if np.isinf(pieces.low[-1]):
+        grid = np.append(grid, np.nan)
+    return record.variables.display(variable, grid), log_from
+
+
+def _chosen_labels(results: Any, terms: str | Sequence[str] | None) -> list[str]:
+    if terms is not None:
+        return [terms] if isinstance(terms, str) or not np.iterable(terms) else list(terms)
+    active = results.active
+    largest = np.argsort(-results.norms.to_numpy()[results._record.active], kind="stable")
+    return [
+        active[at]
+        for at in (largest[:MOST_PANELS] if len(active) > MOST_PANELS else np.sort(largest))
+    ]
+
+
+def _draw_term(
+    ax: Axes, results: Any, label: str, residuals: bool, rug: bool, bands: bool, xscale: str
+) -> tuple[pd.DataFrame, bool]:
+    """Returns the table that was drawn, and whether it is in the linear predictor's units."""
+    record, effect = results._record, results.effect(label)
+    terms, names = record.terms, record.variables.names
+    term = terms.labels.index(label)
+    variable, partner, by = terms.variable[term], terms.partner[term], terms.by[term]
+    covariates = results.model.frame.covariates if rug and results._has_rows else None
+
+    def observed(position: int) -> Any:
+        values = covariates[position]  # type: ignore[index]
+        if terms.level[term] >= 0:
+            values = values[covariates[by] == terms.level[term]]  # type: ignore[index]
+        return record.variables.display(position, values[component_plots.thinned(len(values))])
+
+    if partner >= 0:
+        pairs = None if covariates is None else (observed(variable), observed(partner))
+        texts = {"xlabel": names[variable], "ylabel": names[partner], "title": label}
+        component_plots.draw_surface(ax, effect, rows=pairs, **texts)
+        return effect, False
+    grid, log_from = curve_grid(record, term, xscale)
+    effect = effect if grid is None else results.effect(label, at=grid)
+    effect = effect if bands else effect[["x", "estimate"]]
+    is_slope = by >= 0 and terms.level[term] < 0
+    points = results.partial_residuals(label) if residuals and not is_slope else None
+    if record.kinds[term] == Kind.LINEAR and terms.options[terms.option[term]].bs != "linear":
+        effect, points = _as_two_levels(effect, points)
+    component_plots.draw_effect(
+        ax,
+        effect,
+        xlabel=names[variable],
+        ylabel=f"Slope of {names[by]}" if is_slope else label,
+        residuals=points,
+        rug=None if covariates is None else observed(variable),
+        log_from=log_from,
+    )
+    return effect, not is_slope
+
+
+def _as_two_levels(effect: pd.DataFrame, points: pd.DataFrame | None) -> tuple[Any, Any]:
+    """A covariate with two values has nothing between them, so no line is drawn."""
+    if effect["x"].dtype.kind != "f":
+        return effect, points
+    ends = {end: f"{end:.10g}" for end in (effect["x"].min(), effect["x"].max())}
+    effect = effect[effect["x"].isin(ends) | effect["x"].isna()]
+    effect = effect.assign(x=effect["x"].map(ends))
+    return effect, None if points is None else points.assign(x=points["x"].map(ends))
+
+
+def _residual_name(results: AdditiveResults) -> str:
+    gaussian = results._record.family.name == "gaussian"
+    return "Standardised residual" if gaussian else "Quantile residual"
+
+
+def _draw_residuals(ax: Axes, results: AdditiveResults, residuals: Floats) -> None:
+    xlabel = "Fitted value" if results._record.family.is_linear else "Linear predictor"
+    names = {"xlabel": xlabel, "ylabel": _residual_name(results)}
+    diagnostic_plots.draw_residuals(ax, results._eta[0], residuals, **names)

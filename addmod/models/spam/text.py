@@ -1,0 +1,241 @@
+"""The summary, the diagnostic tables and the methods paragraph of a model with one response."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from addmod.formula.wording import shorten
+from addmod.models.regression import text
+from addmod.report.methods import Methods
+from addmod.report.tables import Description, Facts, Table, number
+
+if TYPE_CHECKING:
+    from addmod.models.spam.results import SpAMResults
+
+_LONGEST_FORMULA = 200
+_MOST_COEFFICIENTS = 30
+_HIGH_CONCURVITY = 0.8
+
+
+def fit_facts(results: SpAMResults) -> list[tuple[str, str]]:
+    record = results._record
+    if record.family.is_linear:
+        quality = [("R-squared", results.rsquared), ("Adj. R-squared", results.rsquared_adj)]
+        spread = ("Residual SD", number(results.scale**0.5))
+    else:
+        quality = [("Deviance explained", results.rsquared)]
+        spread = ("Dispersion", number(results.scale))
+    facts = [(label, f"{value:.3f}") for label, value in quality if value == value]
+    facts += [spread, ("Effective df", f"{record.edf.sum():.1f}")]
+    if not results._selects and np.isfinite(results.aic):
+        facts.append(("AIC", f"{results.aic:,.1f}"))
+    if record.chosen_by == "cv":
+        loss = "CV mean squared error" if record.family.is_linear else "CV mean deviance"
+        facts.append((loss, number(results.risk["cv"].loc[record.lam])))
+    return facts
+
+
+def family_name(results: SpAMResults) -> str:
+    family = results._record.family
+    parameter = {"negative_binomial": "alpha", "tweedie": "power"}.get(family.name)
+    detail = f", {parameter} {number(family.parameter or 0.0, 3)}" if parameter else ""
+    return family.title if family.is_linear else f"{family.title} ({family.link.lower()}{detail})"
+
+
+def describe(results: SpAMResults, *, inference: bool, alpha: float) -> Description:
+    record = results._record
+    facts = [("Formula", shorten(record.formula, _LONGEST_FORMULA))]
+    facts += [("Response", _response_name(results)), ("Family", family_name(results))]
+    facts += [*text.row_facts(record), *text.tuning_facts(record), *fit_facts(results)]
+    blocks: list[Facts | Table] = [Facts(facts)]
+    tests = results.inference(alpha=alpha) if inference else None
+    if len(results.params):
+        blocks.append(_parametric_table(results, tests, alpha))
+    if len(record.active):
+        blocks.append(_smooth_table(results, tests))
+    notes = [
+        *text.term_notes(record),
+        *_parametric_notes(results),
+        *concurvity_notes(results),
+        *_test_notes(results, tests, alpha),
+        *text.tuning_notes(record),
+    ]
+    return Description(_title(results), blocks, notes)
+
+
+def _title(results: SpAMResults) -> str:
+    if results._selects:
+        return "Sparse additive model"
+    kind = "additive" if len(results._record.terms) else "linear"
+    return (
+        f"{kind.title()} model" if results._record.family.is_linear else f"Generalised {kind} model"
+    )
+
+
+def _response_name(results: SpAMResults) -> str:
+    record = results._record
+    level = f" = {record.response_levels[1]}" if record.response_levels else ""
+    return record.response_names[0] + level
+
+
+def _parametric_table(results: SpAMResults, tests: pd.DataFrame | None, alpha: float) -> Table:
+    params, ends = results.params, [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    if tests is not None:
+        frame = tests.iloc[: len(tests) - len(results._record.terms), :-1]
+        frame = frame.set_axis(["coef", "std err", *ends, "p-value"], axis=1).rename_axis(None)
+    elif results._selects:
+        frame = params.to_frame("coef")
+    else:
+        columns = [params, results.bse, results.tvalues, results.pvalues, results.conf_int(alpha)]
+        names = ["coef", "std err", "t" if results.use_t else "z", "p-value", *ends]
+        frame = pd.concat(columns, axis=1).set_axis(names, axis=1)
+    formats = {"p-value": "pvalue", "t": ".2f", "z": ".2f"}
+    return Table("Parametric terms", frame.head(_MOST_COEFFICIENTS), formats)
+
+
+def _smooth_table(results: SpAMResults, tests: pd.DataFrame | None) -> Table:
+    extra = {}
+    if tests is not None:
+        extra = {"p-value": tests["pvalue"].tail(len(results._labels))}
+    elif not results._selects:
+        usual = results.smooth_tests()
+        extra = {"ref df": usual["ref_df"], "F": usual["F"], "p-value": usual["pvalue"]}
+    table = text.term_table(results._record, results.norms, **extra)
+    formats = {**table.formats, "ref df": ".2f", "F": ",.2f", "p-value": "pvalue"}
+    return Table(table.title, table.frame, formats)
+
+
+def _parametric_notes(results: SpAMResults) -> list[str]:
+    params, notes = results.params, []
+    if len(params) > _MOST_COEFFICIENTS:
+        hidden = len(params) - _MOST_COEFFICIENTS
+        notes.append(f"{hidden:,} more coefficients are not shown: see .params.")
+    if aliased := list(params.index[params.isna()]):
+        notes.append(
+            "No coefficient (NaN), being constant or a combination of earlier columns: "
+            f"{text.some(aliased, len(aliased))}."
+        )
+    return notes
+
+
+def concurvity_notes(results: SpAMResults) -> list[str]:
+    table, active = results._leading_concurvity, set(results.active)
+    flagged: dict[frozenset[str], str] = {}
+    for label, joint, nearest, share in table.itertuples():
+        if share > _HIGH_CONCURVITY:
+            dropped = "dropped " * (nearest not in active)
+            flagged.setdefault(
+                frozenset((label, nearest)), f"{label} with {dropped}{nearest} ({share:.2f})"
+            )
+        elif joint > _HIGH_CONCURVITY:
+            flagged[frozenset([label])] = f"{label} with the rest ({joint:.2f})"
+    if not flagged:
+        return []
+    more = f"; and {len(flagged) - 3} more" if len(flagged) > 3 else ""
+    return [
+        f"High concurvity: {'; '.join(list(flagged.values())[:3])}{more}. "
+        "Such terms can stand in for each other: see .concurvity()."
+    ]
+
+
+def _test_notes(results: SpAMResults, tests: pd.DataFrame | None, alpha: float) -> list[str]:
+    if tests is None:
+        if results._selects:
+            return ["Terms were selected, so tests need summary(inference=True)."]
+        note = (
+            "The counts are overdispersed, so standard errors are the larger of the "
+            "quasi-likelihood and the sandwich estimates."
+        )
+        return [note] * results._overdispersed
+    source = "Tests and coefficients come from double selection, and are valid after selection. "
+    notes = [
+        f"{source * results._selects}P-values of smooth terms are adjusted for all "
+        f"{len(results._labels):,} (Holm)."
+    ]
+    if (groups := results._groups(None)) is not None:
+        notes.append(
+            f"Tests allow for dependence within the {groups.max() + 1:,} groups of folds=."
+        )
+    pvalues = tests["pvalue"].tail(len(results._labels))
+    if missed := list(pvalues.index[(pvalues < alpha) & (results.norms == 0)]):
+        notes.append(f"Significant, though set to zero: {text.some(missed, len(missed))}.")
+    return notes
+
+
+def diagnostics(results: SpAMResults) -> list[Table]:
+    tables = []
+    if len(results._record.active) and len(results._record.terms) > 1:
+        frame = results._leading_concurvity.set_axis(
+            ["with the rest", "nearest term", "with it"], axis=1
+        )
+        tables.append(Table("Concurvity", frame, {"with the rest": ".2f", "with it": ".2f"}))
+    if not results._has_rows:
+        return tables
+    if len(knots := results.check_k()):
+        frame = knots.nsmallest(text.MOST_ROWS, "pvalue").rename(columns={"pvalue": "p-value"})
+        formats = {"edf": ".2f", "p-value": "pvalue"}
+        tables.append(Table("Is k too small? (yes, if the p-value is)", frame, formats))
+    if results._record.family.name == "binomial":
+        tables.append(Table("Calibration", results.calibration()))
+    return tables
+
+
+def comparison(results: SpAMResults) -> tuple[pd.Series, dict[str, str]]:
+    record, params = results._record, results.params
+    cells = {name: number(value) or "aliased" for name, value in params.items()}
+    if not results._selects:
+        errors = results.bse.dropna()
+        cells |= {name: f"{cells[name]} ({number(error, 3)})" for name, error in errors.items()}
+    norms = results.norms[results.active]
+    cells |= {
+        label: f"{number(norm, 3)} [{edf:.1f}]"
+        for (label, norm), edf in zip(norms.items(), record.edf)
+    }
+    meaning = (
+        "Parametric terms show their coefficient (standard error, where nothing was selected); "
+        "smooth terms show their norm [effective df]."
+    )
+    facts = [("Response", _response_name(results)), ("Family", family_name(results))]
+    facts += [*text.row_facts(record)[:1], *text.tuning_facts(record), *fit_facts(results)]
+    return pd.Series(cells, name=meaning, dtype=object).rename_axis("term"), dict(facts)
+
+
+def methods(results: SpAMResults) -> Methods:
+    record, selects = results._record, results._selects
+    title, citations = _title(results).lower(), ["spam"] * selects
+    article = "an" if title.startswith("a") else "a"
+    sentences = [
+        f"We fitted {article} {title}{' (Ravikumar et al., 2009)' * selects} "
+        f"of {_response_name(results)}, in the {family_name(results)} family, to "
+        f"{record.nobs:,} {'weighted ' * record.weighted}rows.",
+        text.dropped_sentence(record),
+        text.smoother_sentence(record),
+    ]
+    if results._overdispersed:
+        sentences.append(
+            f"The counts were overdispersed, with an estimated dispersion of {results.scale:.3g}."
+        )
+    if selects:
+        sentences += [
+            "A penalty on each term's norm could set it to zero.",
+            text.tuning_sentence(record),
+        ]
+    if selects and record.relax:
+        sentences.append(
+            "Terms with enough marginal likelihood were refitted without that penalty, each with "
+            f"its own smoothness by REML, and the refit had weight {record.relax:g} in the "
+            "estimate (Meinshausen, 2007)."
+        )
+        citations.append("relaxed_lasso")
+    elif record.relax and len(record.terms):
+        sentences.append("Each term's smoothness was chosen by REML.")
+    if len(record.terms):
+        allowance = ", widened for shrinkage and for terms that were left out" * selects
+        sentences.append(f"Bands are pointwise Bayesian intervals{allowance}.")
+    if len(record.terms) and not selects:
+        sentences.append("Smooth terms were tested as in Wood (2013).")
+        citations.append("smooth_tests")
+    return Methods(" ".join(filter(None, sentences)), citations)

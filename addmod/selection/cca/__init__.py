@@ -1,0 +1,1 @@
+"""Tuning and testing a CCA's bounds."""

@@ -1,0 +1,1 @@
+"""Choosing a graph's lambda and edges."""

@@ -1,0 +1,1 @@
+"""Several responses of low rank: the joint penalty and the refit."""
