@@ -53,7 +53,7 @@ def unit_weights(frame: DesignFrame) -> Floats:
 
 def default_knots(nobs: int, terms: int) -> int:
     """For a regression. With many rows, ten knots would err by far more than the noise does."""
-    knots = DEFAULT_KNOTS if nobs <= 3000 else 15 if nobs <= 30_000 else 20
+    knots = DEFAULT_KNOTS if nobs <= 3000 else 15 if nobs <= 30_000 else 18
     # Tall data are reduced to their cross-products, whose size is the square of all the knots.
     return knots if nobs <= 50_000 else min(knots, max(DEFAULT_KNOTS, 1500 // max(terms, 1)))
 

@@ -28,11 +28,17 @@ def cell_cross_products(
     place_rows(cells, x, variables, cell, t)
     size = 4 * int(pieces.cell_count.max())
     out = np.zeros((width, width + len(others)))
-    work = np.empty(4 * count), np.empty(size * size), np.empty(size)
+    work = _aligned(4 * count), _aligned(size * size), np.empty(size)
     shape = starts_of(pieces.width), 4 * pieces.cell_count, cells.cubic_starts, cells.cubics
     _fill_upper(*shape, cell, t, weights, others, *work, out)
     out[:, :width] = np.triu(out[:, :width]) + np.triu(out[:, :width], 1).T
     return out
+
+
+def _aligned(size: int) -> Floats:
+    """Memory in which no run of four numbers straddles two cache lines."""
+    spare = np.empty(size + 8)
+    return spare[-spare.ctypes.data // 8 % 8 :][:size]
 
 
 @intrinsic

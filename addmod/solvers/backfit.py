@@ -99,7 +99,7 @@ class Backfitter:
         self.null_deviance = problem.mean_deviance(self.eta)
 
         large = design.row_count * len(basis) > _SMALLEST_SCREENED and len(basis) > 20
-        if large and design.rows is not None and not design.has_local_terms:
+        if large and len(design.unit_weights) and not design.has_local_terms:
             self._screen = Screen(design, responses, design.unit_weights)
         self._pose(np.inf)
         self._check(everything=True)

@@ -7,6 +7,7 @@ Other families enter through their working response at some current coefficients
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from addmod.solvers.problem import Problem, starting_coefs
 
 MOST_COLUMNS = 2000
 _ROWS_AT_ONCE = 4096
-_ROWS_IN_TABLES = 50_000
+_ROWS_IN_TABLES = 25_000, 100_000
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,8 @@ def cross_products(
     pieces, dense = basis.pieces.take(tabled), np.setdiff1d(np.arange(len(basis) + 1), tabled)
     width = basis.width - len(pieces.gain)
     used = basis.with_fixed(np.flatnonzero(basis.norms(coefs).any(axis=0)))
-    spans = -(-total // ((_ROWS_IN_TABLES if len(tabled) else _ROWS_AT_ONCE) * count))
+    at_once = int(np.clip(total / 10, *_ROWS_IN_TABLES)) if len(tabled) else _ROWS_AT_ONCE
+    spans = -(-total // (at_once * count))
     # The work is cut by fold too, so that a few long spans still share evenly among threads.
     jobs = [
         (total * k // spans, total * (k + 1) // spans, f)
@@ -145,7 +147,7 @@ def _tabled_terms(basis: Basis, rows: int) -> Ints:
         (pieces.width >= 6) & (pieces.cell_count > 0) & (pieces.cell_count <= 50)
     )
     few_others = basis.width - pieces.width[tabled].sum() <= 100
-    return tabled if few_others and rows >= _ROWS_IN_TABLES // 8 else tabled[:0]
+    return tabled if few_others and rows >= _ROWS_IN_TABLES[0] // 4 else tabled[:0]
 
 
 def compressed_problem(
@@ -153,11 +155,15 @@ def compressed_problem(
 ) -> tuple[Problem, Ints]:
     """A least-squares problem equivalent to the rows behind `sums`, and each new row's fold."""
     total = float(sums.weight.sum())
-    roots = [_root(gram / total) for gram in sums.grams]
+
+    def some_roots(begin: int, end: int) -> list[Floats]:
+        return [_root(gram / total) for gram in sums.grams[begin:end]]
+
+    roots = list(chain(*in_slices(some_roots, len(sums.grams), work=sums.grams.size)))
     rows, width = np.hstack(roots), basis.width
     columns, length = np.ascontiguousarray(rows[:width]), rows.shape[1]
     problem = Problem(
-        Design.on_columns(basis, columns),
+        Design.on_columns(basis, columns, orthonormal=family.is_linear),
         Family(),
         rows[width:] + coefs @ columns,
         np.ones(length),

@@ -34,7 +34,7 @@ class Design:
     basis: Basis
     layout: Layout
     rows: Rows | None  # None where the rows were compressed to a few with the same cross-products
-    unit_weights: Floats  # under which the columns are orthonormal
+    unit_weights: Floats  # under which the columns are orthonormal; empty if there are none
 
     @classmethod
     def on_rows(cls, basis: Basis, rows: Rows, unit_weights: Floats) -> Design:
@@ -54,10 +54,10 @@ class Design:
         return cls(basis, layout, _Rows(x, rows.parametric), unit_weights)
 
     @classmethod
-    def on_columns(cls, basis: Basis, columns: Floats) -> Design:
+    def on_columns(cls, basis: Basis, columns: Floats, *, orthonormal: bool = False) -> Design:
         blocks, nothing = np.arange(len(basis) + 1), np.zeros((0, columns.shape[1]))
         layout = _layout(basis, blocks, columns, nothing, _NO_ORDER, blocks[:0])
-        return cls(basis, layout, None, np.ones(columns.shape[1]))
+        return cls(basis, layout, None, np.ones(columns.shape[1] * orthonormal))
 
     @property
     def row_count(self) -> int:

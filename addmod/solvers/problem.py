@@ -34,7 +34,7 @@ class Problem:
         """The same problem with no weight on the other rows."""
         weights = self.weights * chosen
         if self.design.rows is None:
-            share = self._energy(weights) / self._energy(self.weights)
+            share = float(self._energy @ weights / (self._energy @ self.weights))
             nobs = round(self.nobs * share)
         else:
             share, nobs = weights.sum(), int(np.count_nonzero(weights))
@@ -46,11 +46,10 @@ class Problem:
             orthonormal=False,
         )
 
-    def _energy(self, weights: Floats) -> float:
+    @cached_property
+    def _energy(self) -> Floats:
         """Compressed rows stand for original ones in proportion to their columns' squares."""
-        return float(
-            np.einsum("ai,ai,i->", self.design.layout.dense, self.design.layout.dense, weights)
-        )
+        return np.einsum("ai,ai->i", self.design.layout.dense, self.design.layout.dense)
 
     def mean_deviance(self, eta: Floats) -> float:
         by_row = self.family.deviance(self.response, eta)

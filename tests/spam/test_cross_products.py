@@ -30,6 +30,6 @@ def test_many_rows_get_knots_enough_that_no_other_term_stands_in():
     data = simulate(60_000, 6)
     data["y"] += np.sin(5 * data.x0)
     results = am.spam("y ~ s(.) - signal", data).fit()
-    assert results.edf["s(x0)"] > 15
+    assert results.edf["s(x0)"] > 14
     assert results.norms[["s(x3)", "s(x4)", "s(x5)"]].max() < 0.01
     assert am.spam("y ~ s(x0, fx=True)", data).fit(lam=0).edf.item() == pytest.approx(9)
