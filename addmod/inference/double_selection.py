@@ -174,7 +174,11 @@ class _Tester:
         posterior = solve_posterior(*data, start, precisions, problem.nobs)
         df = max(posterior.residual_df, 1e-3)
         dispersion = max(posterior.squares / df, reference.least_dispersion)
-        if not problem.has_free_scale and (dispersion < 1 or not problem.may_be_overdispersed):
+        if problem.family.name == "negative_binomial" and block < len(self.basis):
+            # alpha was fitted to these residuals, so it is both uncertain and too small. Skewed
+            # counts give a variance about half the degrees of freedom that normal errors do.
+            dispersion, df = max(dispersion, problem.nobs / df), df / 2
+        elif not problem.has_free_scale and (dispersion < 1 or not problem.may_be_overdispersed):
             dispersion, df = 1.0, KNOWN_SCALE_DF
 
         def on_sample(some: Ints) -> Floats:
