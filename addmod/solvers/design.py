@@ -12,10 +12,10 @@ from addmod.runtime.parallel import in_slices
 from addmod.smoothers.basis import Basis, Rows
 from addmod.smoothers.cells import fill_grams, group_rows
 from addmod.smoothers.pieces import Kind, starts_of
+from addmod.solvers.curvature import finish_curvature
 from addmod.solvers.sweeps import (
     Curvature,
     Layout,
-    finish_curvature,
     read_blocks,
     subtract_blocks,
 )
