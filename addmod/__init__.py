@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from addmod.models.graph.model import Graph, graph
     from addmod.models.rkhs.model import RKHS, rkhs
     from addmod.models.spam.model import SpAM, spam
-    from addmod.storage import load
+    from addmod.storage.model_file import load
 
 __version__ = "0.1.0"
 
@@ -38,7 +38,7 @@ _MODULES = {
     "cram": "addmod.models.cram.model",
     "datasets": "addmod.datasets",
     "graph": "addmod.models.graph.model",
-    "load": "addmod.storage",
+    "load": "addmod.storage.model_file",
     "model": "addmod.models.dispatch",
     "rkhs": "addmod.models.rkhs.model",
     "spam": "addmod.models.spam.model",

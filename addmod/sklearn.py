@@ -19,13 +19,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from addmod.arrays import Floats, Ints
+from addmod.data.copies import merge_copies
 from addmod.errors import DataError, FormulaError, check_choice
+from addmod.families.base import as_family
 from addmod.formula.tables import open_table
 from addmod.models.rkhs.model import RKHS
 from addmod.models.spam.model import SpAM
 from addmod.models.spam.results import SpAMResults
-from addmod.selection.copies import merge_copies
-from addmod.solvers.families import as_family
 
 __all__ = ["SpAMClassifier", "SpAMRegressor"]
 

@@ -10,7 +10,7 @@ from cram_designs import Design
 from harness import add_names, best_time, print_table
 
 import addmod as am
-from addmod.solvers.backfit import PATH_TOLERANCE
+from addmod.engine.backfit import PATH_TOLERANCE
 
 CASES = {
     "small": Design(rows=150, covariates=4, responses=3, overlap=0.5),

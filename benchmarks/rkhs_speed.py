@@ -8,7 +8,7 @@ from designs import LIN_ZHANG, Design
 from harness import best_time, print_table
 
 import addmod as am
-from addmod.smoothers.kernels import Kernel
+from addmod.terms.kernels import Kernel
 
 FORMULA = "y ~ s(.)"
 LAM, RHO = 0.1, 0.003

@@ -12,11 +12,11 @@ from scipy import stats
 from scipy.special import expit
 
 import addmod as am
+from addmod.families.base import Family
 from addmod.inference.quantile_residuals import quantile_residuals
 from addmod.report.component_plots import MOST_POINTS
 from addmod.report.diagnostic_plots import draw_qq
 from addmod.report.path_plots import plot_norms
-from addmod.solvers.families import Family
 
 ODD_NAMES = ["<b>R&D</b> 5%_{x}", "=1+1", "$x$"]
 

@@ -12,11 +12,11 @@ import pandas as pd
 import pytest
 
 import addmod as am
-from addmod import storage
 from addmod.models.base import Results
 from addmod.report.figures import line_style, literal, panel_grid, single_axes
 from addmod.report.methods import Methods
 from addmod.report.tables import Description, Facts, Table
+from addmod.storage import model_file as storage
 
 NAMES = ["<b>R&D</b> 5%_{x}", "=1+1", "$x$", "_private", r"a\$b", "中文"]
 

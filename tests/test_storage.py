@@ -16,7 +16,7 @@ from hypothesis.extra import numpy as arrays
 import addmod as am
 from addmod.files import write_atomically
 from addmod.report.tables import Facts
-from addmod.storage import read_model, write_model
+from addmod.storage.model_file import read_model, write_model
 
 seeded = settings(max_examples=100, deadline=None, derandomize=True, database=None)
 
@@ -140,7 +140,9 @@ def test_a_sparse_path_of_many_terms_makes_a_small_file(path):
 
 def test_a_new_process_finds_records_that_it_has_not_imported(path):
     write_model(path, "spam", {"facts": Facts([("a", "b")])}, {})
-    code = "import sys, addmod.storage as s; print(s.read_model(sys.argv[1])[1]['facts'])"
+    code = (
+        "import sys, addmod.storage.model_file as s; print(s.read_model(sys.argv[1])[1]['facts'])"
+    )
     printed = subprocess.check_output([sys.executable, "-c", code, path], text=True)
     assert printed.strip() == "Facts(items=[('a', 'b')])"
 

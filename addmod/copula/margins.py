@@ -15,7 +15,7 @@ from scipy.special import ndtri
 from addmod.arrays import Floats, Ints
 from addmod.copula.correlations import standardise
 from addmod.runtime.compiled import kernel
-from addmod.storable import storable
+from addmod.storage.records import storable
 
 MOST_QUANTILES = 48
 _LEAST_ATOM_SHARE = 0.02

@@ -14,7 +14,7 @@ from addmod.errors import AddmodError, LimitError, OptionError, check_count, che
 from addmod.formula.evaluation import evaluate_constant
 from addmod.formula.syntax import Atom
 from addmod.formula.wording import quote, shorten, suggestion
-from addmod.storable import storable
+from addmod.storage.records import storable
 
 _SPLINE = ("k", "knots", "df", "fx")
 _OPTIONS_OF_BASIS = {

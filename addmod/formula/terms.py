@@ -8,7 +8,7 @@ from typing import Any
 from addmod.arrays import Bools, Floats, Ints
 from addmod.formula.columns import NUMBER, Scale
 from addmod.formula.options import SmoothOptions
-from addmod.storable import storable
+from addmod.storage.records import storable
 
 
 @storable("variables")

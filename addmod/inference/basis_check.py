@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from addmod.arrays import Floats, Ints
+from addmod.engine.posterior import score_spread, solve_posterior
+from addmod.engine.reference import Reference
 from addmod.inference.block_tests import Evidence
 from addmod.inference.row_sample import RowSample
-from addmod.selection.reference import Reference
-from addmod.smoothers.basis import Basis
-from addmod.smoothers.pieces import Kind, Pieces
-from addmod.solvers.posterior import score_spread, solve_posterior
+from addmod.terms.basis import Basis
+from addmod.terms.pieces import Kind, Pieces
 
 
 def spline_of(basis: Basis, term: int) -> Pieces | None:

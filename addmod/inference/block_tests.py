@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from addmod.arrays import Floats, Ints
-from addmod.solvers.posterior import Posterior, invert
+from addmod.engine.posterior import Posterior, invert
 
 # Stands for infinite degrees of freedom, which scipy's F distribution does not take.
 KNOWN_SCALE_DF = 1e8

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from addmod.arrays import Floats
-from addmod.solvers.overlap import Overlap
+from addmod.engine.overlap import Overlap
 
 _MOST_FACTORS = 8
 _ROWS_PER_FACTOR = 20

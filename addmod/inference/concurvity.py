@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from addmod.arrays import Floats, Ints
-from addmod.smoothers.pieces import starts_of
-from addmod.solvers.overlap import Overlap
-from addmod.solvers.posterior import invert
+from addmod.engine.overlap import Overlap
+from addmod.engine.posterior import invert
+from addmod.terms.pieces import starts_of
 
 # With more columns than this, or than half the rows, the others offer only their fitted shapes.
 _MOST_COLUMNS = 600

@@ -14,16 +14,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from addmod.arrays import Floats, Ints
+from addmod.engine.overdispersion import likeliest_alpha
+from addmod.engine.posterior import invert, solve_posterior
+from addmod.engine.reference import Reference, searched_refit
+from addmod.families.base import Family
 from addmod.inference.block_tests import KNOWN_SCALE_DF, Evidence
 from addmod.inference.common_factors import factor_loadings
 from addmod.inference.row_sample import RowSample
 from addmod.runtime.parallel import run_jobs
 from addmod.runtime.progress import progress
-from addmod.selection.reference import Reference, searched_refit
-from addmod.smoothers.pieces import Kind, starts_of
-from addmod.solvers.families import Family
-from addmod.solvers.overdispersion import likeliest_alpha
-from addmod.solvers.posterior import invert, solve_posterior
+from addmod.terms.pieces import Kind, starts_of
 
 # A test of a smooth shares its level among its first columns: the line, a bend, a wave, and all.
 _SHARES = {1: 0.4, 2: 0.2, 4: 0.25, 10**9: 0.15}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from addmod.arrays import Floats
-from addmod.solvers.families import Family
+from addmod.families.base import Family
 
 
 def predictive_quantile(

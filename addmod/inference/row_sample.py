@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from addmod.arrays import Floats, Ints
-from addmod.selection.reference import Reference
-from addmod.smoothers.basis import Basis
-from addmod.solvers.compress import Observations
-from addmod.solvers.families import Family
-from addmod.solvers.posterior import Posterior, linearize, score_spread
+from addmod.engine.compress import Observations
+from addmod.engine.posterior import Posterior, linearize, score_spread
+from addmod.engine.reference import Reference
+from addmod.families.base import Family
+from addmod.terms.basis import Basis
 
 MOST_ROWS = 50_000
 _ROWS_AT_ONCE = 5000

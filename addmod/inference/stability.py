@@ -8,13 +8,13 @@ from functools import partial
 import numpy as np
 
 from addmod.arrays import Bools, Floats, Ints
+from addmod.data.folds import deal
+from addmod.engine.compress import CrossProducts, compressed_problem
+from addmod.engine.method import Method
+from addmod.engine.problem import Problem
+from addmod.families.base import Family
 from addmod.runtime.parallel import run_jobs
 from addmod.runtime.progress import progress
-from addmod.selection.folds import deal
-from addmod.selection.method import Method
-from addmod.solvers.compress import CrossProducts, compressed_problem
-from addmod.solvers.families import Family
-from addmod.solvers.problem import Problem
 
 # Tall data are cut once into this many parts, and a half is half of the parts.
 PARTS = 16

@@ -13,12 +13,12 @@ from functools import cached_property
 import numpy as np
 
 from addmod.arrays import Bools, Floats, Ints
-from addmod.selection.estimator import Estimate
-from addmod.selection.reference import Reference
-from addmod.smoothers.basis import Basis
-from addmod.smoothers.pieces import starts_of
-from addmod.solvers.posterior import invert, solve_posterior
-from addmod.storable import storable
+from addmod.engine.estimator import Estimate
+from addmod.engine.posterior import invert, solve_posterior
+from addmod.engine.reference import Reference
+from addmod.storage.records import storable
+from addmod.terms.basis import Basis
+from addmod.terms.pieces import starts_of
 
 # Beyond this many columns, predictions use the covariance within terms alone.
 _MOST_JOINT_COLUMNS = 500

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from addmod.engine.compress import Observations
+from addmod.engine.reference import Reference
+from addmod.families.base import Family
 from addmod.inference.uncertainty import BlockDiagonal, MeanUncertainty
-from addmod.selection.reference import Reference
-from addmod.solvers.compress import Observations
-from addmod.solvers.families import Family
 
 
 def widened(

@@ -46,7 +46,7 @@ class Results:
 
     def save(self, path: FilePath) -> None:
         """Write a file for `addmod.load`. It holds no training rows and no pickle."""
-        from addmod.storage import write_model
+        from addmod.storage.model_file import write_model
 
         write_model(path, self.kind, self._state(), self._versions())
 

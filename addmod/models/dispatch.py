@@ -7,8 +7,8 @@ from typing import Any
 
 import addmod
 from addmod.errors import OptionError
+from addmod.families.base import as_family
 from addmod.formula import formula_shape
-from addmod.solvers.families import as_family
 
 _CLASSES = {"spam": "SpAM", "cram": "CRAM", "cca": "CCA", "graph": "Graph"}
 

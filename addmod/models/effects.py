@@ -12,7 +12,7 @@ from addmod.arrays import Floats
 from addmod.errors import OptionError
 from addmod.formula import Terms, Variables
 from addmod.formula.wording import listing, near_match, quote
-from addmod.smoothers.basis import Basis
+from addmod.terms.basis import Basis
 
 _CURVE_POINTS = 100
 _SURFACE_POINTS = 30

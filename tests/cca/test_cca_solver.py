@@ -4,8 +4,8 @@ import pytest
 from statsmodels.multivariate.cancorr import CanCorr
 
 import addmod as am
-from addmod.solvers.cca import screening as cca_screening
-from addmod.solvers.cca.sweeps import share_out
+from addmod.models.cca import screening as cca_screening
+from addmod.models.cca.sweeps import share_out
 
 LINEAR = 'matches("^y") ~ matches("^x")'
 
@@ -103,7 +103,7 @@ def test_compressed_rows_give_the_same_fit(model, blocks, monkeypatch):
     data = blocks(3000, 3).assign(y0=lambda d: d.x0**2 + d.y0, y1=lambda d: d.x1 + 2 * d.y1)
     compressed = model(data).fit(1.4, n_components=2)
     assert compressed._training.search._grams is not None
-    monkeypatch.setattr("addmod.selection.cca.validation.Search._grams", None)
+    monkeypatch.setattr("addmod.models.cca.validation.Search._grams", None)
     on_rows = model(data).fit(1.4, n_components=2)
     np.testing.assert_allclose(compressed.component_norms, on_rows.component_norms, atol=1e-6)
     np.testing.assert_allclose(compressed.correlations, on_rows.correlations, atol=1e-4)

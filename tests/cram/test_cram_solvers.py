@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import addmod as am
-from addmod.solvers.cram import joint
+from addmod.models.cram import joint
 
 ALL = 'matches("^y") ~ s(.)'
 

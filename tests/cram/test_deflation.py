@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 
 import addmod as am
-from addmod.solvers.cram import joint
+from addmod.models.cram import joint
 
 
 def test_deflated_steps_reach_the_solution_of_the_stored_curvature(monkeypatch):

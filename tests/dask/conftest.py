@@ -21,7 +21,7 @@ def client(cluster):
 
 @pytest.fixture(autouse=True)
 def _small_sample(monkeypatch):
-    monkeypatch.setattr("addmod.distributed.survey.SAMPLE_ROWS", 1500)
+    monkeypatch.setattr("addmod.data.distributed.survey.SAMPLE_ROWS", 1500)
 
 
 @pytest.fixture(scope="package")

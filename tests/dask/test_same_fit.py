@@ -14,7 +14,7 @@ STATISTICS = ["nobs", "deviance", "null_deviance", "pearson_chi2", "llf", "llnul
 
 @pytest.fixture
 def _folds_by_key(monkeypatch):
-    monkeypatch.setattr("addmod.distributed.rows.MOST_ORDERED_ROWS", 0)
+    monkeypatch.setattr("addmod.data.distributed.rows.MOST_ORDERED_ROWS", 0)
 
 
 def both(formula, data, constructor=am.spam, parts=3, **options):
@@ -82,7 +82,7 @@ def test_the_default_fit_agrees_on_continuous_covariates(table, response, family
 
 
 def test_knots_are_the_quantiles_of_all_distinct_values(table, monkeypatch):
-    monkeypatch.setattr("addmod.distributed.knots.LISTED_VALUES", 0)
+    monkeypatch.setattr("addmod.data.distributed.knots.LISTED_VALUES", 0)
     skewed, rows = np.exp(2 * table.z), np.arange(len(table))
     columns = {"skewed": skewed, "inflated": skewed * (table.a > 0.3), "tied": skewed.round(1)}
     data = pd.DataFrame(columns | {"paired": np.repeat(skewed.to_numpy(), 2)[rows], "y": table.y})

@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from addmod import DataError, FormulaError, ModelFileError, storage
+from addmod import DataError, FormulaError, ModelFileError
 from addmod.formula import Encoder
+from addmod.storage import model_file as storage
 
 FORMULA = (
     "scale(y) ~ s(a) + s(g) + s(I(b - median(b))) + s(I(g == 'q')) + C(g, Sum):z + poly(a, 2) "

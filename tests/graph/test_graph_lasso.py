@@ -4,7 +4,7 @@ import pytest
 from sklearn.covariance import graphical_lasso
 
 import addmod as am
-from addmod.solvers.graph import glasso
+from addmod.models.graph import glasso
 
 
 def violation(correlation, results, penalties):

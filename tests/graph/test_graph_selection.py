@@ -7,7 +7,7 @@ from scipy import optimize
 from sklearn.model_selection import KFold
 
 import addmod as am
-from addmod.selection.graph.resampling import shuffled_rows
+from addmod.models.graph.resampling import shuffled_rows
 
 METHODS = ["spearman", "kendall", "truncated", "pearson"]
 CRITERIA = ["ebic", "stars", "cv"]
@@ -229,5 +229,5 @@ def test_units_and_the_order_of_rows_and_columns_do_not_matter(chain, seed, meth
 def test_a_search_that_runs_out_of_work_says_so(monkeypatch):
     model = am.graph("~ .", am.datasets.load("breast_cancer").iloc[:100], method="truncated")
     assert "limit on work" not in str(model.fit().summary())
-    monkeypatch.setattr("addmod.selection.graph.search._MOST_WORK", 0)
+    monkeypatch.setattr("addmod.models.graph.search._MOST_WORK", 0)
     assert "limit on work" in str(model.fit().summary())

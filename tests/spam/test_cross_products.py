@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import addmod as am
-from addmod.solvers import compress
+from addmod.engine import compress
 from tests.spam.reference import simulate
 
 

@@ -8,8 +8,8 @@ from scipy.special import expit
 from sklearn.model_selection import KFold, TimeSeriesSplit
 
 import addmod as am
-from addmod.selection.folds import make_folds
-from addmod.solvers import compress
+from addmod.data.folds import make_folds
+from addmod.engine import compress
 from tests.spam.reference import simulate, smooths
 
 TRUE = ["s(x0)", "s(x1)", "s(x2)"]

@@ -6,7 +6,7 @@ import statsmodels.api as sm
 from scipy.special import expit
 
 import addmod as am
-from addmod.solvers import backfit
+from addmod.engine import backfit
 from tests.spam.reference import orthonormal, penalised_block, simulate, smooths, spline_block
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from addmod.arrays import Bools
 from addmod.formula import DesignFrame
-from addmod.smoothers.knots import quantile_knots
+from addmod.terms.knots import quantile_knots
 
 _STEPS = 20
 _REACH = 0.75

@@ -12,16 +12,16 @@ from addmod.errors import DataError, OptionError, check_choice, check_count, che
 from addmod.formula import DesignFrame, build_frame
 from addmod.formula.wording import listing
 from addmod.limits import check_limit
+from addmod.models.cca.blocks import make_block
 from addmod.models.cca.fences import fenced
+from addmod.models.cca.folds import further_partitions, make_partition
+from addmod.models.cca.pairs import FORMS
 from addmod.models.cca.path import BoundPath, bound_path_record
 from addmod.models.cca.record import cca_record, warn_if_unsettled
 from addmod.models.cca.results import CCAResults, Training
+from addmod.models.cca.validation import Grid, Search, default_bounds
 from addmod.runtime.parallel import single_threaded_blas
-from addmod.selection.cca.folds import further_partitions, make_partition
-from addmod.selection.cca.validation import Grid, Search, default_bounds
-from addmod.smoothers.build import build_basis
-from addmod.solvers.cca.blocks import make_block
-from addmod.solvers.cca.pairs import FORMS
+from addmod.terms.build import build_basis
 
 _MOST_COMPONENTS = 50
 

@@ -10,9 +10,9 @@ import pandas as pd
 
 from addmod.arrays import Floats, Ints
 from addmod.errors import DataError
-from addmod.selection.cca.validation import Search, Validation, pair_scores, standardized
-from addmod.solvers.cca.pairs import Setting
-from addmod.storable import storable
+from addmod.models.cca.pairs import Setting
+from addmod.models.cca.validation import Search, Validation, pair_scores, standardized
+from addmod.storage.records import storable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -93,7 +93,7 @@ class BoundPath:
 
     def plot(self, *, ax: Axes | None = None) -> Figure:
         """Draw `norms` against the bound."""
-        from addmod.report.cca_plots import plot_bounded_norms
+        from addmod.models.cca.plots import plot_bounded_norms
 
         return plot_bounded_norms(self.norms.iloc[:, self._record.terms], ax)
 

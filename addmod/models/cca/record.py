@@ -11,11 +11,11 @@ import numpy as np
 from addmod.arrays import Bools, Floats, Ints
 from addmod.errors import warn_unconverged
 from addmod.formula import DesignFrame, Terms, Variables
+from addmod.models.cca.pairs import EXACT, Pair
+from addmod.models.cca.validation import Outcome, Search, standardized
 from addmod.models.effects import variable_ranges
-from addmod.selection.cca.validation import Outcome, Search, standardized
-from addmod.smoothers.basis import Basis
-from addmod.solvers.cca.pairs import EXACT, Pair
-from addmod.storable import storable
+from addmod.storage.records import storable
+from addmod.terms.basis import Basis
 
 if TYPE_CHECKING:
     from addmod.models.cca.model import CCA

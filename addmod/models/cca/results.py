@@ -15,16 +15,16 @@ from addmod.errors import DataError, OptionError, check_choice, check_count
 from addmod.formula import Encoder, NewRows
 from addmod.models.base import Results
 from addmod.models.cca import text as cca_text
+from addmod.models.cca.folds import Partition
 from addmod.models.cca.path import BoundPath, BoundPathRecord, bound_path_record
+from addmod.models.cca.permutation import exact_pvalue, shuffled_statistics
 from addmod.models.cca.record import CCARecord
+from addmod.models.cca.validation import Search, Validation
 from addmod.models.effects import effect_grid, find_term
 from addmod.models.regression.results import EXTRAPOLATIONS
 from addmod.report.methods import Methods
 from addmod.report.tables import Description, Table
 from addmod.runtime.parallel import single_threaded_blas
-from addmod.selection.cca.folds import Partition
-from addmod.selection.cca.permutation import exact_pvalue, shuffled_statistics
-from addmod.selection.cca.validation import Search, Validation
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -219,7 +219,7 @@ class CCAResults(Results):
 
         By default, these are the six largest terms of each side.
         """
-        from addmod.report.cca_plots import Curve, plot_pair
+        from addmod.models.cca.plots import Curve, plot_pair
 
         record, pair = self._record, self._pair(component)
         if terms is None:
@@ -249,13 +249,13 @@ class CCAResults(Results):
         self, data: Any = None, *, component: int = 1, ax: Axes | None = None
     ) -> Figure:
         """Draw the two frames of `transform(data)` against each other."""
-        from addmod.report.cca_plots import plot_scores
+        from addmod.models.cca.plots import plot_scores
 
         return plot_scores(self._score_table(data, component), self._caption(component), ax)
 
     def plot_risk(self, *, ax: Axes | None = None) -> Figure:
         """Draw the correlations of `risk` against the bound."""
-        from addmod.report.cca_plots import plot_correlations
+        from addmod.models.cca.plots import plot_correlations
 
         return plot_correlations(self.risk, self._record.bounds[0], ax)
 

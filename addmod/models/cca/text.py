@@ -13,7 +13,7 @@ from addmod.models.cca.record import CCARecord
 from addmod.models.regression import text
 from addmod.report.methods import Methods
 from addmod.report.tables import Description, Facts, Table, number
-from addmod.smoothers.pieces import Kind
+from addmod.terms.pieces import Kind
 
 _MOST_ROWS_A_SIDE = 12
 _LONGEST_FORMULA = 300

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from addmod.errors import OptionError, check_choice
+from addmod.models.cram.plots import draw_loadings, panel_rows, set_heading
 from addmod.models.cram.text import best_explained
 from addmod.models.effects import find_term
 from addmod.models.spam.figures import curve_grid
 from addmod.report.component_plots import draw_effect, draw_message, draw_surface, share_scale
-from addmod.report.cram_plots import draw_loadings, panel_rows, set_heading
 from addmod.report.figures import single_axes
 
 if TYPE_CHECKING:

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from addmod.arrays import Floats
+from addmod.engine.method import Method
 from addmod.models.regression.fit_record import FitRecord
 from addmod.models.regression.results import Training
 from addmod.models.spam.prediction import Prediction
-from addmod.selection.method import Method
 
 
 def margin_record(record: FitRecord, at: int) -> FitRecord:

@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 
 from addmod.arrays import Floats
+from addmod.data.rows import TrainingRows
+from addmod.engine.backfit import Solution
+from addmod.engine.compress import Observations
+from addmod.engine.estimator import Estimate
+from addmod.engine.method import Method
+from addmod.engine.problem import Problem
 from addmod.errors import OptionError, check_choice, check_flag
+from addmod.families.base import as_family
+from addmod.models.cram.method import ComponentMethod, JointMethod
 from addmod.models.cram.record import cram_record
 from addmod.models.cram.results import CRAMResults
 from addmod.models.regression.fit_record import fit_record
 from addmod.models.regression.model import RegressionModel
 from addmod.models.regression.path import PathRecord, path_norms
 from addmod.models.regression.results import Training
-from addmod.models.regression.rows import TrainingRows
-from addmod.selection.cram_method import ComponentMethod, JointMethod
-from addmod.selection.estimator import Estimate
-from addmod.selection.method import Method
-from addmod.solvers.backfit import Solution
-from addmod.solvers.compress import Observations
-from addmod.solvers.families import as_family
-from addmod.solvers.problem import Problem
 
 
 class CRAM(RegressionModel):

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from addmod.arrays import Floats
+from addmod.engine.estimator import Estimate
+from addmod.engine.problem import Problem
+from addmod.models.cram.low_rank import numerical_rank
 from addmod.models.effects import variable_ranges
-from addmod.selection.estimator import Estimate
-from addmod.solvers.cram.low_rank import numerical_rank
-from addmod.solvers.problem import Problem
-from addmod.storable import storable
+from addmod.storage.records import storable
 
 
 @storable("cram")

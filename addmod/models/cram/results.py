@@ -15,8 +15,10 @@ from addmod.errors import OptionError, check_choice, check_count
 from addmod.formula import Encoder
 from addmod.formula.wording import listing, near_match, quote
 from addmod.models import effects
+from addmod.models.cram import low_rank
 from addmod.models.cram import text as cram_text
 from addmod.models.cram.margins import Predictions, combined_tests, margin_record, margin_training
+from addmod.models.cram.method import ComponentMethod
 from addmod.models.cram.record import CramRecord, signed_directions
 from addmod.models.regression.fit_record import FitRecord
 from addmod.models.regression.results import EXTRAPOLATIONS, AdditiveResults, Training
@@ -24,8 +26,6 @@ from addmod.models.spam import inference_tables
 from addmod.models.spam.results import SpAMResults
 from addmod.report.methods import Methods
 from addmod.report.tables import Description, Table
-from addmod.selection.cram_method import ComponentMethod
-from addmod.solvers.cram import low_rank
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -15,21 +15,21 @@ from addmod.copula.completion import Completion
 from addmod.copula.correlations import tie_inflation
 from addmod.copula.ranks import midranks
 from addmod.errors import DataError, warn_unconverged
-from addmod.models.graph.path import GraphPath
-from addmod.models.graph.record import GraphChoice, GraphEstimate, GraphSource
-from addmod.models.graph.results import GraphResults
-from addmod.runtime.progress import progress
-from addmod.selection.graph.ebic import log_likelihood
-from addmod.selection.graph.grid import GRID_SIZE, automatic_lams
-from addmod.selection.graph.search import EdgeSearch, Evidence, price_scales
-from addmod.solvers.graph.components import Linkage, link_nodes
-from addmod.solvers.graph.glasso import (
+from addmod.models.graph.components import Linkage, link_nodes
+from addmod.models.graph.ebic import log_likelihood
+from addmod.models.graph.glasso import (
     FIT_TOLERANCE,
     PATH_TOLERANCE,
     GlassoProblem,
     GlassoSolution,
     glasso_path,
 )
+from addmod.models.graph.grid import GRID_SIZE, automatic_lams
+from addmod.models.graph.path import GraphPath
+from addmod.models.graph.record import GraphChoice, GraphEstimate, GraphSource
+from addmod.models.graph.results import GraphResults
+from addmod.models.graph.search import EdgeSearch, Evidence, price_scales
+from addmod.runtime.progress import progress
 
 if TYPE_CHECKING:
     from addmod.models.graph.model import Graph

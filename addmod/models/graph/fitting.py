@@ -10,17 +10,17 @@ import numpy as np
 import pandas as pd
 
 from addmod.arrays import Floats, Ints
+from addmod.data.folds import make_folds
 from addmod.errors import DataError, OptionError, check_count
+from addmod.models.graph import resampling
 from addmod.models.graph.candidates import Candidates
+from addmod.models.graph.ebic import PATH_GAMMA, score_path
+from addmod.models.graph.glasso import FIT_TOLERANCE, GlassoSolution
+from addmod.models.graph.grid import GRID_SIZE, extended
 from addmod.models.graph.inputs import drifts
 from addmod.models.graph.path import GraphPath
 from addmod.models.graph.record import GraphChoice
-from addmod.selection.folds import make_folds
-from addmod.selection.graph import resampling
-from addmod.selection.graph.ebic import PATH_GAMMA, score_path
-from addmod.selection.graph.grid import GRID_SIZE, extended
-from addmod.selection.graph.search import EdgeSearch
-from addmod.solvers.graph.glasso import FIT_TOLERANCE, GlassoSolution
+from addmod.models.graph.search import EdgeSearch
 
 if TYPE_CHECKING:
     from addmod.formula import DesignFrame

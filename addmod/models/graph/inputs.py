@@ -12,7 +12,7 @@ from addmod.arrays import Floats
 from addmod.copula.correlations import standardise
 from addmod.errors import DataError, OptionError, check_number
 from addmod.limits import check_memory
-from addmod.solvers.graph.components import NO_WEIGHTS
+from addmod.models.graph.components import NO_WEIGHTS
 
 LEAST_ROWS = 3
 _WORKING_MATRICES = 4

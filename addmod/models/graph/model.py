@@ -17,11 +17,11 @@ from addmod.errors import OptionError, check_choice, check_count, check_flag, ch
 from addmod.formula import build_frame
 from addmod.models.graph import inputs
 from addmod.models.graph.candidates import Candidates
+from addmod.models.graph.components import NO_WEIGHTS
 from addmod.models.graph.fitting import FitOptions, select_graph
+from addmod.models.graph.glasso import GlassoProblem
+from addmod.models.graph.grid import GRID_SIZE
 from addmod.models.graph.record import GraphSource
-from addmod.selection.graph.grid import GRID_SIZE
-from addmod.solvers.graph.components import NO_WEIGHTS
-from addmod.solvers.graph.glasso import GlassoProblem
 
 if TYPE_CHECKING:
     from addmod.formula import DesignFrame

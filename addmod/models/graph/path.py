@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from addmod.errors import check_number
+from addmod.models.graph.ebic import PATH_GAMMA, score_path
+from addmod.models.graph.glasso import FIT_TOLERANCE, GlassoSolution
 from addmod.models.graph.record import GraphChoice
-from addmod.selection.graph.ebic import PATH_GAMMA, score_path
-from addmod.solvers.graph.glasso import FIT_TOLERANCE, GlassoSolution
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -93,6 +93,6 @@ class GraphPath:
 
     def plot(self, *, ax: Axes | None = None) -> Figure:
         """Draw `partial_correlations` against lambda."""
-        from addmod.report.graph_plots import plot_path
+        from addmod.models.graph.plots import plot_path
 
         return plot_path(self.partial_correlations, ax)

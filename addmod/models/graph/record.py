@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from addmod.arrays import Floats
-from addmod.solvers.graph.precision import SparsePrecision
-from addmod.storable import storable
+from addmod.models.graph.precision import SparsePrecision
+from addmod.storage.records import storable
 
 
 @storable("graph_source")

@@ -14,11 +14,11 @@ from addmod.errors import OptionError, check_count
 from addmod.formula import Encoder, Variables
 from addmod.limits import check_memory
 from addmod.models.base import Results
+from addmod.models.graph import plots as graph_plots
 from addmod.models.graph import text as graph_text
+from addmod.models.graph.layout import layout_nodes
+from addmod.models.graph.precision import edge_keys
 from addmod.models.graph.record import GraphChoice, GraphEstimate, GraphSource
-from addmod.report import graph_plots
-from addmod.report.graph_layout import layout_nodes
-from addmod.solvers.graph.precision import edge_keys
 
 if TYPE_CHECKING:
     import networkx as nx

@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from addmod.arrays import Floats, Ints
+from addmod.engine.estimator import Estimate
+from addmod.engine.method import Method
+from addmod.engine.problem import Problem
+from addmod.families.base import Family
 from addmod.formula import DesignFrame, Terms, Variables
 from addmod.models.regression.path import PathRecord, path_record
-from addmod.selection.estimator import Estimate
-from addmod.selection.method import Method
-from addmod.smoothers.basis import Basis
-from addmod.solvers.families import Family
-from addmod.solvers.problem import Problem
-from addmod.storable import storable
+from addmod.storage.records import storable
+from addmod.terms.basis import Basis
 
 
 @storable("fit")

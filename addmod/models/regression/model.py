@@ -10,20 +10,20 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 import numpy as np
 
 from addmod.arrays import Floats
+from addmod.data.rows import TrainingRows, open_rows
+from addmod.engine import estimator
+from addmod.engine.backfit import PATH_TOLERANCE, Solution
+from addmod.engine.estimator import Estimate
+from addmod.engine.method import Method
+from addmod.engine.problem import Problem
+from addmod.engine.risk import CRITERIA
 from addmod.errors import OptionError, check_choice, check_count, check_number, warn_unconverged
+from addmod.families.base import as_family
+from addmod.families.response import check_size
 from addmod.models.regression.path import Path, PathRecord, path_record
 from addmod.models.regression.posed_model import PosedModel
-from addmod.models.regression.response import check_size
-from addmod.models.regression.rows import TrainingRows, open_rows
 from addmod.runtime.parallel import single_threaded_blas
-from addmod.selection import estimator
-from addmod.selection.estimator import Estimate
-from addmod.selection.method import Method
-from addmod.selection.risk import CRITERIA
-from addmod.smoothers.basis import Basis
-from addmod.solvers.backfit import PATH_TOLERANCE, Solution
-from addmod.solvers.families import as_family
-from addmod.solvers.problem import Problem
+from addmod.terms.basis import Basis
 
 if TYPE_CHECKING:
     from addmod.models.regression.results import AdditiveResults

@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 
 from addmod.arrays import Floats, Ints
+from addmod.engine.backfit import Solution
+from addmod.engine.cross_validation import CrossValidation
+from addmod.engine.estimator import path_risk
+from addmod.engine.method import Method
+from addmod.engine.problem import Problem
 from addmod.errors import DataError, check_number
-from addmod.selection.cross_validation import CrossValidation
-from addmod.selection.estimator import path_risk
-from addmod.selection.method import Method
-from addmod.smoothers.basis import Basis
-from addmod.solvers.backfit import Solution
-from addmod.solvers.problem import Problem
-from addmod.storable import storable
+from addmod.storage.records import storable
+from addmod.terms.basis import Basis
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

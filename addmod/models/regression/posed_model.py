@@ -10,27 +10,27 @@ from typing import Any
 import numpy as np
 
 from addmod.arrays import Bools, Floats, Ints
-from addmod.errors import DataError
-from addmod.formula import DesignFrame
-from addmod.models.regression.rows import TrainingRows
-from addmod.selection import estimator
-from addmod.selection.estimator import Estimate
-from addmod.selection.folds import Folds
-from addmod.selection.method import Method
-from addmod.selection.passes import PassSolver, alpha_by_passes, fit_by_passes, refit_only
-from addmod.smoothers.basis import Basis
-from addmod.smoothers.build import unit_weights
-from addmod.solvers.compress import (
+from addmod.data.folds import Folds
+from addmod.data.rows import TrainingRows
+from addmod.engine import estimator
+from addmod.engine.compress import (
     CrossProducts,
     Observations,
     compressed_problem,
     cross_products,
     pays_to_compress,
 )
-from addmod.solvers.design import Design
-from addmod.solvers.families import Family
-from addmod.solvers.overdispersion import with_estimated_alpha
-from addmod.solvers.problem import Problem
+from addmod.engine.design import Design
+from addmod.engine.estimator import Estimate
+from addmod.engine.method import Method
+from addmod.engine.overdispersion import with_estimated_alpha
+from addmod.engine.passes import PassSolver, alpha_by_passes, fit_by_passes, refit_only
+from addmod.engine.problem import Problem
+from addmod.errors import DataError
+from addmod.families.base import Family
+from addmod.formula import DesignFrame
+from addmod.terms.basis import Basis
+from addmod.terms.build import unit_weights
 
 # Another family's tall fit starts from a fit to about this many rows.
 _PILOT_ROWS = 20_000

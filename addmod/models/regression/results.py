@@ -21,10 +21,10 @@ from addmod.models.regression.path import Path
 from addmod.models.regression.row_access import by_partition, on_partitions
 
 if TYPE_CHECKING:
+    from addmod.engine.estimator import Estimate
+    from addmod.engine.method import Method
+    from addmod.engine.problem import Problem
     from addmod.models.regression.model import RegressionModel
-    from addmod.selection.estimator import Estimate
-    from addmod.selection.method import Method
-    from addmod.solvers.problem import Problem
 
 EXTRAPOLATIONS = ("level", "linear", "nan")
 
@@ -166,7 +166,7 @@ class AdditiveResults(Results):
         return bare
 
     def _predict_lazily(self, data: Any, which: str, extrapolate: str) -> Any:
-        from addmod.distributed.lazy import map_rows
+        from addmod.data.distributed.lazy import map_rows
 
         names = self._encoder.columns(variables=self._record.needed)
         predict = partial(self._bare().predict, which=which, extrapolate=extrapolate)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
+from addmod.data.rows import TrainingRows
 from addmod.formula import DesignFrame
-from addmod.models.regression.rows import TrainingRows
 
 if TYPE_CHECKING:
     from addmod.models.regression.results import AdditiveResults, Training

@@ -9,8 +9,8 @@ from addmod.formula import SmoothOptions
 from addmod.models.effects import has_missing_level
 from addmod.models.regression.fit_record import FitRecord
 from addmod.report.tables import Table, number
-from addmod.smoothers.build import DEFAULT_KNOTS, default_knots, knot_count
-from addmod.smoothers.pieces import Kind
+from addmod.terms.build import DEFAULT_KNOTS, default_knots, knot_count
+from addmod.terms.pieces import Kind
 
 MOST_ROWS = 25
 

@@ -10,23 +10,23 @@ from typing import Any, cast
 import numpy as np
 
 from addmod.arrays import Floats
+from addmod.engine.estimator import PATH_LENGTH, Estimate
+from addmod.engine.method import Method
+from addmod.engine.null_model import null_predictor
+from addmod.engine.problem import Problem
 from addmod.errors import check_count, check_number
 from addmod.formula import SmoothOptions
 from addmod.models.regression.fit_record import fit_record
 from addmod.models.regression.model import RegressionModel
 from addmod.models.regression.path import Path
 from addmod.models.regression.results import Training
+from addmod.models.rkhs.method import UNBOUNDED, HilbertMethod
 from addmod.models.rkhs.results import KernelRecord, RKHSResults
-from addmod.selection.estimator import PATH_LENGTH, Estimate
-from addmod.selection.hilbert_method import UNBOUNDED, HilbertMethod
-from addmod.selection.method import Method
-from addmod.smoothers.basis import Basis
-from addmod.smoothers.build import build_basis, unit_weights
-from addmod.smoothers.hilbert import Factor, kernel_factor
-from addmod.smoothers.kernels import as_kernel
-from addmod.smoothers.pieces import Pieces
-from addmod.solvers.null_model import null_predictor
-from addmod.solvers.problem import Problem
+from addmod.terms.basis import Basis
+from addmod.terms.build import build_basis, unit_weights
+from addmod.terms.hilbert import Factor, kernel_factor
+from addmod.terms.kernels import as_kernel
+from addmod.terms.pieces import Pieces
 
 TOLERANCE = 1e-6
 MAX_RANK = 100

@@ -12,7 +12,7 @@ from addmod.arrays import Floats, Ints
 from addmod.models.spam.results import SpAMResults
 from addmod.report.methods import Methods
 from addmod.report.tables import Description, Facts, number
-from addmod.storable import storable
+from addmod.storage.records import storable
 
 _TITLES = {"sobolev": "Sobolev", "gaussian": "Gaussian", "matern": "Matérn", "user": "user-defined"}
 

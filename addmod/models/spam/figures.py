@@ -14,7 +14,7 @@ from addmod.inference.quantile_residuals import quantile_residuals
 from addmod.models.regression.fit_record import FitRecord
 from addmod.report import component_plots, diagnostic_plots, path_plots
 from addmod.report.figures import panel_grid, single_axes
-from addmod.smoothers.pieces import Kind
+from addmod.terms.pieces import Kind
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

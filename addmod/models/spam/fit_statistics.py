@@ -9,12 +9,12 @@ from functools import partial
 import numpy as np
 
 from addmod.arrays import Floats
+from addmod.engine.compress import Observations
+from addmod.engine.null_model import null_predictor
+from addmod.families.base import Family, is_overdispersed
 from addmod.models.regression.fit_record import FitRecord
 from addmod.models.regression.results import Training
-from addmod.solvers.compress import Observations
-from addmod.solvers.families import Family, is_overdispersed
-from addmod.solvers.null_model import null_predictor
-from addmod.storable import storable
+from addmod.storage.records import storable
 
 _MOST_NULL_STEPS = 50
 _NULL_TOLERANCE = 1e-3  # The error is about the square of the last step.

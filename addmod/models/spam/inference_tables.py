@@ -10,6 +10,10 @@ import numpy as np
 import pandas as pd
 
 from addmod.arrays import Bools, Ints
+from addmod.data.folds import content_order, deal
+from addmod.engine.compress import cross_products
+from addmod.engine.problem import Problem
+from addmod.engine.reference import Reference
 from addmod.errors import DataError, OptionError
 from addmod.inference import stability
 from addmod.inference.block_tests import KNOWN_SCALE_DF, Evidence, holm, reference_df, wald_test
@@ -19,11 +23,7 @@ from addmod.inference.uncertainty import half_width
 from addmod.models.regression.fit_record import FitRecord
 from addmod.models.regression.posed_model import PosedModel
 from addmod.models.regression.results import Training
-from addmod.selection.folds import content_order, deal
-from addmod.selection.reference import Reference
-from addmod.smoothers.pieces import starts_of
-from addmod.solvers.compress import cross_products
-from addmod.solvers.problem import Problem
+from addmod.terms.pieces import starts_of
 
 COLUMNS = ["coef", "std_err", "lower", "upper", "pvalue", "unadjusted"]
 

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from addmod.arrays import Floats
+from addmod.engine.passes import refit_only
+from addmod.engine.reference import Reference, searched_refit
 from addmod.errors import AddmodError, check_number
 from addmod.inference.uncertainty import MeanUncertainty, half_width, mean_uncertainty
 from addmod.inference.uneven_dispersion import widened
@@ -15,8 +17,6 @@ from addmod.models.regression.results import AdditiveResults
 from addmod.models.regression.row_access import by_partition
 from addmod.models.spam.fit_statistics import FitStatistics, fit_statistics
 from addmod.runtime.parallel import single_threaded_blas
-from addmod.selection.passes import refit_only
-from addmod.selection.reference import Reference, searched_refit
 
 
 class SelectionError(AddmodError, AttributeError):

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from addmod.engine.estimator import Estimate
+from addmod.engine.method import Method
+from addmod.engine.problem import Problem
 from addmod.models.regression.fit_record import fit_record
 from addmod.models.regression.model import RegressionModel
 from addmod.models.regression.results import Training
 from addmod.models.spam.results import SpAMResults
-from addmod.selection.estimator import Estimate
-from addmod.selection.method import Method
-from addmod.solvers.problem import Problem
 
 
 class SpAM(RegressionModel):

@@ -10,11 +10,11 @@ import pandas as pd
 
 from addmod.arrays import Floats
 from addmod.errors import check_number
+from addmod.families.base import Family
 from addmod.formula import NewRows
 from addmod.inference.predictive import predictive_quantile
 from addmod.inference.uncertainty import MeanUncertainty
-from addmod.smoothers.basis import Basis
-from addmod.solvers.families import Family
+from addmod.terms.basis import Basis
 
 _VALUES_AT_ONCE = 2**20
 

@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 
 from addmod.arrays import Floats, Ints
+from addmod.engine.overlap import Overlap
+from addmod.engine.reference import Reference
+from addmod.families.base import Family
 from addmod.inference.basis_check import between_knot_pvalues, spline_of
 from addmod.inference.block_tests import holm
 from addmod.inference.concurvity import joint_concurvity, nearest_terms
 from addmod.inference.row_sample import RowSample
 from addmod.models.regression.fit_record import FitRecord
 from addmod.models.regression.results import Training
-from addmod.selection.reference import Reference
-from addmod.solvers.families import Family
-from addmod.solvers.overlap import Overlap
 
 
 def calibration_table(

@@ -1,0 +1,1 @@
+"""Where the training rows are, and how they are cut into folds."""

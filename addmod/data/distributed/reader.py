@@ -1,0 +1,55 @@
+"""One partition as the arrays that a frame in memory would have given for its rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from addmod.data.distributed.needs import RowRule
+from addmod.families.base import Family
+from addmod.families.response import prepare_response
+from addmod.formula import DesignFrame
+from addmod.formula.tables import Table
+
+
+@dataclass(frozen=True)
+class Reader:
+    layout: DesignFrame  # with no rows, and before its response was prepared
+    rule: RowRule
+    family: Family
+    success: float | None  # the number that stands for one, in a response such as 1 and 2
+
+    @classmethod
+    def like(cls, frame: DesignFrame, rule: RowRule, family: Family) -> Reader:
+        """`frame` shows every level, and the extremes of the response."""
+        recoded = prepare_response(frame, family).response_levels != frame.response_levels
+        nothing = np.zeros(0, np.int64)
+        layout = replace(frame.take(nothing), index=pd.RangeIndex(0), used=nothing > 0, _table=None)
+        return cls(layout, rule, family, frame.response.max() if recoded else None)
+
+    def read(self, partition: pd.DataFrame, table: Table) -> DesignFrame | None:
+        """None if no row is used. `table` is the opened `partition`."""
+        used = self.rule.used(table)
+        if not used.any():
+            return None
+        rows = self.layout.encoder.encode(
+            partition if used.all() else partition[used], response=True
+        )
+        response = rows.response
+        assert response is not None
+        if self.family.name == "binomial" and len(response) == 2 and not response.any():
+            return None
+        frame = replace(
+            self.layout,
+            index=partition.index,
+            used=used,
+            response=response if self.success is None else (response == self.success) * 1.0,
+            weights=rows.weights,
+            offset=rows.offset,
+            parametric=rows.parametric,
+            covariates=np.require(rows.covariates, requirements=["C", "W"]),
+            _order=None,
+        )
+        return prepare_response(frame, self.family)

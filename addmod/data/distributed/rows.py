@@ -1,0 +1,228 @@
+"""The training rows of a model that was given a Dask DataFrame."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+
+from addmod import limits
+from addmod.arrays import Floats, Ints
+from addmod.data.distributed import survey as surveys
+from addmod.data.distributed.folds import (
+    Dealer,
+    KeyDealer,
+    ListDealer,
+    check_folds_option,
+    group_dealer,
+)
+from addmod.data.distributed.keys import row_keys
+from addmod.data.distributed.knots import draft_basis
+from addmod.data.distributed.lazy import Source
+from addmod.data.distributed.needs import find_needs
+from addmod.data.distributed.order import gathered_order
+from addmod.data.distributed.partitions import Partitions, select
+from addmod.data.distributed.reader import Reader
+from addmod.data.distributed.whitening import whitened
+from addmod.data.folds import Folds
+from addmod.data.rows import Change, TrainingRows, observations_of
+from addmod.engine.compress import MOST_COLUMNS, Observations
+from addmod.errors import DataError, check_count
+from addmod.families.base import Family
+from addmod.families.response import prepare_response
+from addmod.formula import DesignFrame, build_frame
+from addmod.formula.tables import open_table
+from addmod.terms.basis import Basis
+
+# Up to this many rows are put in order to be dealt into folds. More go by their keys.
+MOST_ORDERED_ROWS = 5_000_000
+
+
+def open_partitions(formula: str, data: Any, family: Family, **options: Any) -> TrainingRows:
+    """`options` are those of `build_frame`."""
+    if not isinstance(data, dd.DataFrame):
+        raise DataError(f"data must be a Dask DataFrame, not a Dask {type(data).__name__}.")
+    needs = find_needs(formula, data._meta, **options)
+    columns, length = needs.rule.columns, len(data)
+
+    def frame_of(rows: pd.DataFrame) -> DesignFrame:
+        # The formula may name a column only to leave it out.
+        padded = {label: rows.get(label, np.nan) for label in data.columns}
+        return build_frame(formula, padded, **options)
+
+    if length <= surveys.SAMPLE_ROWS:
+        frame = frame_of(select(data, columns).compute())
+        source = Source(data, Reader.like(frame, needs.rule, family))
+        return CollectedRows(prepare_response(frame, family), family, source)
+    partitions = Partitions(data, columns)
+    survey = surveys.take_survey(partitions, needs, length)
+    frame = _with_overall_means(frame_of(survey.rows), survey)
+    source = Source(data, Reader.like(frame, needs.rule, family))
+    return PartitionedRows(frame, family, source, partitions, survey)
+
+
+def _with_overall_means(frame: DesignFrame, survey: surveys.Survey) -> DesignFrame:
+    """Under missing="level", a parametric number's gaps are filled with its mean over all rows."""
+    design = frame.encoder.design
+    factors = tuple(
+        replace(factor, fill=sums[1:] / sums[0])
+        if factor.fill is not None and (sums := survey.sums.get(factor.recipe.label)) is not None
+        else factor
+        for factor in design.factors
+    )
+    encoder = replace(frame.encoder, design=replace(design, factors=factors))
+    parametric = encoder.encode(survey.rows, variables=np.zeros(0, np.int64)).parametric
+    return replace(frame, encoder=encoder, parametric=parametric)
+
+
+class CollectedRows(TrainingRows):
+    """No more rows than a sample would have, and so all in memory."""
+
+    source: Source
+
+    def __init__(self, frame: DesignFrame, family: Family, source: Source) -> None:
+        super().__init__(frame, family)
+        self.source = source
+
+    def folds(self, folds: Any, seed: int) -> Folds:
+        check_folds_option(folds, self.source)
+        return super().folds(self._labels(folds) if isinstance(folds, str) else folds, seed)
+
+    def _labels(self, name: str) -> Any:
+        """Rows are matched by content, since Dask need not give them in the same order twice."""
+        columns, held = self.source.reader.rule.columns, self.frame._table
+        assert held is not None
+        table = open_table(select(self.source.data, [*columns, name]).compute())
+        old, new = (np.argsort(row_keys(each, columns), kind="stable") for each in (held, table))
+        _check_unchanged(len(old), len(new))
+        return np.asarray(table.array(table.positions[name]))[new[np.argsort(old)]]
+
+
+@dataclass(frozen=True)
+class PartitionFolds:
+    partitions: Partitions
+    dealer: Dealer
+    groups: Ints | None = None  # empty, where there are groups, since no row is at hand
+
+    def __len__(self) -> int:
+        return self.dealer.count
+
+
+class PartitionedRows(TrainingRows):
+    """`frame` holds the survey's rows, and every sum is a pass over the partitions."""
+
+    complete = False
+    source: Source
+
+    def __init__(
+        self,
+        frame: DesignFrame,
+        family: Family,
+        source: Source,
+        partitions: Partitions,
+        survey: surveys.Survey,
+    ) -> None:
+        frame = prepare_response(frame, family)
+        super().__init__(frame, family)
+        self.source, self._partitions, self._sampling = source, partitions, survey.sampling
+        self._drawn = np.flatnonzero(survey.sampling.draws(survey.keys)[frame.positions])
+        self.nobs, self.weight_unit, self.log_weights = survey.nobs, 1.0, 0.0
+        if frame.weights is not None:
+            count, weight, self.log_weights = self._pass(_weight_sums).value
+            self.nobs = int(count)
+            self._set_unit(weight / count, family)
+        idle = {"no trials": survey.nobs - self.nobs} if self.nobs < survey.nobs else {}
+        self.frame = replace(frame, dropped=survey.dropped | idle)
+
+    def basis(self) -> Basis:
+        draft = draft_basis(self.frame, self.total, self.nobs)
+        limits.check_limit(
+            draft.width,
+            MOST_COLUMNS,
+            "On Dask, the number of coefficients",
+            "Lower k, or leave out some terms.",
+        )
+        return whitened(draft, self.frame, self.total)
+
+    def total(self, function: Callable[..., Any], folds: Any = None) -> Any:
+        counted = self._pass(function, folds)
+        _check_unchanged(self.nobs, 0 if counted is None else counted.rows)
+        return counted.value
+
+    def folds(self, folds: Any, seed: int) -> PartitionFolds:
+        check_folds_option(folds, self.source)
+        if not isinstance(folds, str):
+            return self.parts(check_count("folds", folds, least=2), seed)
+        rule = self.source.reader.rule
+        partitions = Partitions(self.source.data, [*rule.columns, folds])
+        dealer = group_dealer(partitions, rule, folds, seed)
+        return PartitionFolds(partitions, dealer, np.zeros(0, np.int64))
+
+    def parts(self, count: int, seed: int) -> PartitionFolds:
+        if self.nobs > MOST_ORDERED_ROWS:
+            return PartitionFolds(self._partitions, KeyDealer(count, seed, self._sampling))
+        order, counts = gathered_order(self._gather, self.frame)
+        return PartitionFolds(self._partitions, ListDealer.along(order, counts, count, seed))
+
+    def sample(self) -> Observations:
+        return self.observations.take(self._drawn)
+
+    def _gather(self, function: Callable[[DesignFrame], Any]) -> dict[int, Any]:
+        found = self._partitions.total(partial(_listed, self.source.reader, function))
+        _check_unchanged(self.nobs, found.rows)
+        return dict(found.value)
+
+    def _pass(self, function: Callable[..., Any], folds: PartitionFolds | None = None) -> Any:
+        dealer = None if folds is None else folds.dealer
+        task = partial(_apply, self.source.reader, self.weight_unit, self.changes, dealer, function)
+        return (self._partitions if folds is None else folds.partitions).total(task)
+
+
+@dataclass(frozen=True)
+class _Counted:
+    rows: int
+    value: Any
+
+    def __add__(self, other: _Counted) -> _Counted:
+        return _Counted(self.rows + other.rows, self.value + other.value)
+
+
+def _listed(
+    reader: Reader, function: Callable[[DesignFrame], Any], partition: pd.DataFrame, number: int
+) -> _Counted:
+    frame = reader.read(partition, open_table(partition))
+    return _Counted(0, []) if frame is None else _Counted(frame.nobs, [(number, function(frame))])
+
+
+def _apply(
+    reader: Reader,
+    unit: float,
+    changes: tuple[Change, ...],
+    dealer: Dealer | None,
+    function: Callable[..., Any],
+    partition: pd.DataFrame,
+    number: int,
+) -> _Counted | None:
+    table = open_table(partition)
+    frame = reader.read(partition, table)
+    if frame is None:
+        return None
+    folds = {} if dealer is None else {"folds": dealer.numbers(table, frame.positions, number)}
+    return _Counted(frame.nobs, function(observations_of(frame, unit, changes), **folds))
+
+
+def _weight_sums(rows: Observations) -> Floats:
+    return np.array([len(rows.weights), rows.weights.sum(), np.log(rows.weights).sum()])
+
+
+def _check_unchanged(before: int, now: int) -> None:
+    if before != now:
+        raise DataError(
+            f"The Dask DataFrame had {before:,} rows, and now has {now:,}. It must give the same "
+            "rows each time that it is read: build the model again, or call persist() first."
+        )

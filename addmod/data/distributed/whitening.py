@@ -1,0 +1,164 @@
+"""Make a basis that is orthonormal on a sample so on all rows.
+
+Each term keeps its span, its penalty and its degrees of freedom. The result is the basis that all
+rows would have given with the same knots.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from addmod.arrays import Floats
+from addmod.engine.compress import Observations
+from addmod.formula import DesignFrame
+from addmod.terms.basis import Basis, Fixed
+from addmod.terms.build import unit_weights
+from addmod.terms.pieces import Kind, Pieces
+from addmod.terms.products import orthonormal_mixing, product_term
+from addmod.terms.splines import gains_for, order_by_roughness
+
+_ROWS_AT_ONCE = 2**15
+_POWERS = np.add.outer(np.arange(4), np.arange(4))
+
+Total = Callable[[Callable[[Observations], Any]], Any]
+
+
+@dataclass(frozen=True)
+class _Moments:
+    """Weighted sums of the products of a constant and some columns, by block."""
+
+    grams: dict[Any, Floats]
+    fixed: Floats  # a triangular root, since parametric columns may be nearly dependent
+
+    def __add__(self, other: _Moments) -> _Moments:
+        grams = {key: gram + other.grams[key] for key, gram in self.grams.items()}
+        return _Moments(grams, _triangle(np.vstack([self.fixed, other.fixed])))
+
+
+def whitened(draft: Basis, sample: DesignFrame, total: Total) -> Basis:
+    """`total` adds a function over all rows. Products take a second pass, after their margins."""
+    moments: _Moments = total(partial(_first_moments, draft))
+    options = [sample.terms.options[option] for option in sample.terms.option]
+    terms, products = [], {}
+    for term, own in enumerate(options):
+        pieces = draft.pieces.take(np.array([term]))
+        if term not in draft.products:
+            terms.append(_whitened_pieces(pieces, moments.grams[term], own.fx))
+            continue
+        product, x = draft.products[term], sample.covariates
+        first, second = (
+            margin and _whitened_pieces(margin, moments.grams[term, side], False)
+            for side, margin in enumerate((product.first, product.second))
+        )
+        assert first is not None
+        data = x[draft.variable[term]], x[draft.other[term]], unit_weights(sample)
+        products[term], entry = product_term(
+            first, second, product.level, *data, df=own.df, fx=own.fx
+        )
+        terms.append(entry)
+    basis = replace(draft, products=products, fixed=_fixed(draft.fixed, moments.fixed))
+    grams = total(partial(_product_moments, basis)).grams if products else {}
+    for term, gram in grams.items():
+        product = products[term]
+        mixing, mean, terms[term] = _whitening(terms[term], gram, options[term].fx)
+        centre = mixing @ (product.centre + mean)
+        products[term] = replace(product, mixing=mixing @ product.mixing, centre=centre)
+    return replace(basis, pieces=_joined(terms))
+
+
+def _first_moments(basis: Basis, rows: Observations) -> _Moments:
+    x, weights = rows.covariates, rows.weights
+    grams: dict[Any, Floats] = {}
+    for term, (variable, other) in enumerate(zip(basis.variable, basis.other)):
+        product = basis.products.get(term)
+        if product is None:
+            grams[term] = _gram(basis.pieces, term, x[variable], weights)
+            continue
+        own = weights if product.level < 0 else weights * (x[other] == product.level)
+        grams[term, 0] = _gram(product.first, 0, x[variable], own)
+        if product.second is not None:
+            grams[term, 1] = _gram(product.second, 0, x[other], weights)
+    shifted = _with_constant(rows.parametric - basis.fixed.centre[:, None], weights)
+    return _Moments(grams, _triangle(shifted.T))
+
+
+def _product_moments(basis: Basis, rows: Observations) -> _Moments:
+    grams: dict[Any, Any] = dict.fromkeys(basis.products, 0.0)
+    for start in range(0, len(rows.weights), _ROWS_AT_ONCE):
+        part = rows.take(slice(start, start + _ROWS_AT_ONCE))
+        for term, product in basis.products.items():
+            x, other = part.covariates[[basis.variable[term], basis.other[term]]]
+            columns = _with_constant(product.columns(x, other), part.weights)
+            grams[term] += columns @ columns.T
+    return _Moments(grams, np.zeros((1, 1)))
+
+
+def _triangle(matrix: Floats) -> Floats:
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
+def _with_constant(columns: Floats, weights: Floats) -> Floats:
+    return np.vstack([np.ones(len(weights)), columns]) * np.sqrt(weights)
+
+
+def _gram(pieces: Pieces, term: int, x: Floats, weights: Floats) -> Floats:
+    sums = pieces.power_sums(np.array([term]), x[None], np.array([0]), weights)
+    constant = np.tile(np.eye(1, 4), (1, len(sums), 1))
+    cubics = np.concatenate([constant, pieces.term_cubics(term)])
+    return np.tensordot(
+        np.einsum("acp,cpq->acq", cubics, sums[:, _POWERS]), cubics, ((1, 2), (1, 2))
+    )
+
+
+def _whitened_pieces(term: Pieces, gram: Floats, fx: bool) -> Pieces:
+    if not term.gain.any():
+        return term
+    mixing, mean, term = _whitening(term, gram, fx)
+    cubics = term.term_cubics(0).copy()
+    cubics[:, :, 0] -= mean[:, None]
+    return replace(term, cubics=np.tensordot(mixing, cubics, 1).ravel())
+
+
+def _whitening(term: Pieces, gram: Floats, fx: bool) -> tuple[Floats, Floats, Pieces]:
+    """The matrix for one term's centred columns, their means, and its new roughness and gains.
+
+    Columns are taken in order, so that the unpenalised ones, which come first, stay so.
+    """
+    from scipy.linalg import solve_triangular
+
+    mean, alive = gram[0, 1:] / gram[0, 0], np.flatnonzero(term.gain > 0)
+    covariance = gram[1:, 1:] / gram[0, 0] - np.outer(mean, mean)
+    mixing, square = np.zeros_like(covariance), np.ix_(alive, alive)
+    root = np.linalg.cholesky(covariance[square])
+    mixing[square] = solve_triangular(root, np.eye(len(alive)), lower=True)
+    curved = alive[term.roughness[alive] > 0]
+    if fx or not len(curved):
+        return mixing, mean, term
+    roughness, gain = term.roughness.copy(), np.sign(term.gain)
+    penalty_root = mixing[curved] * np.sqrt(roughness)
+    rotation, roughness[curved], _ = order_by_roughness(penalty_root[None], gain[None, curved])
+    mixing[curved] = rotation[0] @ mixing[curved]
+    if term.kind[0] != Kind.FACTOR:
+        gain *= gains_for(roughness[None], gain[None], term.trace[0])[0]
+    return mixing, mean, replace(term, roughness=roughness, gain=gain)
+
+
+def _fixed(draft: Fixed, root: Floats) -> Fixed:
+    root = root / root[0, 0]
+    centre = draft.centre + root[0, 1:] * draft.intercept
+    centred = root[int(draft.intercept) :, 1:]
+    mixing, kept = orthonormal_mixing(centred.T, np.ones(len(centred)), np.abs(centre))
+    return Fixed(draft.intercept, centre, mixing, np.isin(np.arange(len(centre)), kept))
+
+
+def _joined(terms: list[Pieces]) -> Pieces:
+    shapes = [(term.kind[0], term.cell_count[0], term.width[0]) for term in terms]
+    pieces = Pieces.blank(*np.array(shapes, np.int64).reshape(-1, 3).T.copy())
+    for at, term in enumerate(terms):
+        pieces.put(np.array([at]), term)
+    return pieces

@@ -1,0 +1,108 @@
+"""What a regression solver is asked: a design, a response and a family."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from addmod.arrays import Bools, Floats
+from addmod.engine.design import Design
+from addmod.families.base import Family
+
+
+@dataclass(frozen=True)
+class Problem:
+    design: Design
+    family: Family
+    response: Floats  # response by row; a binomial response is a proportion
+    weights: Floats  # they add up to one over the original rows
+    offset: Floats
+    nobs: int
+    total_weight: float  # of the weights as given, which fixes the dispersion's unit
+    # Whether the basis is orthonormal under `weights`, which spares the solver much work.
+    orthonormal: bool = True
+    has_free_scale: bool = True
+    may_be_overdispersed: bool = False
+    # Where the response is another family's working response: the null model's mean information,
+    # and the mean deviance that the sum of squares leaves out.
+    information: float = 1.0
+    extra_deviance: float = 0.0
+
+    def on(self, chosen: Bools) -> Problem:
+        """The same problem with no weight on the other rows."""
+        weights = self.weights * chosen
+        if self.design.rows is None:
+            share = float(self._energy @ weights / (self._energy @ self.weights))
+            nobs = round(self.nobs * share)
+        else:
+            share, nobs = weights.sum(), int(np.count_nonzero(weights))
+        return replace(
+            self,
+            weights=weights / share,
+            nobs=nobs,
+            total_weight=self.total_weight * share,
+            orthonormal=False,
+        )
+
+    @cached_property
+    def _energy(self) -> Floats:
+        """Compressed rows stand for original ones in proportion to their columns' squares."""
+        return np.einsum("ai,ai->i", self.design.layout.dense, self.design.layout.dense)
+
+    def mean_deviance(self, eta: Floats) -> float:
+        by_row = self.family.deviance(self.response, eta)
+        return float((by_row @ self.weights).sum()) + self.extra_deviance
+
+    def is_saturated(self, mean_deviance: float, null_deviance: float) -> bool:
+        """Whether the classes are separated, so that a smaller lambda only inflates the fit."""
+        binary = self.family.name == "binomial" and not self.may_be_overdispersed
+        return binary and mean_deviance < 0.01 * null_deviance
+
+    @cached_property
+    def _weighted(self) -> Bools:
+        return self.weights > 0
+
+    def allows(self, eta: Floats) -> bool:
+        return self.family.allows(eta[:, self._weighted])
+
+    def start(self) -> Floats:
+        """Coefficients of the fixed block from which Newton's method is safe."""
+        columns = self.design.columns(np.array([len(self.design.basis)]))
+        return starting_coefs(self.family, columns, self.response, self.weights, self.offset)
+
+    def safe_step(self, eta: Floats, change: Floats, score: Floats, weights: Floats) -> float:
+        """The share of a Newton step that is sure to descend, whatever the convex penalty.
+
+        The step lowers its quadratic model by at least half of `promised`, so it descends
+        while the deviance bends by less than that. `score` and `weights` include row weights.
+        """
+        if self.family.is_linear:
+            return 1.0
+        before = self.mean_deviance(eta) / 2
+        slope, promised = (score * change).sum(), (change**2).sum(axis=0) @ weights
+        step = 1.0
+        for _ in range(40):
+            trial = eta + step * change
+            if self.allows(trial):
+                bend = self.mean_deviance(trial) / 2 - before + step * slope
+                if bend <= 0.85 * step * promised + 1e-13 * before:
+                    break
+            step /= 2
+        return step
+
+
+def starting_coefs(
+    family: Family, columns: Floats, response: Floats, weights: Floats, offset: Floats
+) -> Floats:
+    """Coefficients of `columns` that fit the response, or its mean through the link."""
+    weighted = columns * weights
+    inverse = np.linalg.pinv(weighted @ columns.T, 1e-13, hermitian=True)
+    if family.is_linear:
+        return (response - offset) @ weighted.T @ inverse
+    mean = np.clip(response @ weights, 1e-10, 1 - 1e-10 if family.name == "binomial" else np.inf)
+    level = family.predictor(mean) - offset @ weights
+    if family.link == "Log":  # A wide range of offsets would put the mean far too high.
+        level -= np.log(np.exp(np.minimum(offset - offset @ weights, 100)) @ weights)
+    return np.outer(level, inverse @ weighted.sum(axis=1))

@@ -1,0 +1,1 @@
+"""Response distributions, one to a file."""

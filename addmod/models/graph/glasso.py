@@ -1,0 +1,191 @@
+"""The graphical lasso: minimise tr(S T) - log det T + lam sum w_jk |T_jk| over precisions T.
+
+Block coordinate descent on W, the inverse of T (Friedman, Hastie and Tibshirani, 2008), with
+over-relaxation. It stops on the largest violation of the optimality conditions by T itself.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import linalg, sparse
+
+from addmod.arrays import Floats, Ints
+from addmod.errors import DataError
+from addmod.models.graph.components import NO_WEIGHTS, Linkage, link_nodes
+from addmod.models.graph.precision import SparsePrecision, from_regressions, working_matrix
+from addmod.models.graph.sweeps import (
+    NOT_POSITIVE,
+    OUT_OF_ROOM,
+    lasso_sweep,
+    optimality_bounds,
+    optimality_residual,
+    pull_towards,
+)
+from addmod.runtime.parallel import single_threaded_blas
+
+PATH_TOLERANCE = 1e-3
+FIT_TOLERANCE = 1e-8
+MOST_SWEEPS = 500
+
+_INNER_SHARE = 0.002  # of the last sweep's change, to which each lasso is solved
+_LONGEST_STRIDE = 0.7  # a ratio of lambdas; longer steps go by way of rough solutions
+_MOST_NODES_EXACT = 800
+_ROUNDING = 1e-14  # a change to W that no further sweep improves on
+_NEGLIGIBLE = 1e-5  # a residual that passes, where rounding keeps a tighter one out of reach
+_STRETCH = 1.45
+
+
+@dataclass(frozen=True)
+class GlassoProblem:
+    correlation: Floats  # positive semidefinite, with a unit diagonal
+    weights: Floats = field(default_factory=lambda: NO_WEIGHTS)  # 0 is known, inf forbidden
+    penalize_diagonal: bool = False
+
+    def variances(self, lam: float) -> Floats:
+        """The diagonal of W."""
+        if not self.penalize_diagonal:
+            return np.ones(len(self.correlation))
+        return 1 + lam * (
+            self.weights.diagonal() if len(self.weights) else np.ones(len(self.correlation))
+        )
+
+
+@dataclass(frozen=True)
+class GlassoSolution:
+    lam: float
+    precision: SparsePrecision
+    residual: float
+    converged: bool
+
+
+def glasso_path(
+    problem: GlassoProblem,
+    lams: Iterable[float],
+    *,
+    tol: float = PATH_TOLERANCE,
+    linkage: Linkage | None = None,
+) -> Iterator[GlassoSolution]:
+    """Solve at each of the decreasing `lams`, starting from the solution before."""
+    descent = _Descent(problem, linkage or link_nodes(problem.correlation, problem.weights))
+    for lam in lams:
+        while lam < _LONGEST_STRIDE**2 * descent.lam and descent.lam > 1e-3:
+            descent.solve(_LONGEST_STRIDE * descent.lam, 10 * PATH_TOLERANCE)
+        yield descent.solve(float(lam), tol)
+
+
+class _Descent:
+    """What changes along a path: W, and each node's regression on its neighbours."""
+
+    def __init__(self, problem: GlassoProblem, linkage: Linkage) -> None:
+        size = len(linkage.order)
+        self.problem, self.linkage = problem, linkage
+        self.lam = linkage.largest_lam
+        self.covariance = working_matrix(size)
+        self.neighbours = np.zeros((size, min(size, 32)), np.int32)
+        self.slopes = np.zeros(self.neighbours.shape)
+        self.degree = np.zeros(size, np.int32)
+        self.variance = np.ones(size)
+        self.allowance = 3.0  # the change in a sweep, over tol, that is expected to meet tol
+
+    def solve(self, lam: float, tol: float) -> GlassoSolution:
+        blocks = self.linkage.blocks(lam)
+        ratio = lam / self.lam if lam < self.lam else 1.0
+        self.lam = min(lam, self.lam)
+        # Should W stop being positive definite, start again nearer to S, and with more care.
+        for care, share in enumerate([ratio, 0.0, 0.0, 0.0]):
+            pull_towards(*self._layout(blocks), share)
+            if care:
+                pull = min(lam, 0.1) * 0.03 ** (care - 1)
+                self.covariance *= 1 - pull
+            self.variance[:] = self.problem.variances(lam)[self.linkage.order]
+            np.fill_diagonal(self.covariance, self.variance)
+            solution = self._iterate(lam, tol, blocks, careful=care > 0)
+            if solution is not None:
+                return solution
+        raise DataError(
+            f"The correlation matrix is singular, and at lam={lam:g} no precision matrix fits it. "
+            "Raise lam, or penalise more of the edges."
+        )
+
+    def _layout(self, blocks: Ints) -> tuple[Floats, Ints, Ints, Floats]:
+        return self.problem.correlation, self.linkage.order, blocks, self.covariance
+
+    def _iterate(
+        self, lam: float, tol: float, blocks: Ints, *, careful: bool
+    ) -> GlassoSolution | None:
+        change, sweeps, stretch = min(0.1, lam + tol), 0, 1.0
+        while True:
+            pending, goal = blocks, self.allowance * tol
+            while len(pending) and sweeps < MOST_SWEEPS:
+                inner = _INNER_SHARE * max(change, goal) * (1e-3 if careful else 1.0)
+                changes = self._sweep(lam, pending, inner, stretch)
+                if changes.min() == NOT_POSITIVE:
+                    return None
+                # Overshooting pays only where plain sweeps are slow.
+                if sweeps and not careful and changes.max() > 0.25 * change:
+                    stretch = _STRETCH
+                sweeps, change = sweeps + 1, changes.max()
+                pending = pending[changes > goal]
+            used = np.arange(self.slopes.shape[1]) < self.degree[:, None]
+            matrix = from_regressions(
+                self.degree, self.neighbours[used], self.slopes[used], self.variance
+            )
+            residual = self._residual(lam, tol, blocks, matrix)
+            if residual > tol:
+                self.allowance = 0.7 * min(self.allowance, change / residual)
+            elif residual < 0.4 * tol:
+                self.allowance = min(1.5 * self.allowance + 0.1, 100.0)
+            if residual <= tol or sweeps >= MOST_SWEEPS or change < _ROUNDING:
+                precision = SparsePrecision.from_matrix(matrix, self.linkage.order)
+                return GlassoSolution(lam, precision, residual, residual <= max(tol, _NEGLIGIBLE))
+
+    def _sweep(self, lam: float, blocks: Ints, tol: float, stretch: float) -> Floats:
+        while True:
+            changes = lasso_sweep(
+                *self._penalised(lam, blocks),
+                self.neighbours,
+                self.slopes,
+                self.degree,
+                self.variance,
+                tol,
+                stretch,
+            )
+            if changes.min() != OUT_OF_ROOM:
+                return changes
+            more = ((0, 0), (0, self.slopes.shape[1]))
+            self.neighbours, self.slopes = np.pad(self.neighbours, more), np.pad(self.slopes, more)
+
+    def _penalised(
+        self, lam: float, blocks: Ints
+    ) -> tuple[Floats, Floats, Ints, float, Ints, Floats]:
+        correlation, order, blocks, covariance = self._layout(blocks)
+        return correlation, self.problem.weights, order, lam, blocks, covariance
+
+    def _residual(self, lam: float, tol: float, blocks: Ints, matrix: sparse.csr_array) -> float:
+        """Bound each block's residual cheaply, and invert those of middling size that fail."""
+        pattern = matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32)
+        bounds = optimality_bounds(*self._penalised(lam, blocks), *pattern, matrix.data)
+        sizes = blocks[:, 1] - blocks[:, 0]
+        # The bound may be a hundred times too high, and so ask for sweeps that cost more.
+        for block in np.flatnonzero((bounds > tol) & (sizes > 32) & (sizes <= _MOST_NODES_EXACT)):
+            nodes = slice(*blocks[block])
+            precision = matrix[nodes, nodes].toarray()
+            with single_threaded_blas():
+                factor, failed = linalg.lapack.dpotrf(precision.T, lower=False)
+                if failed:
+                    continue
+                inverse = linalg.lapack.dpotri(factor, overwrite_c=True)[0].T
+            problem, order = self.problem, self.linkage.order[nodes]
+            bounds[block] = optimality_residual(
+                problem.correlation,
+                problem.weights,
+                order,
+                lam,
+                precision,
+                inverse,
+                self.covariance.diagonal()[nodes].copy(),
+            )
+        return float(bounds.max(initial=0.0))

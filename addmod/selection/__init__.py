@@ -1,1 +1,0 @@
-"""Risk estimates, folds and resampling."""

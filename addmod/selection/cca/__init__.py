@@ -1,1 +1,0 @@
-"""Tuning and testing a CCA's bounds."""

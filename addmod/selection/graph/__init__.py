@@ -1,1 +1,0 @@
-"""Choosing a graph's lambda and edges."""

@@ -1,1 +1,0 @@
-"""Several responses of low rank: the joint penalty and the refit."""

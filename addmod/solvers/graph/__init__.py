@@ -1,1 +1,0 @@
-"""The graphical lasso and its refit."""

@@ -1,0 +1,124 @@
+"""The file that `save` writes and `load` reads.
+
+It is the line "addmod model <format> <size>", a zlib stream that expands to <size> bytes, and the
+SHA-256 of both. The stream holds one line of JSON, then the arrays' bytes: see `states`.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+import zlib
+from importlib import import_module
+from typing import Any
+
+import addmod
+from addmod.errors import AddmodError, ModelFileError
+from addmod.files import FilePath, as_path, write_atomically
+from addmod.limits import check_memory
+from addmod.storage.states import Packer, Unpacker
+
+FORMAT = 1
+
+KINDS = {
+    "spam": "addmod.models.spam.results:SpAMResults",
+    "rkhs": "addmod.models.rkhs.results:RKHSResults",
+    "cram": "addmod.models.cram.results:CRAMResults",
+    "cca": "addmod.models.cca.results:CCAResults",
+    "graph": "addmod.models.graph.results:GraphResults",
+}
+
+_MAGIC = b"addmod model "
+_HEADING = re.compile(_MAGIC + rb"(\d{1,9})(?: (\d{1,18})\n)?")
+_LONGEST_HEADING = 64
+_DIGEST_SIZE = hashlib.sha256().digest_size
+# zlib cannot expand its input further than this.
+_GREATEST_EXPANSION = 1032
+
+
+def load(path: FilePath, context: Any = None) -> Any:
+    """Read results that `save` wrote. Nothing in the file is run as code.
+
+    If the model was built with `context=`, pass the same functions and smoothers here.
+    """
+    kind, state, versions = read_model(path)
+    try:
+        results = _results_class(kind)._restore(state, context)
+    except AddmodError:
+        raise
+    except Exception as error:
+        raise _damaged(path, f"its contents are not a {kind} model") from error
+    results._saved_versions = versions
+    return results
+
+
+def _results_class(kind: str) -> Any:
+    module, name = KINDS[kind].split(":")
+    return getattr(import_module(module), name)
+
+
+def write_model(path: FilePath, kind: str, state: dict[str, Any], versions: dict[str, str]) -> None:
+    packer = Packer()
+    tree = {"kind": kind, "versions": versions, "state": packer.pack(state)}
+    chunks = [json.dumps(tree, separators=(",", ":")).encode(), b"\n", *packer.chunks]
+    heading = b"%s%d %d\n" % (_MAGIC, FORMAT, sum(map(len, chunks)))
+    stream = zlib.compressobj(level=1)
+    body = b"".join([heading, *map(stream.compress, chunks), stream.flush()])
+    write_atomically(path, [body, hashlib.sha256(body).digest()])
+
+
+def read_model(path: FilePath) -> tuple[str, dict[str, Any], dict[str, str]]:
+    """The kind, state and software versions that `write_model` was given."""
+    contents = _read_contents(path)
+    try:
+        end = contents.index(b"\n")
+        tree = json.loads(contents[:end])
+        kind, versions = tree["kind"], dict(tree["versions"])
+        if kind in KINDS:
+            _results_class(kind)  # Importing it registers the records that it saves.
+            return kind, Unpacker(memoryview(contents)[end + 1 :]).unpack(tree["state"]), versions
+    except Exception as error:
+        raise _damaged(path, "its contents cannot be read") from error
+    raise _newer(path)
+
+
+def _read_contents(path: FilePath) -> bytes:
+    source = as_path(path)
+    with source.open("rb") as file:
+        first = file.readline(_LONGEST_HEADING)
+        heading = _HEADING.match(first)
+        if heading is None and not _MAGIC.startswith(first[: len(_MAGIC)]):
+            raise ModelFileError(
+                f"{path} is not a model that addmod saved. Use results.save(path)."
+            )
+        if heading is not None and int(heading[1]) > FORMAT:
+            raise _newer(path)
+        if heading is None or heading[2] is None:
+            raise _damaged(path, "it is cut short or altered")
+        size, stored = int(heading[2]), source.stat().st_size
+        if not 0 < size <= _GREATEST_EXPANSION * stored:
+            raise _damaged(path, "it is cut short or states an impossible size")
+        check_memory(2 * size + stored, f"Loading {path}", "Load it on a larger machine.")
+        rest = file.read()
+    body, digest = rest[:-_DIGEST_SIZE], rest[-_DIGEST_SIZE:]
+    if hashlib.sha256(first + body).digest() != digest:
+        raise _damaged(path, "it is cut short or altered")
+    stream = zlib.decompressobj()
+    try:
+        contents = stream.decompress(body, size + 1)
+    except zlib.error as error:
+        raise _damaged(path, "it cannot be expanded") from error
+    if len(contents) != size:
+        raise _damaged(path, "it is not the size that it states")
+    return contents
+
+
+def _damaged(path: FilePath, sign: str) -> ModelFileError:
+    return ModelFileError(f"{path} is damaged: {sign}. Restore a copy, or save the model again.")
+
+
+def _newer(path: FilePath) -> ModelFileError:
+    return ModelFileError(
+        f"{path} was saved by a newer addmod than this one, {addmod.__version__}. Upgrade addmod."
+    )

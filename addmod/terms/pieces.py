@@ -1,0 +1,188 @@
+"""Many one-variable terms, each a few orthonormal piecewise-cubic columns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+
+from addmod.arrays import Bools, Floats, Ints
+from addmod.storage.records import storable
+from addmod.terms.cells import RUN, Cells, add_cubics, add_power_sums
+
+
+class Kind(IntEnum):
+    CONSTANT = 0
+    LINEAR = 1
+    SPLINE = 2
+    CYCLIC = 3
+    FACTOR = 4
+    LOCAL = 5
+    HILBERT = 6
+    PRODUCT = 7
+
+
+def starts_of(sizes: Ints) -> Ints:
+    """Where each of several runs starts when they lie end to end, and where the last one stops."""
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=starts[1:])
+    return starts
+
+
+def runs(starts: Ints, chosen: Ints) -> Ints:
+    """The positions of all entries of the chosen runs."""
+    first = starts[chosen]
+    sizes = starts[chosen + 1] - first
+    stops = sizes.cumsum()
+    return (first - stops + sizes).repeat(sizes) + np.arange(stops[-1] if len(stops) else 0)
+
+
+@storable("pieces")
+@dataclass(frozen=True)
+class Pieces:
+    """Terms' columns, with mean zero and unit mean square on the training rows.
+
+    A column that the data cannot determine is zero, and so is its gain.
+    """
+
+    # By term.
+    kind: Ints
+    cell_count: Ints
+    width: Ints
+    bounds: Floats  # the training range, or a cyclic term's period
+    trace: Floats  # of the smoother on the path
+    # By cell.
+    low: Floats
+    inverse_width: Floats
+    # By column.
+    roughness: Floats  # the penalty of a unit coefficient, up to each term's own factor
+    gain: Floats  # the share of a column that the smoother on the path lets through
+    # By term, column, cell and power.
+    cubics: Floats
+    # A local smoother is not symmetric: it reads a residual through other columns than it writes.
+    # A row holds one reading's weights on the cells' moments, then on the term's own coefficients.
+    readers: Floats
+
+    @classmethod
+    def blank(cls, kind: Ints, cell_count: Ints, width: Ints) -> Pieces:
+        cells, columns = cell_count.sum(), width.sum()
+        return cls(
+            kind,
+            cell_count,
+            width,
+            bounds=np.zeros((len(kind), 2)),
+            trace=np.zeros(len(kind)),
+            low=np.zeros(cells),
+            inverse_width=np.zeros(cells),
+            roughness=np.zeros(columns),
+            gain=np.zeros(columns),
+            cubics=np.zeros((4 * cell_count * width).sum()),
+            readers=np.zeros(_reader_sizes(kind, cell_count, width).sum()),
+        )
+
+    def __len__(self) -> int:
+        return len(self.kind)
+
+    @cached_property
+    def starts(self) -> Ints:
+        return starts_of(self.width)
+
+    @cached_property
+    def reader_starts(self) -> Ints:
+        return starts_of(_reader_sizes(self.kind, self.cell_count, self.width))
+
+    @cached_property
+    def cells(self) -> Cells:
+        cubic_starts = starts_of(4 * self.cell_count * self.width)
+        cell_starts = starts_of(self.cell_count)
+        return Cells(cell_starts, self.low, self.inverse_width, cubic_starts, self.cubics)
+
+    def _positions(self, terms: Ints) -> Sequence[Ints | slice]:
+        """Where the entries of `terms` lie in each field."""
+        adjacent = len(terms) > 0 and bool((np.diff(terms) == 1).all())
+        cell, column, cubic, reader = (
+            slice(starts[terms[0]], starts[terms[-1] + 1]) if adjacent else runs(starts, terms)
+            for starts in (
+                self.cells.cell_starts,
+                self.starts,
+                self.cells.cubic_starts,
+                self.reader_starts,
+            )
+        )
+        return [terms] * 5 + [cell, cell, column, column, cubic, reader]
+
+    def take(self, terms: Ints) -> Pieces:
+        places = zip(fields(self), self._positions(terms))
+        return Pieces(*(getattr(self, field.name)[place].copy() for field, place in places))
+
+    def put(self, terms: Ints, other: Pieces) -> None:
+        """Fill in some terms of a blank."""
+        for field, place in zip(fields(self), self._positions(terms)):
+            getattr(self, field.name)[place] = getattr(other, field.name)
+
+    def power_sums(self, terms: Ints, x: Floats, variables: Ints, weights: Floats) -> Floats:
+        sums = np.zeros((self.cell_count[terms].sum(), 7))
+        add_power_sums(self.cells, terms, x, variables, weights, np.empty(RUN, np.uint32), sums)
+        return sums
+
+    def term_cubics(self, term: int) -> Floats:
+        """Column by cell by power."""
+        first, last = self.cells.cubic_starts[term : term + 2]
+        return self.cubics[first:last].reshape(self.width[term], self.cell_count[term], 4)
+
+    def add_functions(
+        self, term: int, x: Floats, mixing: Floats | None, out: Floats, extrapolate: str = "level"
+    ) -> None:
+        """Add to each row of `out` a combination of the term's columns (all, for `None`) at `x`."""
+        cubics = self.term_cubics(term)
+        if cubics.size == 0:
+            return
+        if mixing is not None:
+            cubics = (mixing @ cubics.reshape(len(cubics), -1)).reshape(len(mixing), -1, 4)
+        own = slice(*self.cells.cell_starts[term : term + 2])
+        low, inverse_width = self.low[own], self.inverse_width[own]
+        least, most = self.bounds[term]
+        if self.kind[term] == Kind.CYCLIC:
+            inside, extrapolate = least + (x - least) % (most - least), "level"
+        else:
+            inside = np.minimum(np.maximum(x, least), most)
+        add_cubics(inside, low, inverse_width, cubics, np.empty(RUN, np.uint32), np.empty(RUN), out)
+        if extrapolate != "level":
+            for end, beyond in ((least, x < least), (most, x > most)):
+                slopes = _slopes(cubics, low, inverse_width, end)
+                change = np.outer(slopes, x[beyond] - end) if extrapolate == "linear" else np.nan
+                out[:, beyond] += change
+        if low[-1] < np.inf:
+            missing: Bools = np.isnan(x)
+            if missing.any():
+                out[:, missing] = np.nan
+
+    def columns(self, term: int, x: Floats, extrapolate: str = "level") -> Floats:
+        out = np.zeros((self.width[term], len(x)))
+        self.add_functions(term, x, None, out, extrapolate)
+        return out
+
+
+def _reader_sizes(kind: Ints, cell_count: Ints, width: Ints) -> Ints:
+    return (kind == Kind.LOCAL) * width * (4 * cell_count + width)
+
+
+def _slopes(cubics: Floats, low: Floats, inverse_width: Floats, x: float) -> Floats:
+    cell = max(int(np.searchsorted(low, x, side="right")) - 1, 0)
+    t = (x - low[cell]) * inverse_width[cell] if inverse_width[cell] else 0.0
+    return cubics[:, cell] @ np.array([0.0, 1.0, 2 * t, 3 * t * t]) * inverse_width[cell]
+
+
+def blank_on_edges(kind: Kind, edges: Floats, missing: bool, width: int) -> Pieces:
+    """Blank terms of one shape. `edges` is term by edge; `missing` adds a cell for NaN."""
+    count, spans = edges.shape[0], edges.shape[1] - 1
+    pieces = Pieces.blank(*(np.full(count, n, np.int64) for n in (kind, spans + missing, width)))
+    low = pieces.low.reshape(count, -1)
+    low[:, :spans], low[:, spans:] = edges[:, :-1], np.inf
+    if kind not in (Kind.FACTOR, Kind.CONSTANT):
+        pieces.inverse_width.reshape(count, -1)[:, :spans] = 1 / (edges[:, 1:] - edges[:, :-1])
+    pieces.bounds[:] = edges[:, [0, -1]]
+    return pieces
