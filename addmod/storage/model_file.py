@@ -17,16 +17,21 @@ import addmod
 from addmod.errors import AddmodError, ModelFileError
 from addmod.files import FilePath, as_path, write_atomically
 from addmod.limits import check_memory
+from addmod.storage.migrations import migrate_record, migrate_state
+from addmod.storage.records import build_record
 from addmod.storage.states import Packer, Unpacker
 
-FORMAT = 1
+FORMAT = 2
 
+# A file names its kind, which one line here ties to the class of its results.
 KINDS = {
     "spam": "addmod.models.spam.results:SpAMResults",
     "rkhs": "addmod.models.rkhs.results:RKHSResults",
     "cram": "addmod.models.cram.results:CRAMResults",
     "cca": "addmod.models.cca.results:CCAResults",
     "graph": "addmod.models.graph.results:GraphResults",
+    "graph_groups": "addmod.models.graph.groups:GroupResults",
+    "pca": "addmod.models.pca.results:PCAResults",
 }
 
 _MAGIC = b"addmod model "
@@ -70,20 +75,25 @@ def write_model(path: FilePath, kind: str, state: dict[str, Any], versions: dict
 
 def read_model(path: FilePath) -> tuple[str, dict[str, Any], dict[str, str]]:
     """The kind, state and software versions that `write_model` was given."""
-    contents = _read_contents(path)
+    file_format, contents = _read_contents(path)
     try:
         end = contents.index(b"\n")
         tree = json.loads(contents[:end])
         kind, versions = tree["kind"], dict(tree["versions"])
         if kind in KINDS:
             _results_class(kind)  # Importing it registers the records that it saves.
-            return kind, Unpacker(memoryview(contents)[end + 1 :]).unpack(tree["state"]), versions
+            arrays = memoryview(contents)[end + 1 :]
+            if file_format == FORMAT:
+                return kind, Unpacker(arrays, build_record).unpack(tree["state"]), versions
+            state = Unpacker(arrays, migrate_record).unpack(tree["state"])
+            return kind, migrate_state(kind, state), versions
     except Exception as error:
         raise _damaged(path, "its contents cannot be read") from error
     raise _newer(path)
 
 
-def _read_contents(path: FilePath) -> bytes:
+def _read_contents(path: FilePath) -> tuple[int, bytes]:
+    """The number of the file's format, and its expanded stream."""
     source = as_path(path)
     with source.open("rb") as file:
         first = file.readline(_LONGEST_HEADING)
@@ -111,7 +121,7 @@ def _read_contents(path: FilePath) -> bytes:
         raise _damaged(path, "it cannot be expanded") from error
     if len(contents) != size:
         raise _damaged(path, "it is not the size that it states")
-    return contents
+    return int(heading[1]), contents
 
 
 def _damaged(path: FilePath, sign: str) -> ModelFileError:

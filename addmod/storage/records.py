@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Record = TypeVar("Record", bound=type)
 
@@ -18,3 +18,7 @@ def storable(tag: str) -> Callable[[Record], Record]:
         return record
 
     return register
+
+
+def build_record(tag: str, fields: dict[str, Any]) -> Any:
+    return RECORDS[tag](**fields)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import dataclasses
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -102,8 +102,10 @@ def _pandas_parts(value: Any) -> tuple[Any, ...]:
 class Unpacker:
     """Rebuilds what `Packer` made. A tree that it did not make raises some ordinary exception."""
 
-    def __init__(self, buffer: memoryview) -> None:
+    def __init__(self, buffer: memoryview, record: Callable[[str, dict[str, Any]], Any]) -> None:
+        """`record` makes a record from its tag and fields."""
         self._buffer = buffer
+        self._builders = _BUILDERS | {"array": self._array, "record": record}
 
     def unpack(self, tree: Any) -> Any:
         if isinstance(tree, list):
@@ -112,7 +114,7 @@ class Unpacker:
             return [self.unpack(branch) for branch in tree]
         if isinstance(tree, dict):
             ((name, parts),) = tree.items()
-            return (self._array if name == "array" else _BUILDERS[name])(*self.unpack(parts))
+            return self._builders[name](*self.unpack(parts))
         return tree
 
     def _array(self, kind: str, fortran: bool, *shape: int) -> np.ndarray:
@@ -124,10 +126,6 @@ class Unpacker:
         return flat.astype(flat.dtype.newbyteorder("=")).reshape(
             shape, order="F" if fortran else "C"
         )
-
-
-def _record(tag: str, fields: dict[str, Any]) -> Any:
-    return RECORDS[tag](**fields)
 
 
 def _frame(index: pd.Index, columns: pd.Index, values: list[Any]) -> pd.DataFrame:
@@ -156,7 +154,6 @@ def _zoned_times(instants: np.ndarray, zone: str) -> Any:
 
 
 _BUILDERS: dict[str, Any] = {
-    "record": _record,
     "tuple": tuple,
     "dict": lambda keys, values: dict(zip(keys, values, strict=True)),
     "slice": slice,

@@ -16,7 +16,8 @@ from hypothesis.extra import numpy as arrays
 import addmod as am
 from addmod.files import write_atomically
 from addmod.report.tables import Facts
-from addmod.storage.model_file import read_model, write_model
+from addmod.storage import migrations
+from addmod.storage.model_file import FORMAT, read_model, write_model
 
 seeded = settings(max_examples=100, deadline=None, derandomize=True, database=None)
 
@@ -84,12 +85,12 @@ def round_trip(value, path):
     return read_model(path)[1]["value"]
 
 
-def sealed(state, kind="spam", size=None):
+def sealed(state, kind="spam", size=None, file_format=FORMAT):
     """A file with a right checksum around contents that addmod would not write."""
     contents = (
         json.dumps({"kind": kind, "versions": {}, "state": state}).encode() + b"\n" + bytes(8)
     )
-    body = b"addmod model 1 %d\n" % (size or len(contents)) + zlib.compress(contents)
+    body = b"addmod model %d %d\n" % (file_format, size or len(contents)) + zlib.compress(contents)
     return body + hashlib.sha256(body).digest()
 
 
@@ -167,7 +168,7 @@ def test_any_altered_or_added_byte_is_refused(data, saved, path):
 @pytest.mark.parametrize(
     ("contents", "message"),
     [
-        (b"addmod model 2 in some later layout", "newer addmod"),
+        (b"addmod model 3 in some later layout", "newer addmod"),
         (sealed(None, kind="forest"), "newer addmod"),
         (pickle.dumps({"kind": "spam"}), "not a model that addmod saved"),
         (b"y,x\n1,2\n", "not a model that addmod saved"),
@@ -186,6 +187,15 @@ def test_a_foreign_or_impossible_file_is_refused_by_name(contents, message, path
     with pytest.raises(am.ModelFileError, match=message):
         am.load(path)
     assert "this" not in sys.modules
+
+
+@pytest.mark.parametrize(("file_format", "expected"), [(1, {"new": Facts(6)}), (2, Facts(3))])
+def test_only_an_older_file_passes_through_the_migrations(file_format, expected, path, monkeypatch):
+    monkeypatch.setitem(migrations.RECORDS, "facts", lambda items: Facts(2 * items))
+    monkeypatch.setitem(migrations.STATES, "spam", lambda state: {"new": state})
+    record = {"record": ["facts", {"dict": [["items"], [3]]}]}
+    path.write_bytes(sealed(record, file_format=file_format))
+    assert read_model(path)[1] == expected
 
 
 def test_contents_that_are_no_model_are_refused(path):
