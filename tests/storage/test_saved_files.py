@@ -1,16 +1,66 @@
-"""Files of the first format keep loading. Each holds the default fit to `table()`."""
+"""Files that addmod 0.1.0 saved open whole.
 
+Those in `saved` hold each kind's default fit to `table()`. Those in `saved/format1` span the terms
+and families, on simulated data; `expected.json` has what 0.1.0 gave after loading each of them.
+"""
+
+import json
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
 
 import addmod as am
 from tests.models import REGRESSIONS, answer, table, truth
 
 SAVED = Path(__file__).parents[1] / "saved"
+EXPECTED = json.loads((SAVED / "format1" / "expected.json").read_text())
+
+
+def observed(results, name, expected):
+    rows = pd.read_csv(SAVED / "format1" / "rows.csv", parse_dates=["day"])
+    if name == "effect":
+        return {term: results.effect(term)[::40] for term in expected}
+    if name == "get_prediction":
+        return results.get_prediction(rows).summary_frame()
+    if name == "logpdf":
+        return results.logpdf(rows.assign(gap=rows.b))
+    value = getattr(results, name)
+    return value(rows) if callable(value) else value
+
+
+def assert_matches(found, expected, where):
+    if isinstance(found, tuple):
+        found, expected = dict(enumerate(found)), dict(enumerate(expected))
+    if isinstance(expected, dict):
+        found = {str(key): value for key, value in found.items()}
+        for key, value in expected.items():
+            assert_matches(found[str(key)], value, f"{where}, {key}")
+    elif np.asarray(expected).dtype.kind == "U":
+        assert list(found) == expected, where
+    else:
+        assert_allclose(*np.array([found, expected], float), rtol=1e-7, atol=1e-9, err_msg=where)
+
+
+@pytest.mark.parametrize("file", EXPECTED)
+def test_a_file_gives_what_it_gave_in_the_release(file, tmp_path):
+    loaded = am.load(SAVED / "format1" / f"{file}.addmod")
+    loaded.save(tmp_path / "again.addmod")
+    for results in loaded, am.load(tmp_path / "again.addmod"):
+        for name, expected in EXPECTED[file].items():
+            assert_matches(observed(results, name, expected), expected, name)
+        summary = str(results.summary())
+        assert all(term in summary for term in EXPECTED[file].get("active", ["gap"]))
+
+
+@pytest.mark.parametrize("file", ["by_factor-default", "cram_joint-default", "cca", "graph"])
+def test_a_file_writes_its_report(file, tmp_path):
+    am.load(SAVED / "format1" / f"{file}.addmod").report(tmp_path / "report.html")
+    assert "0.1.0" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("kind", REGRESSIONS)
@@ -22,7 +72,7 @@ def test_a_regression_of_the_first_format_predicts_and_describes_itself(kind):
     assert (loaded.effect("s(a)").eval("upper - lower") > 0).all()
 
 
-@pytest.mark.parametrize("path", sorted(SAVED.iterdir()), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*.addmod")), ids=lambda path: path.stem)
 def test_a_file_opens_in_a_process_that_has_imported_nothing_else(path):
     code = "import sys, addmod; print(addmod.load(sys.argv[1]).kind)"
     done = subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True)
