@@ -8,16 +8,21 @@ from addmod.formula.build import build_frame
 from addmod.formula.encoder import Encoder, NewRows
 from addmod.formula.frame import DesignFrame
 from addmod.formula.options import SmoothOptions
-from addmod.formula.syntax import formula_shape
-from addmod.formula.terms import Terms, Variables
+from addmod.formula.responses import Survival
+from addmod.formula.syntax import formula_shape, is_survival
+from addmod.formula.terms import PairSearch, RandomTerm, Terms, Variables
 
 __all__ = [
     "DesignFrame",
     "Encoder",
     "NewRows",
+    "PairSearch",
+    "RandomTerm",
     "SmoothOptions",
+    "Survival",
     "Terms",
     "Variables",
     "build_frame",
     "formula_shape",
+    "is_survival",
 ]

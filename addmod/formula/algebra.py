@@ -18,8 +18,8 @@ def term_key(term: Term) -> Hashable:
     if len(term) > 1:
         return frozenset(atom.arguments[0] for atom in term)
     atom = term[0]
-    arguments = frozenset(atom.arguments) if atom.kind == "ti" else atom.arguments
-    return atom.kind, arguments, atom.by
+    arguments = frozenset(atom.arguments) if atom.kind in ("ti", "surface") else atom.arguments
+    return atom.kind, arguments, atom.by, atom.effects
 
 
 def expand(node: Atom | Product | Sum, columns_of: ColumnsOf) -> list[Term]:
@@ -111,7 +111,7 @@ class _Interaction:
     def _alias(self, atom: Atom) -> str:
         if atom.kind != "plain":
             raise atom.token.error(
-                f"{atom.kind}() cannot be part of an interaction. Write s(x, by=g) for a curve "
+                "This cannot be part of an interaction. Write s(x, by=g) for a curve "
                 "per level or a varying coefficient, and ti(a, b) for a surface."
             )
         alias = self._aliases.setdefault(atom.arguments[0], f"_{len(self._aliases)}")

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from addmod import limits
 from addmod.arrays import Bools, Floats
 from addmod.errors import DataError, FormulaError, OptionError, check_choice
 from addmod.formula import misreads
-from addmod.formula.columns import BOOLEAN, NUMBER, Column, conform
+from addmod.formula.columns import NUMBER, Column
 from addmod.formula.copying import keep_columns
 from addmod.formula.encoder import Encoder
 from addmod.formula.expressions import Source, label_of, names_in
@@ -21,8 +20,14 @@ from addmod.formula.frame import DesignFrame
 from addmod.formula.parametric import check_distinct, learn_parametric
 from addmod.formula.plan import MODELS, Plan, make_plan
 from addmod.formula.recipes import Recipe, check_no_infinity, learn_recipe
-from addmod.formula.rows import choose_rows, read_weights
-from addmod.formula.smooths import lay_out_terms, missing_main_effects
+from addmod.formula.responses import Survival, read_response, read_survival
+from addmod.formula.rows import choose_rows, read_row_values, read_weights
+from addmod.formula.smooths import (
+    lay_out_random,
+    lay_out_search,
+    lay_out_terms,
+    missing_main_effects,
+)
 from addmod.formula.syntax import read_formula
 from addmod.formula.tables import Table, is_dask, open_table
 from addmod.formula.terms import Variables
@@ -35,11 +40,22 @@ def build_frame(
     *,
     model: str,
     weights: Any = None,
-    missing: str = "drop",
+    offset: Any = None,
+    missing: str = "auto",
     context: Mapping[str, Any] | None = None,
     two_column_response: bool = False,
+    accepts: Collection[str] = (),
+    reserved: Collection[str] = (),
+    rows: Bools | None = None,
+    partial_responses: bool = False,
 ) -> DesignFrame:
-    """The arrays for `model`: "spam", "rkhs", "cram", "cca" or "graph"."""
+    """The arrays for `model`: "spam", "rkhs", "cram", "cca", "graph" or "adjust".
+
+    `accepts` lists what else the model can fit: "surface", "search", "shape", "random",
+    "survival" and "classes". A formula that asks for more is refused. No wildcard takes the
+    `reserved` columns, and rows that are False in `rows` count as missing. With
+    `partial_responses`, a row stays unless all its responses are missing.
+    """
     check_options(model, missing, context)
     if is_dask(data):
         raise DataError(
@@ -51,6 +67,8 @@ def build_frame(
     table = open_table(data)
     misreads.check_alignment(table, fitting=True)
     all_weights, weights_column = read_weights(weights, table)
+    all_offsets, offset_column = read_row_values("offsets", offset, table)
+    all_offsets = None if offset_column is not None else all_offsets  # The plan reads a column.
     plan = make_plan(
         parsed,
         table,
@@ -58,11 +76,15 @@ def build_frame(
         context=context,
         weights=weights_column,
         two_column_response=two_column_response,
+        offset=offset_column,
+        accepts=accepts,
+        reserved=reserved,
     )
     if not len(table):
         raise DataError("The data have no rows.")
     reader = _Reader(plan, table, context)
-    used, dropped = reader.keep_rows(all_weights, missing, model)
+    given = {"offset": all_offsets, "adjust=": None if rows is None else np.where(rows, 0, np.nan)}
+    used, dropped = reader.keep_rows(all_weights, given, missing, model, partial_responses)
     variables, recipes = reader.finish_covariates()
     covariates = reader.covariates
     nobs = covariates.shape[1]
@@ -77,9 +99,27 @@ def build_frame(
         intercept=plan.intercept,
         context=context,
     )
-    responses = [_response(*reader.learn_single(source), model) for source in plan.responses]
+    random = lay_out_random(plan.random, reader.rows, variables)
+    check_distinct([*terms.labels, *(term.label for term in random)] if random else ())
+    learned = [reader.learn_single(source) for source in plan.responses]
+    names = list(map(label_of, plan.responses))
+    survival = strata = None
+    if plan.survival:
+        responses, codes = read_survival(learned), np.zeros(nobs)
+        if plan.strata is not None:
+            strata, column = reader.learn_single(plan.strata)
+            codes = column.values
+        survival = Survival(len(learned) == 3, strata.scale.levels if strata else ())
+        response = np.array([*(values for _, values in responses), codes])
+        names.append("stratum")
+    else:
+        classes = "classes" in accepts
+        responses = [read_response(*each, model=model, classes=classes) for each in learned]
+        response = np.array([values for _, values in responses]).reshape(len(responses), nobs)
     offsets = [_offset(*reader.learn_single(source)) for source in plan.offsets]
-    response = np.array([values for _, values in responses]).reshape(len(responses), nobs)
+    shifts = [values for _, values in offsets] + (
+        [] if all_offsets is None else [all_offsets[used]]
+    )
     reader.check_last_row(used, [*response[:2], *parametric.values[:2]])
     table.forget()
     labelled = len(responses) == 1 and responses[0][0].scale.kind == "factor"
@@ -89,10 +129,12 @@ def build_frame(
         used=used,
         dropped=dropped,
         response=response,
-        response_names=tuple(map(label_of, plan.responses)),
-        response_levels=responses[0][0].scale.levels if labelled else None,  # type: ignore[arg-type]
+        response_names=tuple(names),
+        response_levels=responses[0][0].scale.levels if labelled else None,
+        response_ordered=labelled and responses[0][0].scale.ordered,
+        survival=survival,
         weights=None if all_weights is None else all_weights[used],
-        offset=np.sum([values for _, values in offsets], axis=0) if offsets else None,
+        offset=np.sum(shifts, axis=0) if shifts else None,
         intercept=plan.intercept,
         parametric=parametric.values,
         parametric_names=parametric.names,
@@ -100,6 +142,8 @@ def build_frame(
         covariates=covariates,
         variables=variables,
         terms=terms,
+        random=random,
+        pair_search=None if plan.search is None else lay_out_search(plan.search, reader.rows),
         encoder=Encoder(
             variables.names,
             recipes,
@@ -107,6 +151,11 @@ def build_frame(
             tuple(recipe for recipe, _ in offsets),
             tuple(recipe for recipe, _ in responses),
             weights_column,
+            offset_column,
+            needs_offset=all_offsets is not None,
+            survival=plan.survival,
+            strata=strata,
+            averaged=tuple(term.variable for term in random),
         ),
         _table=table,
     )
@@ -114,7 +163,8 @@ def build_frame(
 
 def check_options(model: str, missing: str, context: Any) -> None:
     check_choice("model", model, MODELS)
-    check_choice("missing", missing, ("drop", "pairwise" if model == "graph" else "level", "raise"))
+    keeping = "pairwise" if model == "graph" else "level"
+    check_choice("missing", missing, ("auto", "drop", keeping, "raise"))
     if not isinstance(context, Mapping | None):
         raise OptionError('context must be a dict of names, as in context={"f": f}.')
 
@@ -127,8 +177,8 @@ class _Reader:
         self._used: Bools | None = None
         self._responses = set(plan.responses)
         self._factors: list[Column] = []
-        inside = (g.sources if g.atom.by is None else [*g.sources, g.atom.by] for g in plan.groups)
-        self._sources: list[Any] = list(dict.fromkeys(itertools.chain.from_iterable(inside)))
+        self._groupings = {plan.strata, *(term.grouping for term in plan.random)}
+        self._sources: list[Any] = plan.variables
         count = len(self._sources)
         self.rows: dict[Source, int] = dict(zip(self._sources, range(count)))
         self._all_plain = set(map(type, self._sources)) <= {str}
@@ -150,17 +200,27 @@ class _Reader:
         self._copied = np.flatnonzero(copied)
 
     def keep_rows(
-        self, weights: Floats | None, missing: str, model: str
+        self,
+        weights: Floats | None,
+        given: dict[str, Floats | None],
+        missing: str,
+        model: str,
+        partial_responses: bool,
     ) -> tuple[Bools, dict[str, int]]:
         plan = self._plan
-        essential = [*plan.responses, *plan.offsets]
+        essential = plan.essential
+        given = {"weights": weights, **given}
         others = [*(self._sources[row] for row in self._others), *itertools.chain(*plan.parametric)]
         for source in dict.fromkeys([*essential, *others]):
             if isinstance(source, str):
                 misreads.check_text(self._table.column(source))
+        if partial_responses and missing != "raise":
+            essential = essential[len(plan.responses) :]
+            sums = [np.sum([v for _, v in self._inputs([y])], axis=0) for y in plan.responses]
+            given["every response"] = np.fmax.reduce(sums)
         used, dropped = choose_rows(
             self._table,
-            [*self._inputs(essential), *([] if weights is None else [("weights", weights)])],
+            [*self._inputs(essential), *((n, v) for n, v in given.items() if v is not None)],
             [
                 *((self._sources[i], self.covariates[i]) for i in self._suspects),
                 *self._inputs(others),
@@ -202,7 +262,9 @@ class _Reader:
         return Variables(names, levels, scales), recipes
 
     def learn(self, source: Source) -> tuple[Recipe, Column]:
-        recipe, column = learn_recipe(source, self._table, self._used, self._context)
+        recipe, column = learn_recipe(
+            source, self._table, self._used, self._context, grouping=source in self._groupings
+        )
         if isinstance(source, str) and source not in self._responses:
             named = source in self._plan.named
             if column.scale.kind == "factor":
@@ -225,22 +287,6 @@ class _Reader:
         numbers = [*others, *(self.covariates[row] for row in self._copied[:6])]
         last = len(used) - 1 if self._used is None else int(np.flatnonzero(used)[-1])
         misreads.check_no_total(self._table.row_name(last), numbers, self._factors)
-
-
-def _response(recipe: Recipe, column: Column, model: str) -> tuple[Recipe, Floats]:
-    scale, name = column.scale, quote(column.name)
-    if scale.kind == "boolean":  # True is 1 even if no row is False.
-        return replace(recipe, scale=BOOLEAN), conform(column, BOOLEAN).values
-    if scale.kind == "factor" and (len(scale.levels) != 2 or model == "cram"):
-        raise DataError(
-            f"The response {name} has {len(scale.levels):,} label(s): {listing(scale.levels)}. "
-            f"It must hold numbers{'' if model == 'cram' else ' or two labels'}. "
-            "For one class against the rest, write "
-            f"I({shorten(spelling(column.name))} == {quote(scale.levels[0])})."
-        )
-    if scale.kind == "date":
-        raise DataError(f"The response {name} holds dates. Use the time since some start.")
-    return recipe, column.values
 
 
 def _offset(recipe: Recipe, column: Column) -> tuple[Recipe, Floats]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import re
 import unicodedata
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -222,8 +223,12 @@ def _seen_codes(column: Column) -> Any:
 
 def _loosely(label: str) -> str:
     """One spelling for 2 and 2.0, for True and 1, and for text with and without stray spaces."""
-    label = _clean_label(label) or label
-    return label[:-2] if _WHOLE.fullmatch(label) else {"False": "0", "True": "1"}.get(label, label)
+    label = _without_point(_clean_label(label) or label)
+    return {"False": "0", "True": "1"}.get(label, label)
+
+
+def _without_point(label: str) -> str:
+    return label[:-2] if _WHOLE.fullmatch(label) else label
 
 
 def as_factor(column: Column, levels: Iterable[object] | None = None) -> Column:
@@ -239,10 +244,21 @@ def as_factor(column: Column, levels: Iterable[object] | None = None) -> Column:
     return replace(column, text=False)
 
 
-def conform(column: Column, scale: Scale) -> Column:
-    """New values on the scale that was fitted."""
+def combinations(columns: list[Column]) -> Column:
+    """A factor whose levels are the combinations that occur. No column may have gaps."""
+    factors = [as_factor(column) for column in columns]
+    codes = np.zeros(len(factors[0].values), np.intp)
+    for factor in factors:
+        joined = codes * len(factor.scale.levels) + factor.values.astype(np.intp)
+        _, first, codes = np.unique(joined, return_index=True, return_inverse=True)
+    parts = [map(_without_point, factor.scale.display(factor.values[first])) for factor in factors]
+    return _from_labels("interaction()", codes, [":".join(labels) for labels in zip(*parts)])
+
+
+def conform(column: Column, scale: Scale, *, allow_unseen: bool = False) -> Column:
+    """New values on the scale that was fitted. An unseen level, if allowed, has the code -1."""
     if scale.levels:
-        return Column(column.name, _codes_on(as_factor(column), scale), scale)
+        return Column(column.name, _codes_on(as_factor(column), scale, allow_unseen), scale)
     given = column.scale
     if given.kind == scale.kind and (given.zone is None) == (scale.zone is None):
         return column if given.zone == scale.zone else replace(column, scale=scale)
@@ -257,18 +273,27 @@ def conform(column: Column, scale: Scale) -> Column:
     )
 
 
-def _codes_on(column: Column, scale: Scale) -> Floats:
+def _codes_on(column: Column, scale: Scale, allow_unseen: bool) -> Floats:
     if column.scale.levels == scale.levels:
         return column.values
     codes = np.full(len(column.scale.levels), np.nan)
+    unseen = []
     for seen in _seen_codes(column):
         label = column.scale.levels[seen]
         code = scale.code(label)
+        codes[seen] = -1 if code is None else code
         if code is None:
-            raise DataError(
-                f"{quote(column.name)} has the level {quote(label)}, which is not among those of "
-                f"the fit: {listing(scale.levels)}.{suggestion(label, scale.levels)} "
-                "Recode it, or set it to missing."
-            )
-        codes[seen] = code
+            unseen.append(label)
+    if unseen and not allow_unseen:
+        raise DataError(
+            f"{quote(column.name)} has the level {quote(unseen[0])}, which is not among those of "
+            f"the fit: {listing(scale.levels)}.{suggestion(unseen[0], scale.levels)} "
+            "Recode it, or set it to missing."
+        )
+    if unseen:
+        warnings.warn(
+            f"{quote(column.name)} has levels that the fit did not see: {listing(unseen)}. "
+            "Each is predicted as the average level.",
+            stacklevel=2,
+        )
     return _recode(column.values, codes)

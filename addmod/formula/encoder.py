@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from addmod.arrays import Floats, Ints
-from addmod.errors import AddmodError, ModelFileError
+from addmod.errors import AddmodError, DataError, ModelFileError
 from addmod.formula.misreads import check_alignment
 from addmod.formula.parametric import Design
 from addmod.formula.recipes import Recipe, check_no_infinity, require_columns
-from addmod.formula.rows import read_weights
+from addmod.formula.rows import read_row_values, read_weights
 from addmod.formula.tables import Table, open_table
 
 # Below this many rows, a copy costs less than finding out whether it is needed.
@@ -31,6 +31,7 @@ class NewRows:
     offset: Floats | None
     response: Floats | None
     weights: Floats | None = None  # with the response, if the weights were a column
+    strata: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,6 +44,11 @@ class Encoder:
     offsets: tuple[Recipe, ...] = ()
     responses: tuple[Recipe, ...] = ()
     weights: str | None = None
+    offset_column: str | None = None  # what offset= named; it is the last of `offsets`
+    needs_offset: bool = False  # whether offset= gave values, which new rows must then bring too
+    survival: bool = False
+    strata: Recipe | None = None
+    averaged: tuple[int, ...] = ()  # the factors in which an unseen level gets the code -1
 
     def encode(
         self,
@@ -51,34 +57,43 @@ class Encoder:
         variables: Ints | None = None,
         parametric: bool = True,
         response: bool = False,
+        strata: bool = False,
+        offset: Any = None,
     ) -> NewRows:
         """Encode `variables` (None: all), in that order, reading only the columns behind them.
 
-        `parametric=False` leaves out the parametric terms and the offset.
+        `parametric=False` leaves out the parametric terms and the offset. `offset` stands in for
+        the model's `offset=`, and adds to the offsets of its formula.
         """
         table = open_table(data)
         check_alignment(table, fitting=False)
         rows = len(table)
         wanted = range(len(self.names)) if variables is None else np.asarray(variables).tolist()
-        offset = responses = weights = None
-        if parametric and self.offsets:
-            offset = np.sum([recipe.apply(table) for recipe in self.offsets], axis=0)
+        responses = weights = codes = None
+        if self.survival and (strata or response):
+            codes = self.strata.apply(table) if self.strata else np.zeros(rows)
         if response:
-            responses = np.array([recipe.apply(table) for recipe in self.responses])
-            responses = responses.reshape(len(self.responses), rows)
+            parts = [*(recipe.apply(table) for recipe in self.responses), *[codes] * self.survival]
+            responses = np.array(parts).reshape(len(parts), rows)
             if self.weights is not None:
                 weights = np.array(read_weights(self.weights, table)[0])
         return NewRows(
             table.index,
             self._covariates(table, wanted),
             self.design.apply(table) if parametric and self.design.blocks else np.empty((0, rows)),
-            offset,
+            self._offset(table, offset) if parametric else None,
             responses,
             weights,
+            codes,
         )
 
     def columns(
-        self, *, variables: Ints | None = None, parametric: bool = True, response: bool = False
+        self,
+        *,
+        variables: Ints | None = None,
+        parametric: bool = True,
+        response: bool = False,
+        strata: bool = False,
     ) -> list[str]:
         """The columns that `encode` reads when it is given the same options."""
         wanted = range(len(self.names)) if variables is None else np.asarray(variables).tolist()
@@ -87,8 +102,24 @@ class Encoder:
             recipes += [*(factor.recipe for factor in self.design.factors), *self.offsets]
         if response:
             recipes += [*self.responses, *([Recipe(self.weights)] if self.weights else [])]
+        if self.strata and (strata or response):
+            recipes.append(self.strata)
         inputs = ([r.source] if isinstance(r.source, str) else r.inputs for r in recipes)
         return list(dict.fromkeys(name for names in inputs for name in names))
+
+    def _offset(self, table: Table, given: Any) -> Floats | None:
+        values = read_row_values("offsets", given, table)[0]
+        if values is None and self.needs_offset:
+            raise DataError(
+                "The model was given offset= as values, so new rows need theirs: pass offset=, "
+                "with one value a row. Or put offset(...) in the formula, which reads a column."
+            )
+        replaced = values is not None and self.offset_column is not None
+        parts = [
+            recipe.apply(table) for recipe in (self.offsets[:-1] if replaced else self.offsets)
+        ]
+        parts += [] if values is None else [values]
+        return np.sum(parts, axis=0) if parts else None
 
     def _covariates(self, table: Table, wanted: Any) -> Floats:
         plain = [row for row, i in enumerate(wanted) if i not in self.recipes]
@@ -107,7 +138,8 @@ class Encoder:
             if copied[row]:
                 check_no_infinity(name, values[row], table)
             else:
-                values[row] = (self.recipes.get(wanted[row]) or Recipe(name)).apply(table)
+                recipe = self.recipes.get(wanted[row]) or Recipe(name)
+                values[row] = recipe.apply(table, allow_unseen=wanted[row] in self.averaged)
                 table.forget()
         return values
 
@@ -120,6 +152,8 @@ class Encoder:
             "offsets": [recipe.to_state() for recipe in self.offsets],
             "responses": [recipe.to_state() for recipe in self.responses],
             "weights": self.weights,
+            "more": [self.offset_column, self.needs_offset, self.survival, list(self.averaged)],
+            "strata": self.strata and self.strata.to_state(),
         }
 
     @classmethod
@@ -127,6 +161,9 @@ class Encoder:
         """Restore an encoder. Its expressions pass the same reader as a typed formula."""
         context = context or {}
         try:
+            offset_column, needs_offset, survival, averaged = state.get(
+                "more", (None, False, False, ())
+            )
             return cls(
                 tuple(state["names"]),
                 {int(i): Recipe.from_state(recipe, context) for i, recipe in state["recipes"]},
@@ -134,6 +171,11 @@ class Encoder:
                 tuple(Recipe.from_state(recipe, context) for recipe in state["offsets"]),
                 tuple(Recipe.from_state(recipe, context) for recipe in state["responses"]),
                 state["weights"],
+                offset_column,
+                needs_offset,
+                survival,
+                Recipe.from_state(state["strata"], context) if state.get("strata") else None,
+                tuple(averaged),
             )
         except (AddmodError, KeyError, TypeError, ValueError, AttributeError) as error:
             raise ModelFileError("The saved formula is damaged. Save the model again.") from error

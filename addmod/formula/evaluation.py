@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from addmod.errors import AddmodError, DataError, FormulaError
-from addmod.formula.columns import Column, as_factor, read_column
+from addmod.formula.columns import Column, as_factor, combinations, read_column
 from addmod.formula.expressions import called
 from addmod.formula.functions import (
     ADVICE,
@@ -128,7 +128,7 @@ class _Walk:
         check_function(written, self._functions)
         name = table_name(written)
         own = self._functions.get(written)
-        if name == "C" and not callable(own):
+        if name in ("C", "factor") and not callable(own):
             return self._factor(node)
         arguments = [self.value(argument) for argument in node.args]
         options = {str(keyword.arg): self.value(keyword.value) for keyword in node.keywords}
@@ -137,6 +137,10 @@ class _Walk:
             if np.ndim(result) != 1:
                 return np.asarray(result) if np.ndim(result) else result
             return read_column(f"{written}()", pd.Series(result).array)
+        if name == "c" and not options:
+            return arguments
+        if name == "interaction" and arguments and not options:
+            return combinations([_column(argument) for argument in arguments])
         if name in LEARNING and arguments:
             self._learners += 1
             state = self._states.setdefault(self._learners, {})
@@ -155,10 +159,13 @@ class _Walk:
     def _factor(self, node: ast.Call) -> Column:
         if len(node.args) not in (1, 2) or {k.arg for k in node.keywords} - {"levels", "contrasts"}:
             raise FormulaError('C() takes a column, a coding such as Treatment("a"), and levels=.')
-        value = self.value(node.args[0])
-        column = value if isinstance(value, Column) else read_column("C()", np.asarray(value))
+        column = _column(self.value(node.args[0]))
         levels = next((self.value(k.value) for k in node.keywords if k.arg == "levels"), None)
         return as_factor(column, levels)
+
+
+def _column(value: Any) -> Column:
+    return value if isinstance(value, Column) else read_column("The value", np.asarray(value))
 
 
 def _plain(value: Any) -> Any:

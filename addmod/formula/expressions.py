@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from addmod import limits
@@ -176,6 +177,12 @@ def _collect(node: ast.AST, names: list[ast.Name], functions: list[str]) -> None
         children = node.args[:1] if called(node) == "C" else children[1:]  # type: ignore[assignment]
     for child in children:
         _collect(child, names, functions)
+
+
+def call_of(function: str, sources: Iterable[Source]) -> Source:
+    """The expression that calls `function` on `sources`."""
+    arguments = [ast.Name(s, ast.Load()) if isinstance(s, str) else s.tree for s in sources]
+    return as_source(ast.Call(ast.Name(function, ast.Load()), arguments, []))
 
 
 def read_source(text: str) -> Source:

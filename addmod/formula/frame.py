@@ -12,8 +12,9 @@ from addmod.arrays import Bools, Floats, Ints
 from addmod.errors import DataError
 from addmod.formula.encoder import Encoder
 from addmod.formula.recipes import require_columns
+from addmod.formula.responses import Survival
 from addmod.formula.tables import Table
-from addmod.formula.terms import Terms, Variables
+from addmod.formula.terms import PairSearch, RandomTerm, Terms, Variables
 from addmod.formula.wording import quote
 
 
@@ -27,7 +28,7 @@ class DesignFrame:
     dropped: dict[str, int]
     response: Floats
     response_names: tuple[str, ...]
-    response_levels: tuple[str, str] | None  # the labels coded 0 and 1
+    response_levels: tuple[str, ...] | None  # the labels coded 0, 1, ...
     weights: Floats | None
     offset: Floats | None
     intercept: bool
@@ -38,6 +39,11 @@ class DesignFrame:
     variables: Variables
     terms: Terms
     encoder: Encoder
+    notes: tuple[str, ...] = ()  # sentences for the summary
+    response_ordered: bool = False
+    survival: Survival | None = None
+    random: tuple[RandomTerm, ...] = ()
+    pair_search: PairSearch | None = None
     _table: Table | None = None
     _order: Ints | None = None  # the input row of each column, after `take`
 

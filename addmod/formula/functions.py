@@ -77,13 +77,11 @@ LEARNING: dict[str, Callable[..., Any]] = {
     **{name: partial(_basis, name) for name in ("poly", "bs", "cr", "cc")},
 }
 
-FUNCTION_NAMES = frozenset({"I", "C", "where", *ELEMENTWISE, *LEARNING})
+BASES = ("poly", "bs", "cr", "cc")
+FACTORS = ("C", "factor", "interaction")
+FUNCTION_NAMES = frozenset({"I", "c", "where", *FACTORS, *ELEMENTWISE, *LEARNING})
 
-_SURFACE = "is not supported. Write s(a) + s(b) + ti(a, b)."
 ADVICE = {
-    "te": _SURFACE,
-    "t2": _SURFACE,
-    "c": "is R. Write a list, as in [0, 5, 10].",
     "ns": "is R. Write s(x, k=df + 1, fx=True), or cr(x, df=...) for a parametric term.",
     "lo": 'is not supported. Write s(x, bs="loclin").',
     "ifelse": "is R. Write where(condition, a, b).",
@@ -93,7 +91,7 @@ ADVICE = {
     "S": "is written s().",
     "lag": "depends on the order of rows. Make the lagged column first, with shift().",
     "relevel": 'is R. Write C(g, Treatment("level")).',
-    **dict.fromkeys(("factor", "as.factor", "f"), "is written C()."),
+    **dict.fromkeys(("as.factor", "f"), "is written C()."),
 }
 
 

@@ -10,7 +10,14 @@ from typing import Any
 import numpy as np
 
 from addmod import limits
-from addmod.errors import AddmodError, LimitError, OptionError, check_count, check_number
+from addmod.errors import (
+    AddmodError,
+    LimitError,
+    OptionError,
+    check_choice,
+    check_count,
+    check_number,
+)
 from addmod.formula.evaluation import evaluate_constant
 from addmod.formula.syntax import Atom
 from addmod.formula.wording import quote, shorten, suggestion
@@ -18,18 +25,25 @@ from addmod.storage.records import storable
 
 _SPLINE = ("k", "knots", "df", "fx")
 _OPTIONS_OF_BASIS = {
-    "cr": _SPLINE,
+    "cr": (*_SPLINE, "shape"),
     "cc": _SPLINE,
     "kernel": ("h", "df"),
     "loclin": ("h", "df"),
     "linear": (),
 }
-_NAMES = {"s": ("bs", *_SPLINE, "h", "keep", "by"), "ti": ("bs", "k", "df", "fx", "keep")}
+_OPTIONS_OF_KIND = {
+    "s": ("bs", *_SPLINE, "h", "shape", "keep", "by"),
+    "ti": ("bs", "k", "df", "fx", "keep"),
+    "surface": ("bs", "k", "df", "fx", "keep"),
+    "search": ("bs", "k"),
+    "re": ("bs",),
+    "fs": ("bs", "k"),
+}
+_SHAPES = (("increasing", "decreasing"), ("convex", "concave"))
 _OTHER_BASES = {
     **dict.fromkeys(("tp", "ts", "cs", "ps", "bs", "ds", "gp", "ad"), 'The nearest is bs="cr".'),
     "cp": 'The cyclic spline is bs="cc".',
-    "re": "There are no random effects: s(g) is a factor that is kept or dropped whole.",
-    **dict.fromkeys(("fs", "sz"), "For a curve per level, write s(x, by=g)."),
+    "sz": 'For a curve per level, write s(x, by=g) or s(x, g, bs="fs").',
 }
 
 
@@ -45,37 +59,48 @@ class SmoothOptions:
     fx: bool = False
     h: float | None = None
     keep: bool = False
+    partner_k: int | None = None  # of ti()'s second variable; None means the same as k
+    shape: tuple[str, ...] = ()  # increasing or decreasing, then convex or concave
 
     def __hash__(self) -> int:
         # The user's own smoother need not be hashable.
         basis = self.bs if isinstance(self.bs, str) else None
-        return hash((basis, self.k, self.knots, self.df, self.fx, self.h, self.keep))
+        return hash((basis, self.k, self.knots, self.df, self.fx, self.h, self.keep, self.shape))
 
 
 def read_options(atom: Atom, context: Mapping[str, Any]) -> SmoothOptions:
+    if atom.margin is not None:
+        pair = read_options(atom._replace(kind="ti", margin=None), context)
+        k = (pair.k, pair.partner_k or pair.k)[atom.margin]
+        return SmoothOptions(k=k, fx=pair.fx, keep=pair.keep)
     given = {}
     for keyword in atom.options:
-        name = keyword.arg or ""
+        name, known = keyword.arg or "", _OPTIONS_OF_KIND[atom.kind]
         place = atom.token.part(keyword.col_offset, keyword.end_col_offset or 0)
         if place.text != name:
             place = atom.token
-        if name not in _NAMES[atom.kind]:
-            known = _NAMES[atom.kind]
+        if name not in known:
             raise place.error(
-                f"{atom.kind}() has no option {shorten(name)}=.{suggestion(name, known)} "
+                f"This term has no option {shorten(name)}=.{suggestion(name, known)} "
                 f"Its options are {', '.join(known)}."
             )
+        if name == "bs" and atom.kind in ("re", "fs"):
+            continue
         try:
             value = _read_value(name, keyword.value, context)
         except LimitError:
             raise
         except AddmodError as error:
             raise place.error(shorten(str(error), 300)) from None
+        if name == "k" and isinstance(value, list):
+            if atom.kind != "ti" or len(value) != 2:
+                raise place.error("k is one number, or one for each variable of ti(a, b).")
+            value, given["partner_k"] = value
         if value is not None and value is not False:
             given[name] = value
     if problem := _conflict(atom.kind, given):
         raise atom.token.error(problem)
-    return SmoothOptions(**given)
+    return SmoothOptions(**given | {"bs": "surface"} if atom.kind == "surface" else given)
 
 
 def _read_value(name: str, node: ast.expr, context: Mapping[str, Any]) -> Any:
@@ -94,16 +119,34 @@ def _read_value(name: str, node: ast.expr, context: Mapping[str, Any]) -> Any:
         if not isinstance(value, bool | np.bool_):
             raise OptionError(f"{name} must be True or False, not {value!r}.")
         return bool(value)
+    if name == "shape":
+        return _shape(value)
     if name == "k":
-        whole = isinstance(value, float) and value.is_integer()
-        count = check_count("k", int(value) if whole else value, least=3)
-        limits.check_limit(count, limits.KNOTS, "k", "Use fewer knots.")
-        return count
+        return [*map(_knot_count, value)] if isinstance(value, list | tuple) else _knot_count(value)
     if isinstance(value, int) and abs(value) > 10**300:
         value = np.inf
     return (
         check_number(name, value, 1) if name == "df" else check_number(name, value, 0, strict=True)
     )
+
+
+def _knot_count(value: Any) -> int | None:
+    if isinstance(value, int | float) and value == -1:  # mgcv's way to ask for the default
+        return None
+    whole = isinstance(value, float) and value.is_integer()
+    count = check_count("k", int(value) if whole else value, least=3)
+    limits.check_limit(count, limits.KNOTS, "k", "Use fewer knots.")
+    return count
+
+
+def _shape(value: Any) -> tuple[str, ...]:
+    words = list(map(str, value if isinstance(value, list | tuple) else [value]))
+    for word in words:
+        check_choice("shape", word, _SHAPES[0] + _SHAPES[1])
+    for one, opposite in _SHAPES:
+        if one in words and opposite in words:
+            raise OptionError(f"A curve cannot be both {one} and {opposite}. Give one of them.")
+    return tuple(word for pair in _SHAPES for word in pair if word in words)
 
 
 def _basis(value: object, *, named: bool) -> object:
@@ -134,10 +177,10 @@ def _knots(value: object) -> tuple[float, ...]:
 def _conflict(kind: str, given: dict[str, Any]) -> str | None:
     basis = given.get("bs", "cr")
     built_in = isinstance(basis, str)
-    if kind == "ti" and not (built_in and basis == "cr"):
-        return 'ti() is built from natural cubic splines, so it takes only bs="cr".'
+    if kind != "s" and not (built_in and basis == "cr"):
+        return 'A term of two variables is built from splines, so it takes only bs="cr".'
     for name in given:
-        if name not in ("bs", "keep", *(_OPTIONS_OF_BASIS[basis] if built_in else ())):
+        if name not in ("bs", "keep", "partner_k", *(_OPTIONS_OF_BASIS[basis] if built_in else ())):
             takers = [f'bs="{key}"' for key, names in _OPTIONS_OF_BASIS.items() if name in names]
             chosen = f'bs="{basis}"' if built_in else "your own smoother"
             return f"{name}= does not apply to {chosen}. It goes with {' or '.join(takers)}."
@@ -153,7 +196,9 @@ def _conflict(kind: str, given: dict[str, Any]) -> str | None:
             return f"k={count} does not agree with the {len(knots)} knots. Give one of them."
         count = len(knots)
     if count is not None:
-        most = (count - 1) ** 2 if kind == "ti" else count - 1 - (basis == "cc")
+        most = count - 1 - (basis == "cc")
+        if kind == "ti":
+            most *= (given.get("partner_k") or count) - 1
         if given.get("df", 0) > most:
             return f"{count} knots allow at most df={most}. Lower df=, or use more knots."
     return None

@@ -16,7 +16,7 @@ from addmod.arrays import Bools, Floats
 from addmod.errors import DataError, FormulaError
 from addmod.formula.columns import NUMBER, Column, Scale, as_factor, conform, read_column
 from addmod.formula.evaluation import evaluate
-from addmod.formula.expressions import Expression, Source, label_of, read_source
+from addmod.formula.expressions import Expression, Source, called, label_of, read_source
 from addmod.formula.functions import CONSTANTS, State
 from addmod.formula.misreads import absent_column
 from addmod.formula.tables import Table
@@ -40,11 +40,13 @@ class Recipe:
     def label(self) -> str:
         return label_of(self.source)
 
-    def apply(self, table: Table) -> Floats:
+    def apply(self, table: Table, *, allow_unseen: bool = False) -> Floats:
         """The variable on new rows, with NaN where a column that it needs is missing."""
         if isinstance(self.source, str):
             require_columns(table, [self.source])
-            values = conform(table.column(self.source), self.scale).values
+            values = conform(
+                table.column(self.source), self.scale, allow_unseen=allow_unseen
+            ).values
             check_no_infinity(self.source, values, table)
             return values
         for name, function in self.functions.items():
@@ -60,7 +62,10 @@ class Recipe:
             else conform(table.column(name), scale)
             for name, scale in self.inputs.items()
         ]
-        return _compute(self, columns, table, None, learn=False)[1].values
+        parts, column = _compute(self, columns, table, None)
+        if parts != self.parts:
+            raise DataError(f"{shorten(self.label)} gives other columns than it did in the fit.")
+        return conform(column, self.scale, allow_unseen=allow_unseen).values
 
     def to_state(self) -> dict[str, Any]:
         if isinstance(self.source, str):
@@ -100,35 +105,42 @@ def learn_recipe(
     context: Mapping[str, Any],
     *,
     all_rows: bool = True,
+    grouping: bool = False,
 ) -> tuple[Recipe, Column]:
     """A variable's recipe, and its values on the used rows (None: all).
 
-    Unless the table holds `all_rows`, an expression may name a level that it lacks.
+    Unless the table holds `all_rows`, an expression may name a level that it lacks. A `grouping`,
+    of strata or of a random effect, may have any number of levels.
     """
 
     def read(name: str) -> Column:
         return table.column(name) if used is None else table.column(name).take(used)
 
     if isinstance(source, str):
-        column = _seen(read(source))
+        column = _seen(read(source), grouping)
         check_no_infinity(source, column.values, table, used)
         return Recipe(source, column.scale), column
     columns = [read(name) for name in source.names if name in table]
     constants = {name for name in source.names if name not in table}
-    if "C" in source.functions:
+    if not {"C", "factor"}.isdisjoint(source.functions):
         constants |= _names_in_levels(source, context)
     known = {name: context[name] if name in context else CONSTANTS[name] for name in constants}
     draft = Recipe(
         source,
-        inputs={
-            c.name: _LABELS if c.scale.kind == "factor" and not c.scale.ordered else c.scale
-            for c in columns
-        },
+        inputs={c.name: _LABELS if _is_read_as_labels(c, source) else c.scale for c in columns},
         constants={name: _constant(name, known[name]) for name in sorted(known)},
         functions={f: context[f] for f in source.functions if callable(context.get(f))},
     )
-    parts, column = _compute(draft, columns, table, used, learn=True, fitting=all_rows)
+    parts, column = _compute(draft, columns, table, used, fitting=all_rows)
+    column = _seen(column, grouping)
     return replace(draft, scale=column.scale, parts=parts), column
+
+
+def _is_read_as_labels(column: Column, source: Expression) -> bool:
+    if column.scale.kind == "factor" and not column.scale.ordered:
+        return True
+    arguments = source.tree.args if called(source.tree) in ("factor", "interaction") else []  # type: ignore[attr-defined]
+    return bool(arguments) and all(isinstance(node, ast.Name) for node in arguments)
 
 
 def _names_in_levels(source: Expression, context: Mapping[str, Any]) -> set[str]:
@@ -138,12 +150,12 @@ def _names_in_levels(source: Expression, context: Mapping[str, Any]) -> set[str]
     return {node.id for node in nodes if isinstance(node, ast.Name) and node.id in context}
 
 
-def _seen(column: Column) -> Column:
+def _seen(column: Column, grouping: bool) -> Column:
     column = column.with_seen_levels()
     if column.scale.kind in ("factor", "boolean") and not column.scale.levels:
         return Column(column.name, column.values)
     limits.check_limit(
-        len(column.scale.levels),
+        0 if grouping else len(column.scale.levels),
         limits.FACTOR_LEVELS,
         f"The number of levels of {quote(column.name)}",
         "Merge rare levels, or leave the column out.",
@@ -170,7 +182,6 @@ def _compute(
     table: Table,
     used: Bools | None,
     *,
-    learn: bool,
     fitting: bool = False,
 ) -> tuple[tuple[str, ...], Column]:
     """Evaluate an expression on the rows where all of its columns are present."""
@@ -189,9 +200,6 @@ def _compute(
         recipe.source.tree, label, values, recipe.functions, recipe.states, fitting=fitting
     )
     parts, column = _as_column(label, result, count)
-    column = _seen(column) if learn else conform(column, recipe.scale)
-    if not learn and parts != recipe.parts:
-        raise DataError(f"{shorten(label)} gives other columns than it did in the fit.")
     if not np.isfinite(column.values).all():
         flat = np.atleast_2d(column.values)
         part, row = np.argwhere(~np.isfinite(flat))[0]

@@ -19,48 +19,60 @@ from addmod.formula.wording import quote
 
 def read_weights(weights: Any, table: Table) -> tuple[Floats | None, str | None]:
     """The weights of all rows, and the column that they come from, if one does."""
-    if weights is None:
-        return None, None
-    name = None
-    if isinstance(weights, str) or (np.isscalar(weights) and str(weights) in table):
-        name = str(weights)
-        require_columns(table, [name])
-        column = table.column(name)
-    else:
-        aligned = _aligned(weights, table.index) if isinstance(weights, pd.Series) else weights
-        column = read_column("weights", as_array("weights", aligned))
-    if len(column.values) != len(table):
-        raise DataError(f"There are {len(column.values):,} weights for {len(table):,} rows.")
-    if column.scale.kind not in ("number", "boolean"):
-        check_text(column)
-        raise DataError(f"Weights must be numbers, but these are {column.scale.description}.")
-    values = column.values
-    wrong = (values < 0) | np.isinf(values)
-    if wrong.any():
-        row = int(wrong.argmax())
+    values, name = read_row_values("weights", weights, table)
+    if values is not None and (negative := values < 0).any():
+        row = int(negative.argmax())
         raise DataError(
             f"Weights must be finite and not negative, but {table.row_name(row)} has {values[row]}."
         )
+    return values, name
+
+
+def read_row_values(what: str, given: Any, table: Table) -> tuple[Floats | None, str | None]:
+    """Weights or offsets, from a column's name or one number a row; and that column, if any."""
+    if given is None:
+        return None, None
+    name = None
+    if isinstance(given, str) or (np.isscalar(given) and str(given) in table):
+        name = str(given)
+        require_columns(table, [name])
+        column = table.column(name)
+    else:
+        aligned = _aligned(what, given, table.index) if isinstance(given, pd.Series) else given
+        column = read_column(what, as_array(what, aligned))
+    values = column.values
+    if len(values) != len(table):
+        raise DataError(f"There are {len(values):,} {what} for {len(table):,} rows.")
+    if column.scale.kind not in ("number", "boolean"):
+        check_text(column)
+        raise DataError(
+            f"{what.title()} must be numbers, but these are {column.scale.description}."
+        )
+    if (infinite := np.isinf(values)).any():
+        row = int(infinite.argmax())
+        raise DataError(
+            f"{what.title()} must be finite, but {table.row_name(row)} has {values[row]}."
+        )
     # weights=data["w"] means the same as weights="w".
-    own_name = str(getattr(weights, "name", None))
+    own_name = str(getattr(given, "name", None))
     if own_name in table and np.array_equal(table.column(own_name).values, values, equal_nan=True):
         name = own_name
     return values, name
 
 
-def _aligned(weights: pd.Series, index: pd.Index) -> pd.Series:
-    """Weights in the order of the rows, where their labels leave no doubt about it."""
-    if weights.index.equals(index):
-        return weights
+def _aligned(what: str, series: pd.Series, index: pd.Index) -> pd.Series:
+    """A Series in the order of the rows, where its labels leave no doubt about it."""
+    if series.index.equals(index):
+        return series
     # A fresh Series of the right length may be meant by position or by label.
-    unlabelled = len(weights) == len(index) and weights.index.equals(pd.RangeIndex(len(index)))
-    if not unlabelled and weights.index.is_unique and weights.index.nlevels == index.nlevels:
-        rows = weights.index.get_indexer(index)
+    unlabelled = len(series) == len(index) and series.index.equals(pd.RangeIndex(len(index)))
+    if not unlabelled and series.index.is_unique and series.index.nlevels == index.nlevels:
+        rows = series.index.get_indexer(index)
         if (rows >= 0).all():
-            return weights.iloc[rows]
+            return series.iloc[rows]
     raise DataError(
-        "The index of the weights differs from that of the data. Pass weights.to_numpy() to match "
-        "them by position, or weights.loc[data.index] to match them by label."
+        f"The index of the {what} differs from that of the data. Pass {what}.to_numpy() to match "
+        f"them by position, or {what}.loc[data.index] to match them by label."
     )
 
 
@@ -85,7 +97,7 @@ def choose_rows(
     some, every, counts = _gaps(covariates, candidates, table, missing)
     if model in ("cca", "graph") and not complete_covariates:
         candidates &= ~every  # Empty rows say nothing, so losing them is no loss.
-    used = candidates & ~some if missing == "drop" else candidates
+    used = candidates & ~some if missing in ("drop", "auto") else candidates
     total, kept = int(np.count_nonzero(candidates)), int(np.count_nonzero(used))
     check_enough_rows(
         int(np.count_nonzero(weighted)),

@@ -1,18 +1,20 @@
-"""Lay out the smooth terms, once it is known which variables are factors."""
+"""Lay out the smooth and random terms, once it is known which variables are factors."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from addmod import limits
+from addmod.formula.columns import Scale
 from addmod.formula.expressions import Source, label_of
 from addmod.formula.options import SmoothOptions
 from addmod.formula.parametric import check_distinct
-from addmod.formula.plan import Group, Plan
+from addmod.formula.plan import Group, Plan, Random, Search
 from addmod.formula.syntax import has_wildcard
-from addmod.formula.terms import Terms, Variables
+from addmod.formula.terms import PairSearch, RandomTerm, Terms, Variables
 from addmod.formula.wording import quote
 
 
@@ -28,8 +30,9 @@ def lay_out_terms(groups: list[Group], rows: Mapping[Source, int], variables: Va
         by = -1 if atom.by is None else rows[atom.by]
         _check_group(group, own, by, variables)
         option = options.setdefault(group.options, len(options))
-        if atom.kind == "ti":
-            labels.append(f"ti({variables.names[own[0]]}, {variables.names[own[1]]})")
+        if atom.kind in ("ti", "surface"):
+            call = "ti" if atom.kind == "ti" else "s"
+            labels.append(f"{call}({variables.names[own[0]]}, {variables.names[own[1]]})")
             variable.append(own[0])
             shared.append((1, own[1], -1, -1, option, group.left))
             continue
@@ -52,12 +55,17 @@ def lay_out_terms(groups: list[Group], rows: Mapping[Source, int], variables: Va
     partner, by_row, level_code, chosen, left = np.repeat(table[1:], table[0], axis=1)
     rows_of_terms = np.array(variable, dtype=np.int64)
     if variables.levels:  # The options of a curve, as in s(., k=5), pass a factor by.
-        for term in np.flatnonzero(np.isin(rows_of_terms, list(variables.levels))):
-            keep = list(options)[chosen[term]].keep
-            chosen[term] = options.setdefault(SmoothOptions(keep=keep), len(options))
+        for term in np.flatnonzero(np.isin(rows_of_terms, list(variables.levels)) & (partner < 0)):
+            own_options = _for_factor(list(options)[chosen[term]], variables.scale(variable[term]))
+            chosen[term] = options.setdefault(own_options, len(options))
     return Terms(
         tuple(labels), rows_of_terms, partner, by_row, level_code, chosen, tuple(options), left > 0
     )
+
+
+def _for_factor(options: SmoothOptions, scale: Scale) -> SmoothOptions:
+    ordered = scale.ordered or scale.kind == "boolean"
+    return SmoothOptions(keep=options.keep, shape=options.shape if ordered else ())
 
 
 def _check_group(group: Group, own: list[int], by: int, variables: Variables) -> None:
@@ -68,25 +76,93 @@ def _check_group(group: Group, own: list[int], by: int, variables: Variables) ->
         return
     if by >= 0 and variables.scale(by).kind == "date":
         raise atom.token.error("by= takes a factor or a number, and this is a date.")
-    factor = next((quote(variables.names[row]) for row in own if row in variables.levels), None)
-    if factor is None:
+    row = next((row for row in own if row in variables.levels), None)
+    if row is None or atom.kind == "ti":
         return
-    if atom.kind == "ti":
-        raise atom.token.error(f"{factor} is a factor. For a curve per level, write s(x, by=g).")
+    factor = quote(variables.names[row])
+    if atom.kind == "surface":
+        raise atom.token.error(
+            f'{factor} is a factor. For a curve per level, write s(x, by=g) or s(x, g, bs="fs").'
+        )
     if by >= 0:
         raise atom.token.error(
-            f"{factor} is a factor, so it has no curve to vary. Write the interaction as a:b."
+            f"{factor} is a factor, so it has no curve to vary. Write the interaction as ti(a, b)."
         )
-    options = group.options
-    curved = options not in (
-        SmoothOptions(keep=options.keep),
-        SmoothOptions(fx=True, keep=options.keep),
-    )
-    if curved and atom.kind == "s" and not has_wildcard(atom) and options.bs != "linear":
+    options, applied = group.options, _for_factor(group.options, variables.scale(row))
+    if has_wildcard(atom) or atom.margin is not None or options.bs == "linear":
+        return
+    if options.shape != applied.shape:
         raise atom.token.error(
-            f"{factor} is a factor, so only keep= applies. Remove the other options, or convert "
-            "the column to numbers."
+            f"The levels of {factor} have no order, so shape= does not apply. Make it an ordered "
+            "Categorical."
         )
+    if replace(options, fx=False) != applied:
+        raise atom.token.error(
+            f"{factor} is a factor, so only keep= and shape= apply. Remove the other options, or "
+            "convert the column to numbers."
+        )
+
+
+def lay_out_search(search: Search, rows: Mapping[Source, int]) -> PairSearch:
+    known = (sorted(map(rows.__getitem__, p)) for p in search.skipped if set(p) <= rows.keys())
+    return PairSearch(
+        tuple(rows[source] for source in search.anchors),
+        tuple(rows[source] for source in search.sources),
+        tuple(dict.fromkeys((first, second) for first, second in known)),
+        search.options,
+    )
+
+
+def lay_out_random(
+    written: list[Random], rows: Mapping[Source, int], variables: Variables
+) -> tuple[RandomTerm, ...]:
+    terms = tuple(_random_term(random, rows, variables) for random in written)
+    seen: set[tuple[frozenset[Source], str]] = set()
+    for random, term in zip(written, terms):
+        if len(variables.levels[term.variable]) < 2:
+            raise random.atom.token.error(
+                f"{quote(term.group)} has one level, so nothing can vary between its levels."
+            )
+        for name in term.names if random.curve is None else ():
+            if (frozenset(random.factors), name) in seen:
+                raise random.atom.token.error(
+                    f"{quote(term.group)} has the random effect {quote(name)} twice. "
+                    "For a slope without an intercept, write (0 + x | g)."
+                )
+            seen.add((frozenset(random.factors), name))
+    return terms
+
+
+def _random_term(random: Random, rows: Mapping[Source, int], variables: Variables) -> RandomTerm:
+    intercept, sources, correlated = random.effects
+    slopes: list[tuple[int, int, str]] = []  # the row, the level and the name of each
+    has_constant = intercept
+    for row in (rows[source] for source in sources):
+        name, levels = variables.names[row], variables.scale(row).levels
+        if not levels:
+            slopes.append((row, -1, name))
+            continue
+        prefix, first = ("T.", 1) if has_constant else ("", 0)
+        slopes += [(row, i, f"{name}[{prefix}{levels[i]}]") for i in range(first, len(levels))]
+        has_constant = True
+    group = ":".join(map(label_of, random.factors))
+    if random.atom.kind == "random":
+        effects = " + ".join([str(int(intercept)), *map(label_of, sources)])
+        label = f"({effects} {'|' if correlated else '||'} {group})"
+    else:
+        label = f"s({', '.join(map(label_of, random.atom.sources))})"
+    return RandomTerm(
+        label,
+        group,
+        rows[random.grouping],
+        names=(*["Intercept"] * intercept, *(name for _, _, name in slopes)),
+        intercept=intercept,
+        slopes=tuple(row for row, _, _ in slopes),
+        slope_levels=tuple(level for _, level, _ in slopes),
+        correlated=correlated,
+        curve=-1 if random.curve is None else rows[random.curve],
+        k=random.k,
+    )
 
 
 def missing_main_effects(

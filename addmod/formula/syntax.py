@@ -6,6 +6,7 @@ import ast
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
 from addmod.errors import FormulaError
@@ -20,11 +21,21 @@ from addmod.formula.expressions import (
 from addmod.formula.tokens import BACKQUOTED, Token, check_nesting, split_tokens, unquote
 from addmod.formula.wording import KEYWORDS
 
-SPECIAL_CALLS = ("s", "ti", "offset", "cbind", "matches")
+SPECIAL_CALLS = ("s", "ti", "te", "t2", "offset", "cbind", "Surv", "strata", "matches")
 
 _NUMBER = re.compile(NUMBER)
 _PLAIN_SMOOTH = re.compile(rf"s\(\s*([^\W\d][\w.]*|{BACKQUOTED})\s*(,.*)?\)", re.DOTALL)
 _INTERACTIONS = frozenset({":", "*", "/", "**", "^", "%in%"})
+_USAGE = {
+    "offset": "offset() takes one expression, as in offset(log(t)).",
+    "cbind": "cbind() takes the responses, as in cbind(y1, y2).",
+    "Surv": "Write Surv(time, event), or Surv(start, stop, event) for delayed entry.",
+    "strata": "strata() takes one or more factors, as in strata(clinic).",
+}
+_MISPLACED_WILDCARD = (
+    ". and matches() stand alone or as the variable of s(), and . also in ti(.) and ti(a, .). "
+    "Name a column."
+)
 
 
 @dataclass(frozen=True)
@@ -34,12 +45,34 @@ class Wildcard:
     pattern: re.Pattern[str] | None = None
 
 
+class Effects(NamedTuple):
+    """What stands before the bar of a random effect."""
+
+    intercept: bool
+    slopes: tuple[Source, ...]
+    correlated: bool
+
+
 class Atom(NamedTuple):
-    kind: str  # "plain", "number", "s", "ti", "offset" or "cbind"
+    """One term as written.
+
+    Its kind is "plain", "number", the name of a special call, "surface" for s(a, b), "search" for
+    ti(.), "random" for (1 | g), or "re" and "fs" for those bases.
+    """
+
+    kind: str
     arguments: tuple[Source | Wildcard, ...]
     token: Token
     by: Source | None = None
     options: tuple[ast.keyword, ...] = ()
+    effects: Effects | None = None
+    margin: int | None = None  # which variable of te() this main effect belongs to
+
+    @property
+    def sources(self) -> list[Source]:
+        """The variables that it spells out."""
+        written = (*self.arguments, self.by, *(self.effects.slopes if self.effects else ()))
+        return [each for each in written if each is not None and not isinstance(each, Wildcard)]
 
 
 class Product(NamedTuple):
@@ -86,6 +119,12 @@ def formula_shape(formula: str) -> str:
     return read_formula(formula).shape
 
 
+def is_survival(formula: str) -> bool:
+    """Whether the response is Surv()."""
+    left = read_formula(formula).left
+    return left is not None and any(atom.kind == "Surv" for atom in atoms_in(left))
+
+
 def read_formula(formula: str) -> Formula:
     if not isinstance(formula, str):
         raise FormulaError(
@@ -104,7 +143,7 @@ class _Reader:
     def __init__(self, formula: str) -> None:
         self._tokens = split_tokens(formula)
         self._position = 0
-        self._smooths: dict[str | None, Atom] = {}  # by the text of their options
+        self._smooths: dict[str | None, Atom | Sum] = {}  # by the text of their options
 
     def _peek(self) -> Token:
         return self._tokens[self._position]
@@ -132,6 +171,8 @@ class _Reader:
             raise token.error("A formula has one ~, outside all brackets.")
         if token.text == ")":
             raise token.error("This bracket was never opened.")
+        if token.text in ("|", "||"):
+            raise token.error("A random effect has one bar and its own brackets, as in (1 | g).")
         raise token.error(
             "A + is missing before this. A name with spaces goes in back-quotes: `crime rate`."
         )
@@ -171,10 +212,16 @@ class _Reader:
         if token.text != "(":
             raise token.error("A term is missing here.")
         inner = self._sum(depth + 1)
+        if self._peek().text in ("|", "||"):
+            effects = _read_effects(inner, correlated=self._next().text == "|")
+            groups = _read_groups(self._product(depth + 1))
+            whole = token._replace(text=token.formula[token.start : self._peek().start + 1])
+            atoms = (Atom("random", group, whole, effects=effects) for group in groups)
+            inner = Sum(tuple((False, atom) for atom in atoms), whole)
         self._expect(")")
         return inner
 
-    def _call(self, token: Token) -> Atom:
+    def _call(self, token: Token) -> Atom | Sum:
         """Read a call. Smooths of plain columns that share their options are parsed once."""
         plain = _PLAIN_SMOOTH.fullmatch(token.text)
         if plain is None or plain[1] in KEYWORDS:
@@ -183,35 +230,104 @@ class _Reader:
         if options not in self._smooths:
             self._smooths[options] = _read_call(token)
         first = self._smooths[options]
+        if not isinstance(first, Atom) or first.kind != "s":
+            return _read_call(token)
         column = unquote(name) if name[0] == "`" else name
         return Atom("s", (column,), token, first.by, first.options)
 
 
-def _read_call(token: Token) -> Atom:
+def _variable(node: Atom | Product | Sum, rule: str) -> Source:
+    if not isinstance(node, Atom) or node.kind != "plain" or has_wildcard(node):
+        raise node.token.error(rule)
+    return node.sources[0]
+
+
+def _read_effects(node: Sum, *, correlated: bool) -> Effects:
+    intercept, slopes = True, []
+    for removed, part in node.parts:
+        if isinstance(part, Atom) and part.token.text in ("0", "1"):
+            intercept = (part.token.text == "1") != removed
+            continue
+        rule = "Before the bar go 1 or 0 and variables, as in (1 + x | g). A product is I(a * b)."
+        if removed:
+            raise part.token.error(rule)
+        slopes.append(_variable(part, rule))
+    if not (intercept or slopes):
+        raise node.token.error("This random effect has neither an intercept nor a slope.")
+    return Effects(intercept, tuple(dict.fromkeys(slopes)), correlated)
+
+
+def _read_groups(node: Atom | Product | Sum) -> list[tuple[Source, ...]]:
+    """The variables of each grouping. As in lme4, a/b gives a and b:a."""
+    rule = "After the bar goes a factor, or a/b for nested ones, or a:b for their combinations."
+    if not isinstance(node, Product):
+        return [(_variable(node, rule),)]
+    levels = [[_variable(node.operands[0], rule)]]
+    for operator, operand in zip(node.operators, node.operands[1:]):
+        if operator.text == "/":
+            levels.append([])
+        elif operator.text != ":":
+            raise operator.error(rule)
+        levels[-1].append(_variable(operand, rule))
+    return list(accumulate(map(tuple, levels), lambda outer, inner: inner + outer))
+
+
+def _read_call(token: Token) -> Atom | Sum:
     braced = token.text[0] == "{" and token.text[-1] == "}"
     tree = read_tree(token.part(1, -1) if braced else token)
     kind = called(tree)
-    if not isinstance(tree, ast.Call) or kind not in ("s", "ti", "offset", "cbind"):
+    if not isinstance(tree, ast.Call) or kind not in SPECIAL_CALLS or kind == "matches":
         return Atom("plain", (_argument(tree, token),), token)
-    arguments = tuple(_argument(node, token) for node in tree.args)
-    count = len(arguments)
-    if kind == "s" and count != 1:
+    if kind in ("s", "ti", "te", "t2"):
+        return _read_smooth(kind, tree, token)
+    nodes = _survival_arguments(tree) if kind == "Surv" else [] if tree.keywords else tree.args
+    arguments = tuple(_argument(node, token) for node in nodes)
+    if not arguments or (kind == "offset" and len(arguments) > 1):
+        raise token.error(_USAGE[kind])
+    if Wildcard in map(type, arguments):
+        raise token.error(_MISPLACED_WILDCARD)
+    return Atom(kind, arguments, token)
+
+
+def _survival_arguments(call: ast.Call) -> list[ast.expr]:
+    """The times and then the event, which R lets one name. Empty if they are not that."""
+    named: dict[str | None, ast.expr | None] = {k.arg: k.value for k in call.keywords}
+    unnamed = iter(call.args)
+    roles = "time", "time2", "event"
+    slots = [named.pop(role) if role in named else next(unnamed, None) for role in roles]
+    nodes = [node for node in slots if node is not None]
+    return [] if named or next(unnamed, None) or len(nodes) < 2 else nodes
+
+
+def _read_smooth(name: str, call: ast.Call, token: Token) -> Atom | Sum:
+    arguments = tuple(_argument(node, token) for node in call.args)
+    named = tuple(each for each in arguments if not isinstance(each, Wildcard))
+    given = {keyword.arg: keyword.value for keyword in call.keywords}
+    by = _argument(given["by"], token) if "by" in given else None
+    basis = getattr(given.get("bs"), "value", None)
+    options = tuple(keyword for keyword in call.keywords if keyword.arg != "by")
+    if len(arguments) not in (1, 2) or len(set(arguments)) < len(arguments):
         raise token.error(
-            "s() takes one variable, and its options by name, as in s(x, k=5). "
-            "For a surface, write s(a) + s(b) + ti(a, b)."
+            f"{name}() takes one or two different variables, and its options by name, as in "
+            f"{name}(a, b, k=5)."
         )
-    if kind == "ti" and (count != 2 or arguments[0] == arguments[1]):
-        raise token.error("ti() takes two different variables, as in ti(a, b).")
-    if kind == "offset" and (count != 1 or tree.keywords):
-        raise token.error("offset() takes one expression, as in offset(log(t)).")
-    if kind == "cbind" and (count == 0 or tree.keywords):
-        raise token.error("cbind() takes the responses, as in cbind(y1, y2).")
-    by = next((_argument(k.value, token) for k in tree.keywords if k.arg == "by"), None)
-    if by is not None and kind == "ti":
-        raise token.error("ti() does not take by=.")
-    if isinstance(by, Wildcard) or (kind != "s" and Wildcard in map(type, arguments)):
-        raise token.error(". and matches() stand alone or as the variable of s(). Name a column.")
-    return Atom(kind, arguments, token, by, tuple(k for k in tree.keywords if k.arg != "by"))
+    if name == "s" and basis in ("re", "fs"):
+        kind = str(basis)
+    elif name == "ti" and arguments.count(Wildcard()) == 1 and len(named) == len(arguments) - 1:
+        kind, arguments = "search", named
+    else:
+        kind = "s" if len(arguments) == 1 else "surface" if name == "s" else "ti"
+    if isinstance(by, Wildcard) or (named != arguments and (name, kind) != ("s", "s")):
+        raise token.error(_MISPLACED_WILDCARD)
+    if by is not None and kind != "s":
+        raise token.error("Only a smooth of one variable takes by=, as in s(x, by=g).")
+    if kind == "fs" and len(arguments) != 2:
+        raise token.error('bs="fs" takes a variable and a factor, as in s(x, g, bs="fs").')
+    atom = Atom(kind, arguments, token, by, options)
+    if kind != "ti" or name == "ti":
+        return atom
+    main = [Atom("s", (each,), token, None, options, margin=i) for i, each in enumerate(arguments)]
+    return Sum(tuple((False, part) for part in (*main, atom)), token)
 
 
 def _argument(node: ast.expr, token: Token) -> Source | Wildcard:

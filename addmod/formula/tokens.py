@@ -21,7 +21,7 @@ _TOKEN = re.compile(
         (?P<call>{WORD}\([^()\[\]{{}}"'`]*\))
       | (?P<opening>{WORD}\s*\(|\{{)
       | (?P<word>{WORD})
-      | (?P<operator>\*\*|%in%|[-+~*/:^()])
+      | (?P<operator>\*\*|%in%|\|\||[-+~*/:^()|])
       | (?P<quoted>{BACKQUOTED})
       | (?P<stray>\S)
     )""",
@@ -29,8 +29,6 @@ _TOKEN = re.compile(
 )
 _BRACKET = re.compile(rf"{BACKQUOTED}|{STRING}|[()\[\]{{}}\"'`]", re.DOTALL)
 _STRAY = {
-    "|": "Random effects such as (1|g) are not supported. Write s(g) for a factor that selection "
-    "may drop, or C(g) for one that stays.",
     "`": "This back-quote is never closed.",
     **dict.fromkeys("\"'", "A column's name goes in back-quotes, as in `crime rate`."),
     **dict.fromkeys("<>=!&", "Put a comparison inside I(), as in I(x > 0); sides are joined by ~."),

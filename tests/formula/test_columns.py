@@ -144,7 +144,9 @@ DAYS = pd.date_range("2021-03-01", periods=40)
     ids=["usual", "seconds", "date", "period", "object", "arrow date", "arrow stamp"],
 )
 def test_dates_are_days_and_are_shown_as_dates(build, data, column):
-    frame = build("y ~ s(t) + I(t > '2021-03-10')", data.assign(t=column))
+    frame = build(
+        "y ~ s(t) + I(t > '2021-03-10')", data.assign(t=pd.Series(column, dtype=column.dtype))
+    )
     assert_array_equal(frame.covariates[0], 18687 + np.arange(40))
     assert frame.parametric.sum() == 30
     assert list(frame.variables.display(0, frame.covariates[0])) == list(DAYS)

@@ -79,12 +79,7 @@ MISTAKES = [
     ("y ~ a^2", "I(x**2)"),
     ("y ~ a**2", "I(x**2)"),
     ("y ~ I(a^2)", "I(x**2)"),
-    ("y ~ te(a, b)", "ti(a, b)"),
-    ("y ~ s(a, b)", "ti(a, b)"),
-    ('y ~ s(g, bs="re")', "no random effects"),
     ('y ~ s(a, bs="tp")', 'bs="cr"'),
-    ("y ~ s(a) + (1|g)", "not supported"),
-    ("y ~ factor(g)", "C()"),
     ("y ~ lgo(a)", "Did you mean log?"),
     ('y ~ s("a")', "without quotes"),
     ("y ~ s(a):g", "by=g"),
@@ -116,7 +111,6 @@ MISTAKES = [
     ('y ~ s(a, bs="kernel", h=1, df=3)', "one of them"),
     ('y ~ s(a, bs="linear", df=3)', "does not apply"),
     ("y ~ s(a, knots=5)", "use k="),
-    ("y ~ s(a, knots=c(1, 2, 3))", "Write a list"),
     ("y ~ s(a, knots=[1, 2])", "at least three"),
     ("y ~ s(a, knots=[1, 1, 2])", "differ"),
     ("y ~ s(a, k=5, knots=[1, 1.5, 2])", "does not agree"),
@@ -124,7 +118,6 @@ MISTAKES = [
     ("y ~ s(g, k=5)", "is a factor"),
     ("y ~ s(g, by=a)", "is a factor"),
     ("y ~ s(a, by=a)", "another variable"),
-    ("y ~ ti(a, g)", "by=g"),
     ("y ~ ti(a, a)", "two different"),
     ("y ~ ti(a, b, by=g)", "by="),
     ('y ~ ti(a, b, bs="cc")', "only"),
@@ -134,7 +127,7 @@ MISTAKES = [
     ("y ~ I(g < 'q')", "no order"),
     ("y ~ C(g, Treatment('x'))", "not among the levels"),
     ("y ~ C(g, Tretment)", "not a coding"),
-    ("g ~ a", "two labels"),
+    ("g ~ a", 'family="multinomial", or family="ordinal"'),
 ]
 
 
