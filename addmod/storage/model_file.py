@@ -11,7 +11,7 @@ import json
 import re
 import zlib
 from importlib import import_module
-from typing import Any
+from typing import Any, BinaryIO
 
 import addmod
 from addmod.errors import AddmodError, ModelFileError
@@ -37,9 +37,14 @@ KINDS = {
 _MAGIC = b"addmod model "
 _HEADING = re.compile(_MAGIC + rb"(\d{1,9})(?: (\d{1,18})\n)?")
 _LONGEST_HEADING = 64
-_DIGEST_SIZE = hashlib.sha256().digest_size
+_BYTES_AT_ONCE = 2**16
 # zlib cannot expand its input further than this.
 _GREATEST_EXPANSION = 1032
+# Nor does it lengthen its input by over an eighth. This covers its framing, and the file's.
+_MOST_OVERHEAD = 1024
+# Parsed, the shortest values of JSON take this many times their text.
+_JSON_EXPANSION = 30
+_TOO_LARGE = "Load it on a larger machine."
 
 
 def load(path: FilePath, context: Any = None) -> Any:
@@ -76,8 +81,9 @@ def write_model(path: FilePath, kind: str, state: dict[str, Any], versions: dict
 def read_model(path: FilePath) -> tuple[str, dict[str, Any], dict[str, str]]:
     """The kind, state and software versions that `write_model` was given."""
     file_format, contents = _read_contents(path)
+    end = contents.find(b"\n")
+    check_memory(_JSON_EXPANSION * end + 2 * len(contents), f"Loading {path}", _TOO_LARGE)
     try:
-        end = contents.index(b"\n")
         tree = json.loads(contents[:end])
         kind, versions = tree["kind"], dict(tree["versions"])
         if kind in KINDS:
@@ -92,7 +98,7 @@ def read_model(path: FilePath) -> tuple[str, dict[str, Any], dict[str, str]]:
     raise _newer(path)
 
 
-def _read_contents(path: FilePath) -> tuple[int, bytes]:
+def _read_contents(path: FilePath) -> tuple[int, bytearray]:
     """The number of the file's format, and its expanded stream."""
     source = as_path(path)
     with source.open("rb") as file:
@@ -109,19 +115,28 @@ def _read_contents(path: FilePath) -> tuple[int, bytes]:
         size, stored = int(heading[2]), source.stat().st_size
         if not 0 < size <= _GREATEST_EXPANSION * stored:
             raise _damaged(path, "it is cut short or states an impossible size")
-        check_memory(2 * size + stored, f"Loading {path}", "Load it on a larger machine.")
-        rest = file.read()
-    body, digest = rest[:-_DIGEST_SIZE], rest[-_DIGEST_SIZE:]
-    if hashlib.sha256(first + body).digest() != digest:
+        if stored > size + size // 8 + _MOST_OVERHEAD:
+            raise _damaged(path, "it is not the size that it states")
+        check_memory(2 * size, f"Loading {path}", _TOO_LARGE)
+        return int(heading[1]), _expand(file, first, size, path)
+
+
+def _expand(file: BinaryIO, heading: bytes, size: int, path: FilePath) -> bytearray:
+    """A piece at a time, so that reading stops at the first sign of damage."""
+    stream, digest, contents = zlib.decompressobj(), hashlib.sha256(heading), bytearray()
+    while not stream.eof and (piece := file.read(_BYTES_AT_ONCE)):
+        try:
+            contents += stream.decompress(piece, size + 1 - len(contents))
+        except zlib.error as error:
+            raise _damaged(path, "it cannot be expanded") from error
+        if len(contents) > size:
+            raise _damaged(path, "it is not the size that it states")
+        digest.update(piece[: len(piece) - len(stream.unused_data)])
+    if stream.unused_data + file.read(digest.digest_size + 1) != digest.digest():
         raise _damaged(path, "it is cut short or altered")
-    stream = zlib.decompressobj()
-    try:
-        contents = stream.decompress(body, size + 1)
-    except zlib.error as error:
-        raise _damaged(path, "it cannot be expanded") from error
-    if len(contents) != size:
+    if len(contents) < size:
         raise _damaged(path, "it is not the size that it states")
-    return int(heading[1]), contents
+    return contents
 
 
 def _damaged(path: FilePath, sign: str) -> ModelFileError:

@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+import tracemalloc
 import zlib
 
 import numpy as np
@@ -187,6 +188,26 @@ def test_a_foreign_or_impossible_file_is_refused_by_name(contents, message, path
     with pytest.raises(am.ModelFileError, match=message):
         am.load(path)
     assert "this" not in sys.modules
+
+
+@pytest.mark.parametrize("honest_size", [False, True])
+def test_an_oversized_file_is_refused_unread(honest_size, saved, path):
+    with path.open("wb") as file:
+        file.write(b"addmod model 2 %d\n" % 2**26 if honest_size else saved)
+        file.truncate(2**26)
+    tracemalloc.start()
+    with pytest.raises(am.ModelFileError, match="damaged"):
+        am.load(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**20
+
+
+def test_contents_that_would_outgrow_memory_are_refused(path, monkeypatch):
+    monkeypatch.setattr("addmod.limits.machine_memory", lambda: 2**26)
+    path.write_bytes(sealed([[]] * 2**20))
+    with pytest.raises(am.LimitError, match="Loading"):
+        am.load(path)
 
 
 @pytest.mark.parametrize(("file_format", "expected"), [(1, {"new": Facts(6)}), (2, Facts(3))])
