@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+import warnings
+from itertools import chain
 from numbers import Integral
 from typing import Any
 
@@ -19,7 +19,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from addmod.arrays import Floats, Ints
-from addmod.data.copies import merge_copies
+from addmod.data.copies import find_copies
+from addmod.data.folds import Grouped, factorize_labels
 from addmod.errors import DataError, FormulaError, check_choice
 from addmod.families.base import as_family
 from addmod.formula.tables import open_table
@@ -30,18 +31,7 @@ from addmod.models.spam.results import SpAMResults
 __all__ = ["SpAMClassifier", "SpAMRegressor"]
 
 _LEFT_SIDE = re.compile(r"\s*(?:`([^`]+)`|([\w.]*))\s*~")
-
-
-@dataclass(frozen=True)
-class _Splits:
-    """Splits of all rows, renumbered for the rows that a model uses."""
-
-    splits: list[tuple[Ints, Ints]]
-    used: Ints
-
-    def split(self, *_: object) -> Iterator[list[Ints]]:
-        for pair in self.splits:
-            yield [np.flatnonzero(np.isin(self.used, rows)) for rows in pair]
+_COLUMNS_TRIED_FIRST = 5
 
 
 class _SpAMEstimator(BaseEstimator):
@@ -132,17 +122,8 @@ class _SpAMEstimator(BaseEstimator):
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
-        if groups is not None:
-            check_consistent_length(y, groups)
-        splits, apart = None, [] if groups is None else [pd.factorize(np.asarray(groups))[0]]
-        if not isinstance(self.cv, Integral):
-            splitter = check_cv(self.cv, y, classifier=is_classifier(self))
-            splits = list(splitter.split(table, y, groups))
-            apart = [np.bincount(rows, minlength=len(y)) for pair in splits for rows in pair]
-        rows, weights = merge_copies(table, y, weights, apart)
+        rows, weights, folds = self._rows_and_folds(table, y, weights, groups)
         table, fits = table.drop(columns=name, errors="ignore").iloc[rows], []
-        folds = self.cv if groups is None else np.asarray(groups)[rows]
-
         options = {"family": family, "weights": weights}
         options |= {"missing": self.missing, "context": self.context}
         options |= {} if self.kernel is None else {"kernel": self.kernel}
@@ -150,24 +131,46 @@ class _SpAMEstimator(BaseEstimator):
         for response in responses:
             data = pd.concat([table, pd.Series(response[rows], table.index, name=name)], axis=1)
             model: Any = (SpAM if self.kernel is None else RKHS)(formula, data, **options)
-            folds = folds if splits is None else _Splits(splits, rows[model.frame.positions])
             fits.append(model.fit(self.lam, folds=folds, seed=seed, **tuning))
         self._set_support(fits)
         return fits
+
+    def _rows_and_folds(
+        self, table: pd.DataFrame, y: Any, weights: Any, groups: Any
+    ) -> tuple[Ints, Floats | None, Any]:
+        """The rows that remain once copies are merged, their weights, and a model's `folds=`."""
+        folds, splits, apart = self.cv, [], []
+        if groups is not None:
+            check_consistent_length(y, groups)
+            apart.append(factorize_labels(np.asarray(groups), "groups")[0])
+        if not isinstance(folds, Integral):
+            splitter = check_cv(folds, y, classifier=is_classifier(self))
+            with warnings.catch_warnings():  # `Grouped` heeds the groups if the splitter does not.
+                warnings.filterwarnings("ignore", "The groups parameter is ignored")
+                splits = list(splitter.split(table, y, groups))
+            splits = [[np.isin(np.arange(len(y)), rows) for rows in pair] for pair in splits]
+        rows, weights = _merge_copies(table, y, weights, [*apart, *chain(*splits)])
+        if not isinstance(folds, Integral):
+            folds = [(train[rows], test[rows]) for train, test in splits]
+        return rows, weights, folds if groups is None else Grouped(apart[0][rows], folds)
 
     def _set_support(self, fits: list[SpAMResults]) -> None:
         squares = pd.Series(0.0, self._names())
         used = pd.Series(False, squares.index)
         for fit in fits:
-            record, encoder = fit._record, fit._encoder
-            used[encoder.columns(variables=record.needed)] = True
-            for block, norm in enumerate(record.basis.norms(record.coefs)[0]):
-                pair = np.array([record.basis.variable[block], record.basis.other[block]])
-                variables = record.needed[pair[pair >= 0]]
-                squares[encoder.columns(variables=variables, parametric=False)] += norm**2
-            if record.parametric_terms:
-                own = fit.predict(which="terms")[list(record.parametric_terms)].sum(axis=1)
-                squares[encoder.columns(variables=record.needed[:0])] += own.var(ddof=0)
+            frame = fit.model.frame
+            terms, encoder = frame.terms, frame.encoder
+            parts = np.column_stack([terms.variable, terms.partner, terms.by])
+            for own in np.flatnonzero(np.isin(terms.labels, fit.active)):
+                variables = parts[own][parts[own] >= 0]
+                columns = encoder.columns(variables=variables, parametric=False)
+                used[columns] = True
+                squares[columns] += fit.norms[terms.labels[own]] ** 2
+            columns = encoder.columns(variables=np.zeros(0, np.int64))
+            used[columns] = True
+            if frame.parametric_terms:
+                together = fit.predict(which="terms")[list(frame.parametric_terms)].sum(axis=1)
+                squares[columns] += together.var(ddof=0)
         self.support_ = used.to_numpy(copy=True)
         self.feature_importances_ = np.sqrt(squares.to_numpy() / len(fits))
 
@@ -294,6 +297,28 @@ class SpAMClassifier(ClassifierMixin, _SpAMEstimator):
     def _log_odds(self, X: Any) -> Floats:
         odds = self.decision_function(X)
         return np.column_stack([-odds, odds]) if odds.ndim == 1 else odds
+
+
+def _merge_copies(
+    table: pd.DataFrame, y: np.ndarray, weights: Floats | None, apart: list[np.ndarray]
+) -> tuple[Ints, Floats | None]:
+    """One of each set of copied rows, and their total weights. Rows that differ in `apart` stay.
+
+    They come in an order set by their content, so that not even rounding tells copies from weights.
+    """
+    rows = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
+
+    def hashes(columns: pd.DataFrame) -> Ints:
+        return pd.util.hash_pandas_object(columns.iloc[rows], index=False).to_numpy().view(np.int64)
+
+    if pd.Index(hashes(table.iloc[:, :_COLUMNS_TRIED_FIRST])).is_unique:
+        return np.arange(len(y)), weights
+    if find_copies(covariates := hashes(table), y[rows]) is None:
+        return np.arange(len(y)), weights
+    keys = [covariates, pd.factorize(y[rows], sort=True)[0], *(each[rows] for each in apart)]
+    _, first, copy_of = np.unique(keys, return_index=True, return_inverse=True, axis=1)
+    totals = np.bincount(copy_of.ravel(), None if weights is None else weights[rows])
+    return rows[first], totals.astype(float)
 
 
 def _weights(sample_weight: Any, y: np.ndarray) -> Floats | None:

@@ -103,6 +103,16 @@ def test_splits_follow_their_rows_past_zero_weights(data):
         np.testing.assert_allclose(risk["cv"], expected["cv"])
 
 
+@pytest.mark.parametrize("cv", [3, KFold(3), GroupKFold(3)])
+def test_groups_stay_whole_in_as_many_folds_as_cv_has(cv):
+    rng, site = np.random.default_rng(0), np.arange(300) % 30
+    X = pd.DataFrame({"site": pd.Categorical(site), "x": rng.normal(size=300)})
+    y = rng.normal(size=30)[site] + rng.normal(0, 0.1, 300)
+    results = SpAMRegressor(cv=cv).fit(X, y, groups=site).results_
+    assert results.risk["cv"].min() > 0.5 * y.var()
+    assert "3-fold" in str(results.summary())
+
+
 def test_copied_rows_count_as_weights_and_do_not_leak_across_folds(data):
     X, y = data
     counts = np.random.default_rng(1).poisson(2, len(y))

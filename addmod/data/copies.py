@@ -1,41 +1,50 @@
-"""Rows that were copied, as resampling copies them, become one row with their total weight.
+"""Find rows that were copied, as resampling copies them.
 
-A copy in a training fold would otherwise give away its held-out twin, and tuning would overfit.
+A copy in a training fold would give away its held-out twin, and counts as fresh evidence in a
+likelihood. Either way, tuning would overfit.
 """
 
 from __future__ import annotations
-
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from addmod.arrays import Floats, Ints
+from addmod.formula import DesignFrame
 
 # With fewer distinct rows than this, repeats are a design's replicates.
 _LEAST_DISTINCT = 10
-_COLUMNS_TRIED_FIRST = 5
+_LEAST_SHARE_WITH_OWN_COVARIATES = 0.95
+_VALUES_AT_ONCE = 2**20
 
 
-def merge_copies(
-    table: pd.DataFrame, y: np.ndarray, weights: Floats | None, apart: Sequence[Ints]
-) -> tuple[Ints, Floats | None]:
-    """The rows that remain, and their weights. Rows that differ in `apart` stay apart.
+def find_copies(covariates: np.ndarray, response: np.ndarray) -> Ints | None:
+    """A code for each row, which its copies share; None if there are no copies.
 
-    Rows are taken for copies only if equal covariates always come with an equal response. They
-    then come in an order set by their content, so that not even rounding tells copies from weights.
+    Each argument has one value for each row, such as a hash. Equal rows are replicates, and not
+    copies, where covariates also repeat under other responses: then rows are equal by chance.
     """
-    rows = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
-    if pd.Index(_hashes(table.iloc[rows, :_COLUMNS_TRIED_FIRST])).is_unique:
-        return np.arange(len(y)), weights
-    keys = pd.DataFrame({"x": _hashes(table.iloc[rows]), "y": y[rows]})
-    if not _LEAST_DISTINCT <= keys["x"].nunique() == len(keys.drop_duplicates()) < len(rows):
-        return np.arange(len(y)), weights
-    labels = np.stack([keys["x"].to_numpy().view(np.int64), *(each[rows] for each in apart)])
-    _, first, copy_of = np.unique(labels, return_index=True, return_inverse=True, axis=1)
-    totals = np.bincount(copy_of.ravel(), None if weights is None else weights[rows])
-    return rows[first], totals.astype(float)
+    patterns, distinct_patterns = pd.factorize(covariates)
+    if len(distinct_patterns) == len(patterns):
+        return None
+    codes, distinct = pd.factorize(patterns * len(patterns) + pd.factorize(response)[0])
+    by_chance = len(distinct_patterns) < _LEAST_SHARE_WITH_OWN_COVARIATES * len(distinct)
+    return None if by_chance or not _LEAST_DISTINCT <= len(distinct) < len(codes) else codes
 
 
-def _hashes(table: pd.DataFrame) -> np.ndarray:
-    return pd.util.hash_pandas_object(table, index=False).to_numpy()
+def frame_hashes(frame: DesignFrame) -> Ints:
+    """The two arguments of `find_copies`."""
+    return np.stack([row_hashes(frame.covariates, frame.parametric), row_hashes(frame.response)])
+
+
+def row_hashes(*matrices: Floats) -> Ints:
+    """A hash of each row of the data. The matrices are variable by row."""
+    generator, hashes = np.random.default_rng(0), np.zeros(matrices[0].shape[1], np.int64)
+    step = max(1, _VALUES_AT_ONCE // len(hashes))
+    for matrix in matrices:
+        for start in range(0, len(matrix), step):
+            # Zeros and NaNs have several bit patterns each.
+            values = np.nan_to_num(matrix[start : start + step] + 0.0, copy=False, nan=np.inf)
+            each = pd.util.hash_array(values.ravel()).view(np.int64).reshape(values.shape)
+            hashes += ((generator.integers(2**62, size=(len(values), 1)) | 1) * each).sum(axis=0)
+    return hashes

@@ -1,22 +1,25 @@
-"""Folds that depend on the data's content, and not on its order, names or units."""
+"""Folds and clusters, from the options `folds=` and `groups=`."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
-from numbers import Integral
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from addmod.arrays import Bools, Floats, Ints
+from addmod.arrays import Bools, Ints
+from addmod.data.copies import find_copies, frame_hashes
+from addmod.data.order import Gather, order_blocks
+from addmod.data.order import content_order as content_order
 from addmod.errors import DataError, OptionError, check_count
 from addmod.formula import DesignFrame
 
-_MOST_GROUP_FOLDS = 10
+GROUP_FOLDS = 10
+# More equal rows than this would unbalance the folds if they shared one.
 _MOST_COPIES = 10
-_VALUES_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Folds:
 
     train: Bools
     test: Bools
-    groups: Ints | None = None
+    groups: Ints | None = None  # each row's cluster, if the folds came from labels
 
     @classmethod
     def from_numbers(cls, numbers: Ints) -> Folds:
@@ -42,116 +45,149 @@ class Folds:
         return np.arange(len(self)) @ self.test
 
 
-def make_folds(frame: DesignFrame, folds: object, seed: int) -> Folds:
-    """`folds` is a count, group labels or their column's name, or a scikit-learn splitter."""
-    if isinstance(folds, Integral | float):
+@dataclass(frozen=True)
+class Grouped:
+    """A value of `folds=`: a count of folds, or splits, that must keep each group whole."""
+
+    labels: Any
+    folds: Any = GROUP_FOLDS
+
+
+def make_folds(frame: DesignFrame, folds: Any, seed: int, *, stratified: bool = True) -> Folds:
+    """`folds` is a count, group labels or their column's name, a splitter, or a list of splits.
+
+    For a count, `stratified` spreads each fold evenly along the response.
+    """
+    if isinstance(folds, Real):
         count = check_count("folds", folds, least=2)
         if frame.nobs < max(count, 4):
             raise DataError(
                 f"{frame.nobs} rows are too few for {count} folds. Pass fewer folds, or lam=."
             )
-        order = content_order(frame)
-        firsts = _first_copies(frame, order, least=4 * count)
-        numbers = np.empty(frame.nobs, np.int64)
-        numbers[order] = deal(np.arange(firsts.sum()), count, seed)[firsts.cumsum() - 1]
+        numbers = assign_row_folds(
+            lambda function: [function(frame)], len(frame.response), count, seed, stratified
+        )
         return Folds.from_numbers(numbers)
-    if hasattr(folds, "split") and not isinstance(folds, str):
+    if isinstance(folds, Iterator):
+        folds = list(folds)
+    if _is_splitter(folds):
         return _from_splitter(frame, folds)
-    labels = frame.column(folds) if isinstance(folds, str) else _aligned(frame, folds)
-    groups = pd.factorize(np.asarray(labels), sort=True)[0]
-    return replace(Folds.from_numbers(_group_folds(groups, seed)), groups=groups)
+    if _are_splits(folds):
+        return _from_splits(folds, len(frame.used), frame.positions)
+    return _by_group(frame, folds if isinstance(folds, Grouped) else Grouped(folds), seed)
 
 
-def deal(order: Ints, count: int, seed: int) -> Ints:
+def fold_groups(frame: DesignFrame, folds: Any) -> Ints | None:
+    """Each row's cluster, if `folds` names any. It builds no folds."""
+    if isinstance(folds, Real | Iterator) or _is_splitter(folds) or _are_splits(folds):
+        return None
+    return group_codes(frame, folds.labels if isinstance(folds, Grouped) else folds, "folds")
+
+
+def group_codes(frame: DesignFrame, labels: Any, option: str = "groups") -> Ints:
+    """Each used row's cluster, numbered in the order of the labels.
+
+    `labels` is a column's name, or one label for each row of the data. Errors name `option`.
+    """
+    if isinstance(labels, str):
+        values = frame.column(labels)
+    else:
+        if isinstance(labels, list | tuple):
+            labels = np.fromiter(labels, object, len(labels))
+        if np.ndim(labels) != 1 or len(labels) != len(frame.used):
+            others = "a count, a splitter, a list of splits, " if option == "folds" else ""
+            raise OptionError(
+                f"{option} must be {others}a column's name, or one group label for each of the "
+                f"{len(frame.used)} rows."
+            )
+        if isinstance(labels, pd.Series) and not labels.index.equals(frame.index):
+            raise OptionError(
+                f"The index of {option} differs from the data's. Pass the column's name."
+            )
+        values = np.asarray(labels)[frame.positions]
+    codes, distinct = factorize_labels(values, option)
+    check_group_count(len(distinct), option)
+    return codes
+
+
+def factorize_labels(labels: np.ndarray, option: str) -> tuple[Ints, np.ndarray]:
+    """Codes, and the sorted labels that they stand for."""
+    try:
+        codes, distinct = pd.factorize(labels, sort=True)
+    except TypeError as error:
+        raise DataError(
+            f"Each group label in {option} must be one number or text, and not a list or the like."
+        ) from error
+    if (codes < 0).any():
+        raise DataError(
+            f"The group labels in {option} have missing values. Fill them, or drop those rows."
+        )
+    return codes, distinct
+
+
+def check_group_count(count: int, option: str) -> None:
+    if count < 2:
+        raise DataError(f"{option} needs at least two groups.")
+
+
+def assign_folds(order: Ints, count: int, seed: int) -> Ints:
     """Give each run of `count` rows in `order` one row of each fold, at random."""
-    hands = np.tile(np.arange(count), (-(-len(order) // count), 1))
+    runs = np.tile(np.arange(count), (-(-len(order) // count), 1))
     numbers = np.empty(len(order), np.int64)
-    numbers[order] = np.random.default_rng(seed).permuted(hands, axis=1).ravel()[: len(order)]
+    numbers[order] = np.random.default_rng(seed).permuted(runs, axis=1).ravel()[: len(order)]
     return numbers
 
 
-def content_order(frame: DesignFrame) -> Ints:
-    """The rows by response. Ties go by a score that sums each variable's line on the response."""
-    extra = [each[None] for each in (frame.weights, frame.offset) if each is not None]
-    matrices = [frame.covariates, frame.parametric, *extra]
-    if len(frame.response) == 1:
-        key = frame.response[0]
+deal = assign_folds
+
+
+def assign_group_folds(sizes: Ints, count: int, seed: int) -> Ints:
+    """Each group's fold, of at most `count`. The folds get groups of like sizes."""
+    if len(sizes) <= count:
+        return np.arange(len(sizes))
+    return assign_folds(np.argsort(sizes, kind="stable"), count, seed)
+
+
+def assign_row_folds(
+    gather: Gather, responses: int, count: int, seed: int, stratified: bool = True
+) -> Ints:
+    """The fold of each row of the blocks, laid end to end. Copies of a row share one."""
+    order, tied = order_blocks(gather, responses)
+    if not stratified:
+        order = np.random.default_rng([seed, 2]).permutation(order)
+    copies = find_copies(*np.hstack(gather(frame_hashes))) if tied else None
+    if copies is None or copies.max() + 1 < 4 * count:
+        return assign_folds(order, count, seed)
+    alone = np.bincount(copies)[copies] > _MOST_COPIES
+    units = np.where(alone, len(order) + np.arange(len(order)), copies)
+    units[order], distinct = pd.factorize(units[order])
+    return assign_folds(np.arange(len(distinct)), count, seed)[units]
+
+
+def _by_group(frame: DesignFrame, grouped: Grouped, seed: int) -> Folds:
+    groups = group_codes(frame, grouped.labels, "folds")
+    if isinstance(grouped.folds, Real):
+        count = check_count("folds", grouped.folds, least=2)
     else:
-        # A sum of squares treats all columns alike, whatever their order and signs.
-        source = frame.response if len(frame.response) else frame.covariates
-        key = np.round(sum(((part**2).sum(axis=0) for part in _standardized(source)), 0.0), 9)
-        matrices.append(frame.response)
-    order = np.argsort(key)
-    if (np.diff(key[order]) > 0).all():
-        return order
-    target, score = (key - key.mean()) / (key.std() or 1.0), np.zeros(frame.nobs)
-    for matrix in matrices:
-        for part in _standardized(matrix):
-            # The squares tell rows apart where a balanced design makes the slopes vanish.
-            score += (part @ target / frame.nobs) @ part + 1e-3 * np.einsum("ji,ji->i", part, part)
-    return np.lexsort((score, key))
+        given = make_folds(frame, grouped.folds, seed)
+        related = np.array([np.isin(groups, groups[test]) for test in given.test])
+        if given.numbers() is None or not (given.train & related).any():
+            return _checked(Folds(given.train & ~related, given.test, groups))
+        count = len(given)  # Folds of single rows give way to as many folds of groups.
+    numbers = assign_group_folds(np.bincount(groups), count, seed)[groups]
+    return replace(Folds.from_numbers(numbers), groups=groups)
 
 
-def _first_copies(frame: DesignFrame, order: Ints, least: int) -> Bools:
-    """Along `order`, False where a row copies the one before, and so belongs in its fold.
-
-    Equal rows are not copies where there are many of them, or where covariates also repeat under
-    other responses.
-    """
-    repeats = np.arange(1, frame.nobs)
-    for values in chain(frame.response, frame.covariates, frame.parametric):
-        mine, before = values[order[repeats]], values[order[repeats - 1]]
-        repeats = repeats[(mine == before) | np.isnan(mine) & np.isnan(before)]
-        if len(repeats) == 0:
-            break
-    firsts, distinct = np.ones(frame.nobs, bool), frame.nobs - len(repeats)
-    if len(repeats) and distinct >= least:
-        patterns = np.zeros(frame.nobs, np.int64)
-        for values in chain(frame.covariates, frame.parametric):
-            patterns = pd.factorize(patterns * (frame.nobs + 1) + pd.factorize(values)[0] + 1)[0]
-            if patterns.max() + 1 >= 0.95 * distinct:
-                firsts[repeats] = False
-                break
-    run = firsts.cumsum()
-    return firsts | (np.bincount(run)[run] > _MOST_COPIES)
+def _is_splitter(folds: Any) -> bool:
+    return callable(getattr(type(folds), "split", None)) and not isinstance(folds, str | bytes)
 
 
-def _standardized(matrix: Floats) -> Any:
-    step = max(1, _VALUES_AT_ONCE // matrix.shape[1])
-    for start in range(0, len(matrix), step):
-        part = matrix[start : start + step]
-        mean = part.mean(axis=1, keepdims=True)
-        if np.isnan(mean).any():
-            seen = ~np.isnan(part)
-            mean = np.nansum(part, axis=1, keepdims=True) / np.maximum(
-                seen.sum(1, keepdims=True), 1
-            )
-            part = np.where(seen, part, mean)
-        part = part - mean
-        spread = np.sqrt(np.einsum("ji,ji->j", part, part) / part.shape[1])[:, None]
-        yield np.divide(part, np.where(spread > 1e-14 * np.abs(mean), spread, np.inf), out=part)
-
-
-def _aligned(frame: DesignFrame, labels: Any) -> Any:
-    if np.ndim(labels) != 1 or len(labels) != len(frame.used):
-        raise OptionError(
-            "folds must be a count, a column's name, one group label for each of the "
-            f"{len(frame.used)} rows, or a scikit-learn splitter."
-        )
-    if isinstance(labels, pd.Series) and not labels.index.equals(frame.index):
-        raise OptionError("The index of folds differs from the data's. Pass the column's name.")
-    return np.asarray(labels)[frame.used]
-
-
-def _group_folds(codes: Ints, seed: int) -> Ints:
-    """A fold for each group, or for several where there are many. No group is split."""
-    if (codes < 0).any():
-        raise DataError("The group labels in folds have missing values.")
-    if codes.max() == 0:
-        raise DataError("folds needs at least two groups.")
-    if codes.max() < _MOST_GROUP_FOLDS:
-        return codes
-    return deal(np.argsort(np.bincount(codes), kind="stable"), _MOST_GROUP_FOLDS, seed)[codes]
+def _are_splits(folds: Any) -> bool:
+    """Whether they are pairs of training rows and test rows."""
+    return isinstance(folds, list | tuple) and all(
+        isinstance(pair, list | tuple) and len(pair) == 2 and pd.api.types.is_list_like(pair[0])
+        for pair in folds
+    )
 
 
 def _from_splitter(frame: DesignFrame, splitter: Any) -> Folds:
@@ -159,13 +195,34 @@ def _from_splitter(frame: DesignFrame, splitter: Any) -> Folds:
     response = frame.response[0] if len(frame.response) else None
     try:
         splits = list(splitter.split(np.zeros((frame.nobs, 1)), response))
-    except ValueError as error:
+    except (ValueError, TypeError) as error:
         raise OptionError(
             f"The splitter in folds failed: {error} For groups, pass their column's name."
         ) from error
-    train, test = np.zeros((2, len(splits), frame.nobs), bool)
-    for fold, (trained, tested) in enumerate(splits):
-        train[fold, trained], test[fold, tested] = True, True
-    if not splits or (train & test).any() or not (train.any(axis=1) & test.any(axis=1)).all():
-        raise OptionError("Each split in folds needs training rows, and other rows to test on.")
-    return Folds(train, test)
+    # One such as PredefinedSplit ignores what it is shown, and numbers the rows of the data.
+    if any(np.max(rows, initial=0) >= frame.nobs for pair in splits for rows in pair):
+        return _from_splits(splits, len(frame.used), frame.positions)
+    return _from_splits(splits, frame.nobs, np.arange(frame.nobs))
+
+
+def _from_splits(splits: Any, length: int, used: Ints) -> Folds:
+    """`splits` pick among `length` rows, by position or by mask. The folds keep those `used`."""
+    train, test = np.zeros((2, len(splits), length), bool)
+    try:
+        for fold, (trained, tested) in enumerate(splits):
+            train[fold, trained], test[fold, tested] = True, True
+    except (IndexError, ValueError) as error:
+        raise OptionError(
+            f"Each split in folds must give positions among the data's {length} rows: {error}."
+        ) from error
+    return _checked(Folds(train[:, used], test[:, used]))
+
+
+def _checked(folds: Folds) -> Folds:
+    filled = folds.train.any(axis=1) & folds.test.any(axis=1)
+    if not len(folds) or not filled.all() or (folds.train & folds.test).any():
+        raise OptionError(
+            "Each split in folds needs training rows, and other rows to test on"
+            f"{'' if folds.groups is None else ', from other groups'}."
+        )
+    return folds

@@ -1,115 +1,105 @@
-"""Folds that each partition works out for itself."""
+"""Folds that each partition works out for itself.
+
+Dask need not give a partition's rows in the same order twice, as after a merge. So a row's fold is
+never found from its position.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from numbers import Integral
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from addmod.arrays import Ints
-from addmod.data.distributed.keys import column_keys, dealt, row_keys
-from addmod.data.distributed.lazy import Source
+from addmod.data.distributed.keys import random_folds
 from addmod.data.distributed.needs import RowRule
-from addmod.data.distributed.partitions import Partitions
+from addmod.data.distributed.partitions import Partitions, empty_table
 from addmod.data.distributed.survey import Sampling
-from addmod.data.folds import deal
-from addmod.errors import DataError, OptionError
+from addmod.data.folds import GROUP_FOLDS, assign_group_folds, check_group_count, factorize_labels
+from addmod.errors import OptionError
 from addmod.formula.recipes import require_columns
 from addmod.formula.tables import Table, open_table
 
-_GROUP_FOLDS = 10
-# More groups than this fill the folds evenly enough by their keys alone.
+# More groups than this fill the folds evenly enough by their hashes alone.
 _MOST_LISTED_GROUPS = 10_000
 
 
-def check_folds_option(folds: Any, source: Source) -> None:
+@dataclass(frozen=True)
+class PartitionFolds:
+    partitions: Partitions
+    count: int
+    # The used rows' folds, from a partition's table, those rows' positions, and its number.
+    assign: Callable[[Table, Ints, int], Ints]
+    groups: Ints | None = None  # empty, where there are groups, since no row is at hand
+
+    def __len__(self) -> int:
+        return self.count
+
+
+def check_folds_option(folds: Any, data: Any) -> None:
     if isinstance(folds, str):
-        require_columns(open_table(source.data._meta), [folds])
-    elif not isinstance(folds, Integral | float):
+        require_columns(empty_table(data), [folds])
+    elif not isinstance(folds, Real):
         given = "a splitter" if hasattr(folds, "split") else "labels by row"
         raise OptionError(
             f"With a Dask DataFrame, folds must be a count or a column's name, not {given}."
         )
 
 
-@dataclass(frozen=True)
-class ListDealer:
-    """Holds each used row's fold, by partition."""
-
-    count: int
-    listed: dict[int, Ints]
-
-    @classmethod
-    def along(cls, order: Ints, counts: dict[int, int], count: int, seed: int) -> ListDealer:
-        numbers = deal(order, count, seed).astype(np.min_scalar_type(count))
-        return cls(count, dict(zip(counts, np.split(numbers, np.cumsum(list(counts.values()))))))
-
-    def numbers(self, table: Table, used: Ints, partition: int) -> Ints:
-        return self.listed[partition]
+def by_list(
+    sampling: Sampling, listed: list[Ints], table: Table, used: Ints, partition: int
+) -> Ints:
+    """`listed` has each partition's folds, in the order of its rows' keys."""
+    numbers = np.empty(len(used), np.int64)
+    numbers[np.argsort(sampling.keys(table, partition)[used])] = listed[partition]
+    return numbers
 
 
-@dataclass(frozen=True)
-class KeyDealer:
-    count: int
-    seed: int
-    sampling: Sampling
-
-    def numbers(self, table: Table, used: Ints, partition: int) -> Ints:
-        keys = row_keys(table, self.sampling.needs.rule.columns, self.sampling.first(partition))
-        return dealt(keys[used], self.count, self.seed)
+def by_key(
+    sampling: Sampling, count: int, seed: int, table: Table, used: Ints, partition: int
+) -> Ints:
+    return random_folds(sampling.keys(table, partition)[used], count, seed)
 
 
-@dataclass(frozen=True)
-class GroupDealer:
-    count: int
-    seed: int
-    name: str
-    listed: pd.Series | None  # each group's fold, by its key
-
-    def numbers(self, table: Table, used: Ints, partition: int) -> Ints:
-        keys = column_keys(table.column(self.name))[used]
-        if self.listed is None:
-            return dealt(keys, self.count, self.seed)
-        return self.listed.loc[keys].to_numpy()
-
-
-Dealer = ListDealer | KeyDealer | GroupDealer
-
-
-@dataclass(frozen=True)
-class _Groups:
-    table: pd.DataFrame  # by key: the label and the size, of no more groups than are listed
-
-    def __add__(self, other: _Groups) -> _Groups:
-        return _Groups.of(pd.concat([self.table, other.table]))
-
-    @classmethod
-    def of(cls, rows: pd.DataFrame) -> _Groups:
-        table = rows.groupby(level=0).agg({"label": "first", "size": "sum"})
-        return cls(table.head(_MOST_LISTED_GROUPS + 1))
-
-
-def group_dealer(partitions: Partitions, rule: RowRule, name: str, seed: int) -> GroupDealer:
+def group_folds(data: Any, rule: RowRule, name: str, seed: int) -> PartitionFolds:
     """The folds that the same groups get in memory, unless there are very many."""
-    groups = partitions.total(partial(_groups, rule, name)).table
-    if len(groups) < 2:
-        raise DataError("folds needs at least two groups.")
-    if len(groups) > _MOST_LISTED_GROUPS:
-        return GroupDealer(_GROUP_FOLDS, seed, name, None)
-    groups, count = groups.sort_values("label"), min(len(groups), _GROUP_FOLDS)
-    numbers = deal(np.argsort(groups["size"].to_numpy(), kind="stable"), count, seed)
-    return GroupDealer(count, seed, name, pd.Series(numbers, groups.index))
+    partitions = Partitions(data, [*rule.columns, name])
+    sizes = partitions.total(partial(_group_sizes, rule, name)).by_label.sort_index()
+    check_group_count(len(sizes), "folds")
+    listed = pd.Series(assign_group_folds(sizes.to_numpy(), GROUP_FOLDS, seed), sizes.index)
+    assign = partial(_by_group, name, listed if len(sizes) <= _MOST_LISTED_GROUPS else None, seed)
+    return PartitionFolds(partitions, min(len(sizes), GROUP_FOLDS), assign, np.zeros(0, np.int64))
 
 
-def _groups(rule: RowRule, name: str, partition: pd.DataFrame, number: int) -> _Groups | None:
-    table = open_table(partition)
-    column = table.column(name).take(rule.used(table))
-    if np.isnan(column.values).any():
-        raise DataError("The group labels in folds have missing values.")
-    labels = column.scale.display(column.values)
-    rows = pd.DataFrame({"label": labels, "size": 1}, column_keys(column))
-    return _Groups.of(rows) if len(rows) else None
+def labels_of(table: Table, name: str) -> np.ndarray:
+    return np.asarray(table.array(table.positions[name]))
+
+
+@dataclass(frozen=True)
+class _GroupSizes:
+    by_label: pd.Series
+
+    def __add__(self, other: _GroupSizes) -> _GroupSizes:
+        both = self.by_label.add(other.by_label, fill_value=0)
+        return _GroupSizes(both.head(_MOST_LISTED_GROUPS + 1))
+
+
+def _group_sizes(rule: RowRule, name: str, rows: pd.DataFrame, number: int) -> _GroupSizes | None:
+    table = open_table(rows)
+    codes, labels = factorize_labels(labels_of(table, name)[rule.used(table)], "folds")
+    return _GroupSizes(pd.Series(np.bincount(codes), labels)) if len(codes) else None
+
+
+def _by_group(
+    name: str, listed: pd.Series | None, seed: int, table: Table, used: Ints, partition: int
+) -> Ints:
+    labels = labels_of(table, name)[used]
+    if listed is None:
+        return random_folds(pd.util.hash_array(labels), GROUP_FOLDS, seed)
+    # A pandas index builds its hash table on first use, which is not safe among threads.
+    return listed.to_numpy()[pd.Index(listed.index.to_numpy()).get_indexer(labels)]

@@ -35,7 +35,7 @@ def _scramble(words: Keys, salt: np.uint64, are_floats: bool, out: Keys) -> None
         out[i] = word ^ (word >> np.uint64(31))
 
 
-def scramble(numbers: Any, salt: Any = 0) -> Keys:
+def _scrambled(numbers: Any, salt: Any = 0) -> Keys:
     keys = np.array(numbers, np.uint64)
     _scramble(keys, np.uint64(salt), False, keys)
     return keys
@@ -47,7 +47,7 @@ def value_keys(values: Floats) -> Keys:
     return keys
 
 
-def column_keys(column: Column) -> Keys:
+def _column_keys(column: Column) -> Keys:
     """Labels count, and not their codes, which differ between partitions."""
     if column.scale.kind != "factor":
         return value_keys(column.values)
@@ -55,22 +55,26 @@ def column_keys(column: Column) -> Keys:
     return by_code[np.fmax(column.values, -1).astype(np.intp)]
 
 
-def row_keys(table: Table, names: Iterable[str], first: int | None = None) -> Keys:
-    """From the rows' content or, given the position of the `first`, from their positions."""
-    if first is not None:
-        return scramble(first + np.arange(len(table)), 1)
+def row_keys(table: Table, names: Iterable[str]) -> Keys:
+    """From the rows' content."""
     names, keys = list(names), np.zeros(len(table), np.uint64)
     for name, salt in zip(names, _text_keys(names)):
-        own = column_keys(table.column(name))
+        own = _column_keys(table.column(name))
         _scramble(own, salt, False, own)
         keys += own
     return keys
 
 
-def dealt(keys: Keys, count: int, seed: int) -> Ints:
+def copies_apart(keys: Keys, partition: int) -> Keys:
+    """Keys that differ between equal rows. They depend on the partition, but not on its order."""
+    earlier = pd.Series(keys).groupby(keys, sort=False).cumcount().to_numpy(np.uint64)
+    return _scrambled(keys ^ _scrambled(earlier + np.uint64(partition << 40)))
+
+
+def random_folds(keys: Keys, count: int, seed: int) -> Ints:
     """A number below `count` for each key."""
     salt = np.random.default_rng(seed).integers(2**63)
-    return (scramble(keys, salt) % np.uint64(count)).astype(np.int64)
+    return (_scrambled(keys, salt) % np.uint64(count)).astype(np.int64)
 
 
 def _text_keys(texts: Iterable[str]) -> Keys:

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from addmod.data.distributed.partitions import select
+from addmod.data.distributed.partitions import empty_table, select
 from addmod.data.distributed.reader import Reader
 from addmod.formula import DesignFrame
 from addmod.formula.recipes import require_columns
@@ -37,8 +37,8 @@ def map_rows(
     data: Any, names: list[str], function: Callable[[pd.DataFrame], Any], example: Any
 ) -> Any:
     """`function` of each partition's named columns. Its value is like `example`, or None."""
-    require_columns(open_table(data._meta), names)
-    empty = example.iloc[:0].set_axis(data._meta.index)
+    require_columns(empty_table(data), names)
+    empty = example.iloc[:0].set_axis(empty_table(data).index)
     chosen = select(data, names or map(str, data.columns[:1]))
     return chosen.map_partitions(_Task(function, empty), meta=empty, enforce_metadata=False)
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from addmod.arrays import Bools
 from addmod.errors import FormulaError, OptionError
@@ -19,7 +18,7 @@ from addmod.formula.plan import Plan, make_plan
 from addmod.formula.recipes import require_columns
 from addmod.formula.rows import read_weights
 from addmod.formula.syntax import read_formula
-from addmod.formula.tables import Table, open_table
+from addmod.formula.tables import Table
 from addmod.formula.wording import shorten
 
 
@@ -67,7 +66,7 @@ class Needs:
 
 def find_needs(
     formula: str,
-    empty: pd.DataFrame,
+    table: Table,
     *,
     model: str,
     weights: Any,
@@ -77,7 +76,7 @@ def find_needs(
 ) -> Needs:
     """The arguments are `build_frame`'s. What partitions cannot do is refused at once."""
     check_options(model, missing, context)
-    table, context = open_table(empty), context or {}
+    context = context or {}
     if not isinstance(weights, str | None):
         raise OptionError("With a Dask DataFrame, weights must be the name of one of its columns.")
     own = [] if weights is None else [weights]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,8 +26,14 @@ class Reader:
     def like(cls, frame: DesignFrame, rule: RowRule, family: Family) -> Reader:
         """`frame` shows every level, and the extremes of the response."""
         recoded = prepare_response(frame, family).response_levels != frame.response_levels
-        nothing = np.zeros(0, np.int64)
-        layout = replace(frame.take(nothing), index=pd.RangeIndex(0), used=nothing > 0, _table=None)
+        layout = replace(
+            copy.copy(frame),  # A copy lets go of the caller's table.
+            **dict.fromkeys(["response", "parametric", "covariates"], np.zeros((0, 0))),
+            index=pd.RangeIndex(0),
+            used=np.zeros(0, bool),
+            weights=None,
+            offset=None,
+        )
         return cls(layout, rule, family, frame.response.max() if recoded else None)
 
     def read(self, partition: pd.DataFrame, table: Table) -> DesignFrame | None:
@@ -50,6 +57,5 @@ class Reader:
             offset=rows.offset,
             parametric=rows.parametric,
             covariates=np.require(rows.covariates, requirements=["C", "W"]),
-            _order=None,
         )
         return prepare_response(frame, self.family)

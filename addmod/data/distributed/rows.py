@@ -15,31 +15,31 @@ from addmod import limits
 from addmod.arrays import Floats, Ints
 from addmod.data.distributed import survey as surveys
 from addmod.data.distributed.folds import (
-    Dealer,
-    KeyDealer,
-    ListDealer,
+    PartitionFolds,
+    by_key,
+    by_list,
     check_folds_option,
-    group_dealer,
+    group_folds,
+    labels_of,
 )
-from addmod.data.distributed.keys import row_keys
+from addmod.data.distributed.keys import Keys, row_keys
 from addmod.data.distributed.knots import draft_basis
 from addmod.data.distributed.lazy import Source
 from addmod.data.distributed.needs import find_needs
-from addmod.data.distributed.order import gathered_order
-from addmod.data.distributed.partitions import Partitions, select
+from addmod.data.distributed.partitions import Partitions, empty_table
 from addmod.data.distributed.reader import Reader
 from addmod.data.distributed.whitening import whitened
-from addmod.data.folds import Folds
+from addmod.data.folds import Folds, assign_row_folds
 from addmod.data.rows import Change, TrainingRows, observations_of
 from addmod.engine.compress import MOST_COLUMNS, Observations
 from addmod.errors import DataError, check_count
 from addmod.families.base import Family
 from addmod.families.response import prepare_response
 from addmod.formula import DesignFrame, build_frame
-from addmod.formula.tables import open_table
+from addmod.formula.tables import Table, open_table
 from addmod.terms.basis import Basis
 
-# Up to this many rows are put in order to be dealt into folds. More go by their keys.
+# Up to this many rows are put in order to be assigned folds. More go by their keys.
 MOST_ORDERED_ROWS = 5_000_000
 
 
@@ -47,19 +47,20 @@ def open_partitions(formula: str, data: Any, family: Family, **options: Any) -> 
     """`options` are those of `build_frame`."""
     if not isinstance(data, dd.DataFrame):
         raise DataError(f"data must be a Dask DataFrame, not a Dask {type(data).__name__}.")
-    needs = find_needs(formula, data._meta, **options)
+    needs = find_needs(formula, empty_table(data), **options)
     columns, length = needs.rule.columns, len(data)
 
     def frame_of(rows: pd.DataFrame) -> DesignFrame:
         # The formula may name a column only to leave it out.
-        padded = {label: rows.get(label, np.nan) for label in data.columns}
+        padded = {label: rows.get(label, 0.0) for label in data.columns}
         return build_frame(formula, padded, **options)
 
-    if length <= surveys.SAMPLE_ROWS:
-        frame = frame_of(select(data, columns).compute())
-        source = Source(data, Reader.like(frame, needs.rule, family))
-        return CollectedRows(prepare_response(frame, family), family, source)
     partitions = Partitions(data, columns)
+    if length <= surveys.SAMPLE_ROWS:
+        frame = frame_of(rows := partitions.collect())
+        source = Source(data, Reader.like(frame, needs.rule, family))
+        keys = row_keys(open_table(rows), columns)
+        return CollectedRows(prepare_response(frame, family), family, source, keys)
     survey = surveys.take_survey(partitions, needs, length)
     frame = _with_overall_means(frame_of(survey.rows), survey)
     source = Source(data, Reader.like(frame, needs.rule, family))
@@ -85,32 +86,21 @@ class CollectedRows(TrainingRows):
 
     source: Source
 
-    def __init__(self, frame: DesignFrame, family: Family, source: Source) -> None:
+    def __init__(self, frame: DesignFrame, family: Family, source: Source, keys: Keys) -> None:
         super().__init__(frame, family)
-        self.source = source
+        self.source, self._keys = source, keys
 
     def folds(self, folds: Any, seed: int) -> Folds:
-        check_folds_option(folds, self.source)
+        check_folds_option(folds, self.source.data)
         return super().folds(self._labels(folds) if isinstance(folds, str) else folds, seed)
 
     def _labels(self, name: str) -> Any:
         """Rows are matched by content, since Dask need not give them in the same order twice."""
-        columns, held = self.source.reader.rule.columns, self.frame._table
-        assert held is not None
-        table = open_table(select(self.source.data, [*columns, name]).compute())
-        old, new = (np.argsort(row_keys(each, columns), kind="stable") for each in (held, table))
+        columns = self.source.reader.rule.columns
+        table = open_table(Partitions(self.source.data, [*columns, name]).collect())
+        old, new = (np.argsort(k, kind="stable") for k in (self._keys, row_keys(table, columns)))
         _check_unchanged(len(old), len(new))
-        return np.asarray(table.array(table.positions[name]))[new[np.argsort(old)]]
-
-
-@dataclass(frozen=True)
-class PartitionFolds:
-    partitions: Partitions
-    dealer: Dealer
-    groups: Ints | None = None  # empty, where there are groups, since no row is at hand
-
-    def __len__(self) -> int:
-        return self.dealer.count
+        return labels_of(table, name)[new[np.argsort(old)]]
 
 
 class PartitionedRows(TrainingRows):
@@ -155,31 +145,34 @@ class PartitionedRows(TrainingRows):
         return counted.value
 
     def folds(self, folds: Any, seed: int) -> PartitionFolds:
-        check_folds_option(folds, self.source)
-        if not isinstance(folds, str):
-            return self.parts(check_count("folds", folds, least=2), seed)
-        rule = self.source.reader.rule
-        partitions = Partitions(self.source.data, [*rule.columns, folds])
-        dealer = group_dealer(partitions, rule, folds, seed)
-        return PartitionFolds(partitions, dealer, np.zeros(0, np.int64))
+        check_folds_option(folds, self.source.data)
+        if isinstance(folds, str):
+            return group_folds(self.source.data, self.source.reader.rule, folds, seed)
+        return self.parts(check_count("folds", folds, least=2), seed)
 
     def parts(self, count: int, seed: int) -> PartitionFolds:
         if self.nobs > MOST_ORDERED_ROWS:
-            return PartitionFolds(self._partitions, KeyDealer(count, seed, self._sampling))
-        order, counts = gathered_order(self._gather, self.frame)
-        return PartitionFolds(self._partitions, ListDealer.along(order, counts, count, seed))
+            assign = partial(by_key, self._sampling, count, seed)
+            return PartitionFolds(self._partitions, count, assign)
+        lengths: list[int] = []
+
+        def gather(function: Callable[[DesignFrame], Any]) -> list[Any]:
+            task = partial(_in_key_order, self.source.reader, self._sampling, function)
+            found = self._partitions.total(task)
+            lengths[:] = [length for length, _ in found]
+            _check_unchanged(self.nobs, sum(lengths))
+            return [value for length, value in found if length]
+
+        numbers = assign_row_folds(gather, len(self.frame.response), count, seed)
+        listed = np.split(numbers.astype(np.min_scalar_type(count)), np.cumsum(lengths))
+        return PartitionFolds(self._partitions, count, partial(by_list, self._sampling, listed))
 
     def sample(self) -> Observations:
         return self.observations.take(self._drawn)
 
-    def _gather(self, function: Callable[[DesignFrame], Any]) -> dict[int, Any]:
-        found = self._partitions.total(partial(_listed, self.source.reader, function))
-        _check_unchanged(self.nobs, found.rows)
-        return dict(found.value)
-
     def _pass(self, function: Callable[..., Any], folds: PartitionFolds | None = None) -> Any:
-        dealer = None if folds is None else folds.dealer
-        task = partial(_apply, self.source.reader, self.weight_unit, self.changes, dealer, function)
+        assign = None if folds is None else folds.assign
+        task = partial(_apply, self.source.reader, self.weight_unit, self.changes, assign, function)
         return (self._partitions if folds is None else folds.partitions).total(task)
 
 
@@ -192,18 +185,27 @@ class _Counted:
         return _Counted(self.rows + other.rows, self.value + other.value)
 
 
-def _listed(
-    reader: Reader, function: Callable[[DesignFrame], Any], partition: pd.DataFrame, number: int
-) -> _Counted:
-    frame = reader.read(partition, open_table(partition))
-    return _Counted(0, []) if frame is None else _Counted(frame.nobs, [(number, function(frame))])
+def _in_key_order(
+    reader: Reader,
+    sampling: surveys.Sampling,
+    function: Callable[[DesignFrame], Any],
+    partition: pd.DataFrame,
+    number: int,
+) -> list[tuple[int, Any]]:
+    """The count of used rows, and `function` of them, in a list so that partitions add."""
+    table = open_table(partition)
+    frame = reader.read(partition, table)
+    if frame is None:
+        return [(0, None)]
+    order = np.argsort(sampling.keys(table, number)[frame.positions])
+    return [(frame.nobs, function(frame.take(order)))]
 
 
 def _apply(
     reader: Reader,
     unit: float,
     changes: tuple[Change, ...],
-    dealer: Dealer | None,
+    assign: Callable[[Table, Ints, int], Ints] | None,
     function: Callable[..., Any],
     partition: pd.DataFrame,
     number: int,
@@ -212,7 +214,7 @@ def _apply(
     frame = reader.read(partition, table)
     if frame is None:
         return None
-    folds = {} if dealer is None else {"folds": dealer.numbers(table, frame.positions, number)}
+    folds = {} if assign is None else {"folds": assign(table, frame.positions, number)}
     return _Counted(frame.nobs, function(observations_of(frame, unit, changes), **folds))
 
 

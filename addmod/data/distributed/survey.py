@@ -12,24 +12,23 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from dask.dataframe.dispatch import concat
 
 from addmod.arrays import Bools, Floats, Ints
-from addmod.data.distributed.keys import Keys, row_keys, value_keys
+from addmod.data.distributed.keys import Keys, copies_apart, row_keys, value_keys
 from addmod.data.distributed.needs import Needs
-from addmod.data.distributed.partitions import Partitions
+from addmod.data.distributed.partitions import Partitions, join
 from addmod.errors import DataError
 from addmod.formula.columns import Column
 from addmod.formula.expressions import Source, label_of
 from addmod.formula.recipes import learn_recipe
 from addmod.formula.rows import check_enough_rows, most_missing
-from addmod.formula.tables import open_table
+from addmod.formula.tables import Table, open_table
 from addmod.formula.wording import quote
 from addmod.inference.row_sample import MOST_ROWS
 
 SAMPLE_ROWS = MOST_ROWS
 _DISTINCT_VALUES = 100
-# Copies of a row have one key, and so one fold. Beyond this share, keys come from positions.
+# Copies of a row have one key, and so one fold. Beyond this share, they get keys of their own.
 _MOST_COPIES = 0.01
 
 
@@ -37,10 +36,11 @@ _MOST_COPIES = 0.01
 class Sampling:
     needs: Needs
     share: float
-    firsts: Ints | None = None  # each partition's first position, where keys come from those
+    has_copies: bool = False
 
-    def first(self, partition: int) -> int | None:
-        return None if self.firsts is None else int(self.firsts[partition])
+    def keys(self, table: Table, partition: int) -> Keys:
+        keys = row_keys(table, self.needs.rule.columns)
+        return copies_apart(keys, partition) if self.has_copies else keys
 
     def draws(self, keys: Keys) -> Bools:
         return keys < self.share * 2.0**64
@@ -51,7 +51,7 @@ class Survey:
     sampling: Sampling
     rows: pd.DataFrame  # in the order of their keys, and with no key twice
     keys: Keys
-    lengths: tuple[int, ...]  # by partition
+    length: int
     stages: Ints  # how many rows pass each of `RowRule.stages`
     gaps: Ints  # by column
     copies: float  # an estimate of how many rows repeat an earlier one
@@ -64,18 +64,17 @@ class Survey:
     @property
     def dropped(self) -> dict[str, int]:
         weighted = int(self.stages[0])
-        counts = {"missing": weighted - self.nobs, "zero weight": sum(self.lengths) - weighted}
+        counts = {"missing": weighted - self.nobs, "zero weight": self.length - weighted}
         return {reason: count for reason, count in counts.items() if count}
 
     def __add__(self, other: Survey) -> Survey:
         keys = np.concatenate([self.keys, other.keys])
-        rows = [each.rows for each in (self, other) if len(each.rows)] or [self.rows]
         twice = self.sampling.draws(np.intersect1d(self.keys, other.keys)).sum()
         labels = self.sums | other.sums
         return Survey(
             self.sampling,
-            *_thinned(self.sampling, concat(rows), keys)[:2],
-            self.lengths + other.lengths,
+            *_thinned(self.sampling, join([self.rows, other.rows]), keys)[:2],
+            self.length + other.length,
             self.stages + other.stages,
             self.gaps + other.gaps,
             self.copies + other.copies + twice / self.sampling.share,
@@ -89,7 +88,7 @@ def take_survey(partitions: Partitions, needs: Needs, length: int) -> Survey:
     survey: Survey = partitions.total(partial(_survey, sampling))
     _check_counts(survey, needs)
     if survey.copies > _MOST_COPIES * survey.nobs:
-        sampling = replace(sampling, firsts=np.cumsum([0, *survey.lengths]))
+        sampling = replace(sampling, has_copies=True)
     elif 2 * survey.nobs > length:
         return survey
     sampling = replace(sampling, share=min(SAMPLE_ROWS / survey.nobs, 1.0))
@@ -112,11 +111,11 @@ def _survey(sampling: Sampling, partition: pd.DataFrame, number: int) -> Survey:
     table, rule = open_table(partition), sampling.needs.rule
     weighted, _, used = stages = rule.stages(table)
     gaps = [np.count_nonzero(np.isnan(table.column(n).values) & weighted) for n in rule.columns]
-    keys = row_keys(table, rule.columns, sampling.first(number))[used]
+    keys = sampling.keys(table, number)[used]
     rows, kept, sums = _thinned(sampling, partition if used.all() else partition[used], keys)
     copies = len(keys) - len(pd.unique(keys))
     counts = np.sum(stages, axis=1), np.array(gaps)
-    return Survey(sampling, rows, kept, (len(partition),), *counts, copies, sums)
+    return Survey(sampling, rows, kept, len(partition), *counts, copies, sums)
 
 
 def _thinned(

@@ -179,3 +179,45 @@ def test_what_is_rare_or_missing_is_not_overlooked(table, missing):
     assert_same(ours, theirs, data.iloc[::-1], 1e-5)
     pd.testing.assert_series_equal(ours.predict().compute(), theirs.predict(), atol=1e-5)
     pd.testing.assert_series_equal(ours.resid.compute(), theirs.resid, atol=1e-5)
+
+
+@pytest.mark.parametrize("most_ordered", [0, 10**6])
+@pytest.mark.parametrize("formula", ["y ~ s(a) + z", "count ~ s(a) + g"])
+def test_folds_do_not_follow_the_order_within_a_partition(
+    table, formula, most_ordered, monkeypatch
+):
+    monkeypatch.setattr("addmod.data.distributed.rows.MOST_ORDERED_ROWS", most_ordered)
+    rng = np.random.default_rng(0)
+    frame = dd.from_map(
+        lambda part: table.iloc[part::3].sample(frac=1, random_state=rng.integers(2**31)),
+        range(3),
+        meta=table.head(0),
+    )
+    first, second = (am.spam(formula, frame).fit().risk["cv"] for _ in range(2))
+    assert_allclose(first, second, rtol=1e-8)
+
+
+def test_copies_share_a_fold_as_they_do_in_memory(table):
+    data = table.sample(4000, replace=True, random_state=0).reset_index(drop=True)
+    ours, theirs = (model.fit() for model in both(f"y ~ {TERMS}", data))
+    assert_allclose(ours.risk["cv"], theirs.risk["cv"], rtol=1e-5)
+
+
+@pytest.mark.parametrize("rows", [600, 6000])
+@pytest.mark.parametrize("stated", [False, True])
+def test_categories_have_the_order_that_pandas_gives(table, rows, stated, tmp_path):
+    data = table.head(rows).sort_values(["label", "g"], ascending=False, ignore_index=True)
+    if stated:
+        data = data.astype({"g": pd.CategoricalDtype(["q", "r", "p"])})
+    dd.from_pandas(data, npartitions=6).to_parquet(tmp_path)
+    kinds = dict.fromkeys(["label"] if stated else ["label", "g"], "category")
+    ours, theirs = (
+        am.spam("label ~ z + g", each.astype(kinds), family="binomial").fit().params
+        for each in (dd.read_parquet(tmp_path), data)
+    )
+    pd.testing.assert_series_equal(ours, theirs, atol=1e-3)
+
+
+def test_an_unused_last_column_is_not_taken_for_empty(table):
+    data = table[["y", "a", "z"]].set_axis(np.arange(len(table)) % 4000)
+    assert_same(*(model.fit(lam=0.02) for model in both("y ~ s(a)", data)), data, 1e-6)
