@@ -88,11 +88,11 @@ def read_model(path: FilePath) -> tuple[str, dict[str, Any], dict[str, str]]:
         kind, versions = tree["kind"], dict(tree["versions"])
         if kind in KINDS:
             _results_class(kind)  # Importing it registers the records that it saves.
-            arrays = memoryview(contents)[end + 1 :]
-            if file_format == FORMAT:
-                return kind, Unpacker(arrays, build_record).unpack(tree["state"]), versions
-            state = Unpacker(arrays, migrate_record).unpack(tree["state"])
-            return kind, migrate_state(kind, state), versions
+            is_old = file_format < FORMAT
+            record = migrate_record if is_old else build_record
+            unpacker = Unpacker(memoryview(contents)[end + 1 :], record, len(contents))
+            state = unpacker.unpack(tree["state"])
+            return kind, migrate_state(kind, state) if is_old else state, versions
     except Exception as error:
         raise _damaged(path, "its contents cannot be read") from error
     raise _newer(path)

@@ -20,6 +20,7 @@ from addmod.storage.records import RECORDS
 _JSON_SCALARS = {type(None), bool, int, float, str}
 _ARRAY_TYPES = re.compile(r"[<>|]([biufU][1-9]\d*|[mM]8(\[\w+\])?)")
 _COLUMN_TYPES = re.compile(r"str|string|boolean|U?Int\d+|Float\d+")
+_SPARE_LENGTH = 2**20
 
 
 class Packer:
@@ -102,10 +103,15 @@ def _pandas_parts(value: Any) -> tuple[Any, ...]:
 class Unpacker:
     """Rebuilds what `Packer` made. A tree that it did not make raises some ordinary exception."""
 
-    def __init__(self, buffer: memoryview, record: Callable[[str, dict[str, Any]], Any]) -> None:
-        """`record` makes a record from its tag and fields."""
+    def __init__(self, buffer: memoryview, record: Callable[..., Any], size: int) -> None:
+        """`record` makes a record from its tag and fields. `size` is that of tree and buffer."""
         self._buffer = buffer
-        self._builders = _BUILDERS | {"array": self._array, "record": record}
+        self._builders = _BUILDERS | {
+            "array": self._array,
+            "range_index": self._range_index,
+            "record": record,
+        }
+        self._spare_length = _SPARE_LENGTH + 4 * size
 
     def unpack(self, tree: Any) -> Any:
         if isinstance(tree, list):
@@ -120,12 +126,24 @@ class Unpacker:
     def _array(self, kind: str, fortran: bool, *shape: int) -> np.ndarray:
         if not _ARRAY_TYPES.fullmatch(kind) or min(shape, default=0) < 0:
             raise ValueError("an array of an unknown type or shape")
+        if 0 in shape:
+            self._claim(math.prod(filter(None, shape)))
         # frombuffer refuses a count that the buffer does not hold, before anything is allocated.
         flat = np.frombuffer(self._buffer, kind, math.prod(shape))
         self._buffer = self._buffer[flat.nbytes :]
         return flat.astype(flat.dtype.newbyteorder("=")).reshape(
             shape, order="F" if fortran else "C"
         )
+
+    def _range_index(self, start: int, stop: int, step: int, name: Any) -> pd.RangeIndex:
+        self._claim(len(range(start, stop, step)))
+        return pd.RangeIndex(start, stop, step, name=name)
+
+    def _claim(self, length: int) -> None:
+        """A range or an empty array states a length in a few bytes, and its user may fill it."""
+        self._spare_length -= length
+        if self._spare_length < 0:
+            raise ValueError("lengths out of proportion to the file")
 
 
 def _frame(index: pd.Index, columns: pd.Index, values: list[Any]) -> pd.DataFrame:
@@ -163,7 +181,6 @@ _BUILDERS: dict[str, Any] = {
     "matrix": lambda index, columns, values: pd.DataFrame(values, index, columns),
     "frame": _frame,
     "series": _series,
-    "range_index": lambda start, stop, step, name: pd.RangeIndex(start, stop, step, name=name),
     "multi_index": lambda levels, codes, names: pd.MultiIndex(levels, codes, names=names),
     "index": lambda name, values: pd.Index(values, values.dtype, name=name, tupleize_cols=False),
     "categorical": pd.Categorical.from_codes,

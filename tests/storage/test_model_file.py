@@ -203,6 +203,22 @@ def test_an_oversized_file_is_refused_unread(honest_size, saved, path):
     assert peak < 2**20
 
 
+@pytest.mark.parametrize(
+    "state",
+    [
+        {"series": [{"range_index": [0, 10**9, 1, None]}, None, {"array": ["<f8", False]}]},
+        {"tuple": [{"range_index": [0, 10**9, 1, None]}]},
+        {"tuple": [{"array": ["<f8", False, 10**9, 0]}]},
+        [{"range_index": [0, 10**6, 1, None]}] * 1000,
+    ],
+)
+def test_a_small_file_cannot_state_vast_lengths(state, path):
+    path.write_bytes(sealed(state))
+    with pytest.raises(am.ModelFileError, match="damaged") as raised:
+        am.load(path)
+    assert "out of proportion" in str(raised.value.__cause__)
+
+
 def test_contents_that_would_outgrow_memory_are_refused(path, monkeypatch):
     monkeypatch.setattr("addmod.limits.machine_memory", lambda: 2**26)
     path.write_bytes(sealed([[]] * 2**20))
