@@ -1,16 +1,18 @@
-"""Expand interactions such as `a*b` and `(a + b + c)**2`, with formulaic's operators."""
+"""Expand interactions such as `a*b` and `(a + b + c)**2` into their terms, as R does."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
-from functools import cache
-from typing import Any
+from itertools import chain
 
 from addmod import limits
 from addmod.formula.syntax import Atom, Product, Sum, has_wildcard
 
 Term = tuple[Atom, ...]
 ColumnsOf = Callable[[Atom], list[str]]
+
+_PRECEDENCE = {"*": 0, "/": 0, "%in%": 0, ":": 1, "**": 2, "^": 2}
+_SQUARE = "For a square, write I(x**2), or s(x) for a curve."
 
 
 def term_key(term: Term) -> Hashable:
@@ -25,7 +27,7 @@ def term_key(term: Term) -> Hashable:
 def expand(node: Atom | Product | Sum, columns_of: ColumnsOf) -> list[Term]:
     """The terms that a node stands for. `columns_of` gives the columns of a wildcard."""
     if isinstance(node, Product):
-        return _Interaction(node, columns_of).terms()
+        return _expand_product(node, columns_of)
     if isinstance(node, Atom):
         if node.kind == "number":
             raise node.token.error(
@@ -45,75 +47,61 @@ def expand(node: Atom | Product | Sum, columns_of: ColumnsOf) -> list[Term]:
     return list(terms.values())
 
 
-@cache
-def _operators() -> Any:
-    from formulaic.parser import DefaultOperatorResolver
-
-    return DefaultOperatorResolver()
-
-
-class _Interaction:
-    """One product, which formulaic sees with a number in place of each operand and factor."""
-
-    def __init__(self, product: Product, columns_of: ColumnsOf) -> None:
-        self._product = product
-        self._columns_of = columns_of
-        self._aliases: dict[Hashable, str] = {}
-        self._atoms: dict[str, Atom] = {}
-
-    def terms(self) -> list[Term]:
-        from formulaic.parser.algos import tokenize, tokens_to_ast
-
-        operators = [token.text for token in self._product.operators]
-        text = "_0" + "".join(f" {sign} _{i}" for i, sign in enumerate(operators, start=1))
-        terms = self._evaluate(tokens_to_ast(tokenize(text), _operators()))
-        return [tuple(self._atoms[factor.expr] for factor in term.factors) for term in terms]
-
-    def _operand(self, leaf: Any) -> Atom | Sum:
-        return self._product.operands[int(leaf.token[1:])]
-
-    def _evaluate(self, node: Any) -> Any:
-        if not hasattr(node, "operator"):
-            return self._disguise(expand(self._operand(node), self._columns_of))
-        left = self._evaluate(node.args[0])
-        if node.operator.symbol not in ("**", "^"):
-            return self._apply(node.operator, left, self._evaluate(node.args[1]))
-        power = None if hasattr(node.args[1], "operator") else self._operand(node.args[1])
-        digits = power.token.text if isinstance(power, Atom) and power.kind == "number" else ""
-        if not digits.isdigit() or len(digits) > 9 or int(digits) < 1 or len(left) < 2:
-            raise self._product.operators[0].error(
-                "Outside a call, a power crosses the terms of a sum, as in (a + b + c)**2. "
-                "For a square, write I(x**2), or s(x) for a curve."
+def _expand_product(node: Product, columns_of: ColumnsOf) -> list[Term]:
+    """Split at the last of the operators that bind most loosely, and combine the two sides."""
+    operands, operators, token = node
+    if not operators:
+        terms = expand(operands[0], columns_of)
+        if not terms:
+            raise token.error("One side of this interaction has no terms.")
+        for atom in chain(*terms):
+            if atom.kind != "plain":
+                raise atom.token.error(
+                    "This cannot be part of an interaction. Write s(x, by=g) for a curve per "
+                    "level or a varying coefficient, and ti(a, b) for a surface."
+                )
+        return terms
+    at = min(reversed(range(len(operators))), key=lambda i: _PRECEDENCE[operators[i].text])
+    operator = operators[at]
+    left = _expand_product(Product(operands[: at + 1], operators[:at], token), columns_of)
+    if operator.text in ("**", "^"):
+        digits = operands[-1].token.text if isinstance(operands[-1], Atom) else ""
+        if not digits.isdecimal() or len(digits) > 9 or int(digits) < 1 or len(left) < 2:
+            raise operator.error(
+                f"Outside a call, a power crosses the terms of a sum, as in (a + b)**2. {_SQUARE}"
             )
-        result = left
+        terms = left
         for _ in range(min(int(digits), len(left)) - 1):
-            result = self._apply(_operators().operator_table[":"][0], result, left)
-        return result
+            terms = _cross(terms, left)
+        return terms
+    right = _expand_product(Product(operands[at + 1 :], operators[at + 1 :], token), columns_of)
+    if _repeats_a_variable(operands[: at + 1], operands[at + 1 :]):
+        raise operator.error(f"Crossing a variable with itself gives only that variable. {_SQUARE}")
+    if operator.text == ":":
+        return _cross(left, right)
+    if operator.text == "*":
+        return _distinct([*left, *right, *_cross(left, right)])
+    outer, inner = (left, right) if operator.text == "/" else (right, left)
+    return _distinct([*outer, *_cross([tuple(chain(*outer))], inner)])
 
-    def _apply(self, operator: Any, left: Any, right: Any) -> Any:
-        if not left or not right:
-            raise self._product.token.error("One side of this interaction has no terms.")
-        limits.check_limit(
-            len(left) * len(right),
-            limits.INTERACTION_PRODUCTS,
-            "The number of products in an interaction",
-            "Cross fewer terms.",
-        )
-        return operator.to_terms(left, right)
 
-    def _disguise(self, terms: Iterable[Term]) -> Any:
-        from formulaic.parser import types
+def _repeats_a_variable(left: Iterable[Atom | Sum], right: Iterable[Atom | Sum]) -> bool:
+    first, second = (
+        {source for atom in side if isinstance(atom, Atom) for source in atom.sources}
+        for side in (left, right)
+    )
+    return not first.isdisjoint(second)
 
-        return types.OrderedSet(
-            types.Term([types.Factor(self._alias(atom)) for atom in term]) for term in terms
-        )
 
-    def _alias(self, atom: Atom) -> str:
-        if atom.kind != "plain":
-            raise atom.token.error(
-                "This cannot be part of an interaction. Write s(x, by=g) for a curve "
-                "per level or a varying coefficient, and ti(a, b) for a surface."
-            )
-        alias = self._aliases.setdefault(atom.arguments[0], f"_{len(self._aliases)}")
-        self._atoms.setdefault(alias, atom)
-        return alias
+def _cross(left: list[Term], right: list[Term]) -> list[Term]:
+    what = "The number of products in an interaction"
+    limits.check_limit(len(left) * len(right), limits.INTERACTION_PRODUCTS, what, "Cross fewer.")
+    products = ({atom.arguments[0]: atom for atom in a + b} for a in left for b in right)
+    return _distinct(tuple(atoms.values()) for atoms in products)
+
+
+def _distinct(terms: Iterable[Term]) -> list[Term]:
+    first: dict[Hashable, Term] = {}
+    for term in terms:
+        first.setdefault(term_key(term), term)
+    return list(first.values())

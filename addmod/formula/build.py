@@ -143,6 +143,7 @@ def build_frame(
         variables=variables,
         terms=terms,
         random=random,
+        notes=tuple(dict.fromkeys(plan.notes)),
         pair_search=None if plan.search is None else lay_out_search(plan.search, reader.rows),
         encoder=Encoder(
             variables.names,
@@ -155,7 +156,7 @@ def build_frame(
             needs_offset=all_offsets is not None,
             survival=plan.survival,
             strata=strata,
-            averaged=tuple(term.variable for term in random),
+            allows_unseen=model != "graph",
         ),
         _table=table,
     )

@@ -74,7 +74,11 @@ class Scale:
         return dates.tz_localize("UTC").tz_convert(self.zone) if self.zone else dates
 
     def numeric(self, name: str, values: Any) -> Floats:
-        """Values that a user typed, as floats. Dates and durations may be strings."""
+        """Values that a user typed, as floats."""
+        return conform(read_column(name, self.parse(name, values)), self).values
+
+    def parse(self, name: str, values: Any) -> Any:
+        """Values that a user typed, as an array. Dates and durations may be strings."""
         series = pd.Series(values if pd.api.types.is_list_like(values) else [values])
         if self.kind in ("date", "duration") and series.dtype.kind not in "iufb":
             try:
@@ -84,7 +88,7 @@ class Scale:
                 raise DataError(f"{quote(name)} holds {self.description}, not {example}.") from None
             if self.zone and series.dt.tz is None:
                 series = series.dt.tz_localize(self.zone)
-        return conform(read_column(name, series.array), self).values
+        return series.array
 
 
 NUMBER = Scale()
@@ -124,7 +128,7 @@ def read_column(name: str, array: Any) -> Column:
     dtype = array.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         labels = [str(label) for label in dtype.categories]
-        return _from_labels(name, array.codes, labels, ordered=bool(dtype.ordered))
+        return from_labels(name, array.codes, labels, ordered=bool(dtype.ordered))
     if dtype.kind in "fiub":
         plain = isinstance(array, np.ndarray)
         values = np.asarray(array, float) if plain else array.to_numpy(float, na_value=np.nan)
@@ -179,7 +183,7 @@ def _read_objects(name: str, array: Any) -> Column:
     else:
         labels = [_clean_label(item) for item in items]
         padded = next((i for i, j in zip(items, labels) if isinstance(i, str) and i != j), None)
-        return replace(_from_labels(name, codes, labels, text=True), padded=padded)
+        return replace(from_labels(name, codes, labels, text=True), padded=padded)
     return replace(inner, values=_recode(codes, inner.values))
 
 
@@ -196,7 +200,7 @@ def _clean_label(item: object) -> str | None:
     return None if not label or (label != written and label in _PADDED_MISSING) else label
 
 
-def _from_labels(
+def from_labels(
     name: str, codes: Any, labels: list[Any], *, ordered: bool = False, text: bool = False
 ) -> Column:
     """A factor whose levels are sorted if they were text. Equal labels are one level."""
@@ -223,11 +227,11 @@ def _seen_codes(column: Column) -> Any:
 
 def _loosely(label: str) -> str:
     """One spelling for 2 and 2.0, for True and 1, and for text with and without stray spaces."""
-    label = _without_point(_clean_label(label) or label)
+    label = without_point(_clean_label(label) or label)
     return {"False": "0", "True": "1"}.get(label, label)
 
 
-def _without_point(label: str) -> str:
+def without_point(label: str) -> str:
     return label[:-2] if _WHOLE.fullmatch(label) else label
 
 
@@ -238,21 +242,10 @@ def as_factor(column: Column, levels: Iterable[object] | None = None) -> Column:
         codes, distinct = pd.factorize(exact, sort=True)
         shown = distinct if column.scale.kind == "number" else column.scale.display(distinct)
         labels = shown.astype(str) if isinstance(shown, pd.Index) else map(str, shown)
-        column = _from_labels(column.name, codes, list(labels))
+        column = from_labels(column.name, codes, list(labels))
     if levels is not None:
         column = conform(column, Scale("factor", tuple(dict.fromkeys(map(str, levels)))))
     return replace(column, text=False)
-
-
-def combinations(columns: list[Column]) -> Column:
-    """A factor whose levels are the combinations that occur. No column may have gaps."""
-    factors = [as_factor(column) for column in columns]
-    codes = np.zeros(len(factors[0].values), np.intp)
-    for factor in factors:
-        joined = codes * len(factor.scale.levels) + factor.values.astype(np.intp)
-        _, first, codes = np.unique(joined, return_index=True, return_inverse=True)
-    parts = [map(_without_point, factor.scale.display(factor.values[first])) for factor in factors]
-    return _from_labels("interaction()", codes, [":".join(labels) for labels in zip(*parts)])
 
 
 def conform(column: Column, scale: Scale, *, allow_unseen: bool = False) -> Column:

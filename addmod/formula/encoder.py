@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from addmod.arrays import Floats, Ints
-from addmod.errors import AddmodError, DataError, ModelFileError
+from addmod.errors import DataError
 from addmod.formula.misreads import check_alignment
 from addmod.formula.parametric import Design
 from addmod.formula.recipes import Recipe, check_no_infinity, require_columns
 from addmod.formula.rows import read_row_values, read_weights
 from addmod.formula.tables import Table, open_table
+from addmod.formula.wording import listing, shorten
+from addmod.storage.records import storable
 
 # Below this many rows, a copy costs less than finding out whether it is needed.
 _ROWS_WORTH_A_VIEW = 10_000
@@ -34,6 +37,7 @@ class NewRows:
     strata: Floats | None = None
 
 
+@storable("encoder")
 @dataclass(frozen=True, eq=False, repr=False)
 class Encoder:
     """The names, levels and learned transforms of a fit. It holds none of its rows."""
@@ -48,7 +52,7 @@ class Encoder:
     needs_offset: bool = False  # whether offset= gave values, which new rows must then bring too
     survival: bool = False
     strata: Recipe | None = None
-    averaged: tuple[int, ...] = ()  # the factors in which an unseen level gets the code -1
+    allows_unseen: bool = False  # whether a covariate's unseen level gets the code -1
 
     def encode(
         self,
@@ -77,10 +81,12 @@ class Encoder:
             responses = np.array(parts).reshape(len(parts), rows)
             if self.weights is not None:
                 weights = np.array(read_weights(self.weights, table)[0])
+        # This comes first, so that an unseen level that it refuses gets no warning beforehand.
+        design = self.design.apply(table) if parametric else np.empty((0, rows))
         return NewRows(
             table.index,
             self._covariates(table, wanted),
-            self.design.apply(table) if parametric and self.design.blocks else np.empty((0, rows)),
+            design,
             self._offset(table, offset) if parametric else None,
             responses,
             weights,
@@ -97,7 +103,7 @@ class Encoder:
     ) -> list[str]:
         """The columns that `encode` reads when it is given the same options."""
         wanted = range(len(self.names)) if variables is None else np.asarray(variables).tolist()
-        recipes = [self.recipes.get(i) or Recipe(self.names[i]) for i in wanted]
+        recipes = [self._recipe(position) for position in wanted]
         if parametric:
             recipes += [*(factor.recipe for factor in self.design.factors), *self.offsets]
         if response:
@@ -138,44 +144,52 @@ class Encoder:
             if copied[row]:
                 check_no_infinity(name, values[row], table)
             else:
-                recipe = self.recipes.get(wanted[row]) or Recipe(name)
-                values[row] = recipe.apply(table, allow_unseen=wanted[row] in self.averaged)
+                recipe = self._recipe(wanted[row])
+                values[row] = recipe.apply(table, allow_unseen=self.allows_unseen)
                 table.forget()
         return values
 
-    def to_state(self) -> dict[str, Any]:
-        """The encoder as JSON's types and numpy arrays. The user's functions are only named."""
-        return {
-            "names": list(self.names),
-            "recipes": [[position, recipe.to_state()] for position, recipe in self.recipes.items()],
-            "design": self.design.to_state(),
-            "offsets": [recipe.to_state() for recipe in self.offsets],
-            "responses": [recipe.to_state() for recipe in self.responses],
-            "weights": self.weights,
-            "more": [self.offset_column, self.needs_offset, self.survival, list(self.averaged)],
-            "strata": self.strata and self.strata.to_state(),
-        }
+    def raw_column(self, position: int) -> str | None:
+        """The one column that a variable is made from, or None if there are several."""
+        columns = self.columns(variables=np.array([position]), parametric=False)
+        return columns[0] if len(columns) == 1 else None
 
-    @classmethod
-    def from_state(cls, state: dict[str, Any], context: Mapping[str, Any] | None = None) -> Encoder:
-        """Restore an encoder. Its expressions pass the same reader as a typed formula."""
-        context = context or {}
-        try:
-            offset_column, needs_offset, survival, averaged = state.get(
-                "more", (None, False, False, ())
+    def from_raw(self, position: int, values: Any) -> Floats:
+        """A variable, such as log(income), at values of its column. Dates may be strings."""
+        recipe, name = self._recipe(position), self.raw_column(position)
+        if name is None:
+            raise DataError(
+                f"{shorten(recipe.label)} is made from the columns {listing([*recipe.inputs])}, so "
+                "one value does not set it. Pass a table of them to predict()."
             )
-            return cls(
-                tuple(state["names"]),
-                {int(i): Recipe.from_state(recipe, context) for i, recipe in state["recipes"]},
-                Design.from_state(state["design"], context),
-                tuple(Recipe.from_state(recipe, context) for recipe in state["offsets"]),
-                tuple(Recipe.from_state(recipe, context) for recipe in state["responses"]),
-                state["weights"],
-                offset_column,
-                needs_offset,
-                survival,
-                Recipe.from_state(state["strata"], context) if state.get("strata") else None,
-                tuple(averaged),
-            )
-        except (AddmodError, KeyError, TypeError, ValueError, AttributeError) as error:
-            raise ModelFileError("The saved formula is damaged. Save the model again.") from error
+        scale = recipe.inputs.get(name, recipe.scale)
+        column = scale.parse(name, values)
+        return np.array(recipe.apply(open_table({name: column})))
+
+    def _recipe(self, position: int) -> Recipe:
+        return self.recipes.get(position) or Recipe(self.names[position])
+
+    def with_functions(self, context: Mapping[str, Any] | None) -> Encoder:
+        """A copy with the user's functions from `context`. With None, it can be saved."""
+
+        def bind(recipe: Recipe) -> Recipe:
+            return recipe.with_functions(context or {})
+
+        factors = tuple(replace(f, recipe=bind(f.recipe)) for f in self.design.factors)
+        return replace(
+            self,
+            recipes={position: bind(recipe) for position, recipe in self.recipes.items()},
+            design=replace(self.design, factors=factors),
+            offsets=tuple(map(bind, self.offsets)),
+            responses=tuple(map(bind, self.responses)),
+            strata=self.strata and bind(self.strata),
+        )
+
+    def to_state(self) -> Encoder:
+        return self.with_functions(None)
+
+    @staticmethod
+    def from_state(state: Any, context: Mapping[str, Any] | None = None) -> Encoder:
+        if isinstance(state, dict):
+            state = import_module("addmod.storage.format1_encoder").migrate_encoder(state, "graph")
+        return state.with_functions(context)  # type: ignore[no-any-return]

@@ -12,15 +12,18 @@ import numpy as np
 import pandas as pd
 
 from addmod.errors import AddmodError, DataError, FormulaError
-from addmod.formula.columns import Column, as_factor, combinations, read_column
+from addmod.formula import factors
+from addmod.formula.columns import Column, as_factor, read_column
 from addmod.formula.expressions import called
 from addmod.formula.functions import (
     ADVICE,
     CONSTANTS,
     ELEMENTWISE,
+    FACTORS,
     FUNCTION_NAMES,
     LEARNING,
     State,
+    sequence,
     table_name,
 )
 from addmod.formula.misreads import check_text
@@ -36,8 +39,8 @@ _OPERATORS: dict[type, Any] = {
     ast.Pow: np.power,
     ast.USub: np.negative,
     ast.UAdd: np.positive,
-    **dict.fromkeys((ast.BitAnd, ast.And), np.logical_and),
-    **dict.fromkeys((ast.BitOr, ast.Or), np.logical_or),
+    ast.And: np.logical_and,
+    ast.Or: np.logical_or,
     **dict.fromkeys((ast.Invert, ast.Not), np.logical_not),
     ast.Eq: np.equal,
     ast.NotEq: np.not_equal,
@@ -46,7 +49,8 @@ _OPERATORS: dict[type, Any] = {
     ast.Gt: np.greater,
     ast.GtE: np.greater_equal,
 }
-R_SPELLINGS = {"TRUE": "True", "T": "True", "FALSE": "False", "F": "False", "NULL": "None"}
+# The options that R's functions of numbers take by name, each in the place of a second argument.
+_SECOND_ARGUMENTS = {"log": "base", "round": "digits"}
 
 
 def check_function(name: str, context: Mapping[str, Any]) -> None:
@@ -116,8 +120,6 @@ class _Walk:
     def _name(self, name: str) -> Any:
         if name in self._values:
             return self._values[name]
-        if name.upper() in R_SPELLINGS:
-            raise FormulaError(f"Write {R_SPELLINGS[name.upper()]} in place of {name}.")
         raise FormulaError(
             f"{quote(name)} is not known. Write its value, or pass it as "
             f"context={{{quote(name)}: ...}}."
@@ -128,8 +130,8 @@ class _Walk:
         check_function(written, self._functions)
         name = table_name(written)
         own = self._functions.get(written)
-        if name in ("C", "factor") and not callable(own):
-            return self._factor(node)
+        if name == "C" and not callable(own):
+            return self._coded_factor(node)
         arguments = [self.value(argument) for argument in node.args]
         options = {str(keyword.arg): self.value(keyword.value) for keyword in node.keywords}
         if callable(own):
@@ -138,16 +140,20 @@ class _Walk:
                 return np.asarray(result) if np.ndim(result) else result
             return read_column(f"{written}()", pd.Series(result).array)
         if name == "c" and not options:
-            return arguments
-        if name == "interaction" and arguments and not options:
-            return combinations([_column(argument) for argument in arguments])
+            return [x for item in arguments for x in (item if isinstance(item, list) else [item])]
+        if name == "seq":
+            return sequence(*arguments, **options)
+        if name in FACTORS and arguments:
+            return self._factor(name, arguments, options)
+        if name == "cut" and arguments:
+            return factors.cut(_numbers(arguments[0]), *arguments[1:], **options)
         if name in LEARNING and arguments:
-            self._learners += 1
-            state = self._states.setdefault(self._learners, {})
-            return LEARNING[name](state, _numbers(arguments[0]), *arguments[1:], **options)
+            return LEARNING[name](self._state(), _numbers(arguments[0]), *arguments[1:], **options)
+        if _SECOND_ARGUMENTS.get(name) in options:
+            arguments.append(options.pop(_SECOND_ARGUMENTS[name]))
         function, counts = ELEMENTWISE.get(name, (None, (3,) if name == "where" else (1,)))
         if options or len(arguments) not in counts:
-            wanted = " or ".join(map(str, counts))
+            wanted = " or ".join(map(str, counts)) if len(counts) < 3 else f"{min(counts)} or more"
             raise FormulaError(f"{written}() takes {wanted} unnamed argument(s).")
         if function is not None:
             return _plain(function(*map(_numbers, arguments)))
@@ -156,7 +162,22 @@ class _Walk:
             return np.where(_numbers(arguments[0]) != 0, *choices)
         return arguments[0]
 
-    def _factor(self, node: ast.Call) -> Column:
+    def _state(self) -> State:
+        """What the next call that learns has learned."""
+        self._learners += 1
+        return self._states.setdefault(self._learners, {})
+
+    def _factor(self, name: str, arguments: list[Any], options: dict[str, Any]) -> Column:
+        first, *others = arguments
+        if name == "interaction":
+            return factors.interaction([_column(each) for each in arguments], **options)
+        if name == "relevel":
+            return factors.relevel(_column(first), *others, **options, fitting=self._fitting)
+        options = {"ordered": name == "ordered", **options}
+        return factors.factor(self._state(), _column(first), *others, **options)
+
+    def _coded_factor(self, node: ast.Call) -> Column:
+        """C(), whose coding is read later, by `contrasts`."""
         if len(node.args) not in (1, 2) or {k.arg for k in node.keywords} - {"levels", "contrasts"}:
             raise FormulaError('C() takes a column, a coding such as Treatment("a"), and levels=.')
         column = _column(self.value(node.args[0]))
@@ -200,6 +221,7 @@ def _series(value: Any) -> Any:
 
 def _compare(operator: ast.cmpop, left: Any, right: Any, *, fitting: bool) -> Any:
     if isinstance(operator, ast.In | ast.NotIn):
+        right = [right] if isinstance(right, str | int | float) else right
         if not isinstance(right, list) or not right:
             raise TypeError("'in' needs a list on its right")
         matches = [_compare(ast.Eq(), left, item, fitting=fitting) for item in right]
@@ -207,12 +229,12 @@ def _compare(operator: ast.cmpop, left: Any, right: Any, *, fitting: bool) -> An
         return found if isinstance(operator, ast.In) else np.logical_not(found)
     function = _OPERATORS[type(operator)]
     columns = [side for side in (left, right) if isinstance(side, Column)]
-    factors = [column for column in columns if column.scale.kind == "factor"]
-    for factor in factors:
+    labelled = [column for column in columns if column.scale.kind == "factor"]
+    for factor in labelled:
         check_text(factor)
         if not (factor.scale.ordered or isinstance(operator, ast.Eq | ast.NotEq)):
             raise DataError(f"The levels of {quote(factor.name)} have no order. Use == or in.")
-    if len(factors) == 2:
+    if len(labelled) == 2:
         if left.scale == right.scale:
             return function(left.values, right.values)
         if not isinstance(operator, ast.Eq | ast.NotEq):

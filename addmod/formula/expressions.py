@@ -7,20 +7,35 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from addmod import limits
 from addmod.formula.tokens import BACKQUOTED, STRING, WORD, Token, check_nesting, unquote
 from addmod.formula.wording import KEYWORDS, spelling
+from addmod.storage.records import storable
 
 NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?![\w.])"
 
 _PIECE = re.compile(
-    rf"(?P<string>(?:r(?=[\"']))?{STRING})|(?P<quoted>{BACKQUOTED})|(?P<number>{NUMBER})"
-    rf"|(?P<word>{WORD})|(?P<space>\s+)|(?P<sign>[-+*/%<>=!&|~,()\[\]])|(?P<stray>.)",
+    rf"(?P<string>(?:r(?=[\"']))?{STRING})|(?P<quoted>{BACKQUOTED})|(?P<range>[0-9]+:[0-9]+\b)"
+    rf"|(?P<number>{NUMBER})|(?P<space>\s+|\w+::)|(?P<word>{WORD})"
+    r"|(?P<sign>%(?:in|/)?%|&&|\|\||!=|[-+*/%^<>=!&|~,()\[\]])|(?P<stray>.)",
     re.DOTALL,
 )
+# As in R, comparisons bind tighter than & and |.
+_R_SIGNS = {
+    "^": "**",
+    "%%": "%",
+    "%/%": "//",
+    "%in%": " in ",
+    "!": " not ",
+    "&": " and ",
+    "&&": " and ",
+    "|": " or ",
+    "||": " or ",
+}
 _ALLOWED = (
     *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.List, ast.Tuple, ast.Load, ast.Constant),
     *(ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.BitAnd, ast.BitOr),
@@ -33,13 +48,26 @@ _ONLY = (
 )
 
 
+@storable("expression")
 @dataclass(frozen=True)
 class Expression:
+    """A saved one passes the same reader as a typed one, when its tree is first needed."""
+
     text: str  # reads back as the same expression
     label: str = field(compare=False)  # without back-quotes
-    tree: ast.expr = field(compare=False)
-    names: tuple[str, ...] = field(compare=False)  # of columns and constants
-    functions: tuple[str, ...] = field(compare=False)
+
+    @cached_property
+    def tree(self) -> ast.expr:
+        return read_tree(Token("call", self.text, 0, self.text))
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """Of its columns and constants."""
+        return tuple(dict.fromkeys(n.id for n in _uses(self.tree) if isinstance(n, ast.Name)))
+
+    @cached_property
+    def functions(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(filter(None, map(called, _uses(self.tree)))))
 
 
 # A plain column is only its name, which keeps very long formulas cheap.
@@ -54,7 +82,7 @@ def names_in(source: Source) -> tuple[str, ...]:
     return (source,) if isinstance(source, str) else source.names
 
 
-def read_tree(token: Token) -> ast.expr:
+def read_tree(token: Token, signs: Mapping[str, str] = _R_SIGNS) -> ast.expr:
     """Parse a token. Names and strings hide behind aliases meanwhile, so any name is allowed."""
     remedy = "Compute it as a column of the data."
     limits.check_limit(len(token.text), limits.TERM_CHARACTERS, "The length of one term", remedy)
@@ -63,10 +91,13 @@ def read_tree(token: Token) -> ast.expr:
     def disguise(match: re.Match[str]) -> str:
         kind, text = match.lastgroup, match[0]
         if kind == "stray":
-            power = "Write a power with **, as in I(x**2)."
-            raise token.part(*match.span()).error(power if text == "^" else _ONLY)
-        if kind in ("sign", "number") or text in KEYWORDS:
-            return text if kind == "sign" else f" {text} "
+            raise token.part(*match.span()).error(_ONLY)
+        if kind == "sign":
+            return signs.get(text, text)
+        if kind == "number" or text in KEYWORDS:
+            return f" {text} "
+        if kind == "range":
+            return _PIECE.sub(disguise, f"seq({text.replace(':', ', ')})")
         if kind == "space":
             return " "
         alias = f"_{len(hidden)}"
@@ -145,9 +176,7 @@ def called(node: ast.AST) -> str | None:
 def as_source(tree: ast.expr) -> Source:
     if isinstance(tree, ast.Name):
         return tree.id
-    names: list[ast.Name] = []
-    functions: list[str] = []
-    _collect(tree, names, functions)
+    names = [node for node in _uses(tree) if isinstance(node, ast.Name)]
     ids = [node.id for node in names]
     label = text = _print(tree)
     if any(spelling(name) != name for name in ids):
@@ -156,7 +185,9 @@ def as_source(tree: ast.expr) -> Source:
         text = _print(tree)
         for node, name in zip(names, ids):
             node.id = name
-    return Expression(text, label, tree, tuple(dict.fromkeys(ids)), tuple(dict.fromkeys(functions)))
+    expression = Expression(text, label)
+    vars(expression)["tree"] = tree  # Fill the cache, to parse only once.
+    return expression
 
 
 def _print(tree: ast.expr) -> str:
@@ -167,23 +198,21 @@ def _print(tree: ast.expr) -> str:
     return ast.unparse(tree)
 
 
-def _collect(node: ast.AST, names: list[ast.Name], functions: list[str]) -> None:
-    children = list(ast.iter_child_nodes(node))
+def _uses(node: ast.AST) -> Iterator[ast.AST]:
+    """The names and calls in a tree, in the order written."""
+    children: Iterable[ast.AST] = ast.iter_child_nodes(node)
     if isinstance(node, ast.Name):
-        names.append(node)
+        children = ()
+        yield node
     elif isinstance(node, ast.Call):
-        functions.append(called(node) or "")
         # C()'s further arguments describe the coding, and name no column.
-        children = node.args[:1] if called(node) == "C" else children[1:]  # type: ignore[assignment]
+        children = node.args[:1] if called(node) == "C" else [*node.args, *node.keywords]
+        yield node
     for child in children:
-        _collect(child, names, functions)
+        yield from _uses(child)
 
 
 def call_of(function: str, sources: Iterable[Source]) -> Source:
     """The expression that calls `function` on `sources`."""
     arguments = [ast.Name(s, ast.Load()) if isinstance(s, str) else s.tree for s in sources]
     return as_source(ast.Call(ast.Name(function, ast.Load()), arguments, []))
-
-
-def read_source(text: str) -> Source:
-    return as_source(read_tree(Token("call", text, 0, text)))

@@ -40,9 +40,10 @@ _OPTIONS_OF_KIND = {
     "fs": ("bs", "k"),
 }
 _SHAPES = (("increasing", "decreasing"), ("convex", "concave"))
+# mgcv's bases that are fitted as our own splines.
+_MGCV_BASES = {**dict.fromkeys(("tp", "ts", "cs", "ps", "bs"), "cr"), "cp": "cc"}
 _OTHER_BASES = {
-    **dict.fromkeys(("tp", "ts", "cs", "ps", "bs", "ds", "gp", "ad"), 'The nearest is bs="cr".'),
-    "cp": 'The cyclic spline is bs="cc".',
+    **dict.fromkeys(("ds", "gp", "ad"), 'The nearest is bs="cr".'),
     "sz": 'For a curve per level, write s(x, by=g) or s(x, g, bs="fs").',
 }
 
@@ -68,9 +69,10 @@ class SmoothOptions:
         return hash((basis, self.k, self.knots, self.df, self.fx, self.h, self.keep, self.shape))
 
 
-def read_options(atom: Atom, context: Mapping[str, Any]) -> SmoothOptions:
+def read_options(atom: Atom, context: Mapping[str, Any], notes: list[str]) -> SmoothOptions:
+    """`notes` gains a sentence if a basis of mgcv's is replaced."""
     if atom.margin is not None:
-        pair = read_options(atom._replace(kind="ti", margin=None), context)
+        pair = read_options(atom._replace(kind="ti", margin=None), context, notes)
         k = (pair.k, pair.partner_k or pair.k)[atom.margin]
         return SmoothOptions(k=k, fx=pair.fx, keep=pair.keep)
     given = {}
@@ -92,6 +94,11 @@ def read_options(atom: Atom, context: Mapping[str, Any]) -> SmoothOptions:
             raise
         except AddmodError as error:
             raise place.error(shorten(str(error), 300)) from None
+        if name == "bs" and isinstance(value, str) and value in _MGCV_BASES:
+            written, value = value, _MGCV_BASES[value]
+            spline = f'{"natural" if value == "cr" else "cyclic"} cubic spline, bs="{value}"'
+            own = "surface" if atom.kind == "surface" else spline
+            notes.append(f'bs="{written}" was fitted as addmod\'s own {own}.')
         if name == "k" and isinstance(value, list):
             if atom.kind != "ti" or len(value) != 2:
                 raise place.error("k is one number, or one for each variable of ti(a, b).")
@@ -150,7 +157,9 @@ def _shape(value: Any) -> tuple[str, ...]:
 
 
 def _basis(value: object, *, named: bool) -> object:
-    if isinstance(value, str) and value in _OPTIONS_OF_BASIS:
+    if isinstance(value, list) and value and set(map(str, value)) <= {"cr", *_MGCV_BASES} - {"cp"}:
+        value = next((each for each in value if each != "cr"), "cr")  # one for each margin
+    if isinstance(value, str) and (value in _OPTIONS_OF_BASIS or value in _MGCV_BASES):
         return str(value)  # A subclass of str could not be saved.
     if named and not isinstance(value, str | int | float | list | tuple):
         return value

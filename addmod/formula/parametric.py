@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import ast
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,15 +15,18 @@ from addmod import limits
 from addmod.arrays import Floats
 from addmod.errors import FormulaError
 from addmod.formula.columns import Column
-from addmod.formula.contrasts import Block, coding, full_rank_blocks
-from addmod.formula.expressions import Source, label_of
+from addmod.formula.contrasts import coding
+from addmod.formula.expressions import Source, as_source, called, label_of
+from addmod.formula.from_formulaic import Block, full_rank_blocks
 from addmod.formula.recipes import Recipe
 from addmod.formula.tables import Table
 from addmod.formula.wording import quote
+from addmod.storage.records import storable
 
 MISSING_LEVEL = "missing"
 
 
+@storable("parametric_factor")
 @dataclass(frozen=True)
 class Factor:
     """One variable of the parametric terms, numeric or categorical."""
@@ -54,6 +58,7 @@ class Factor:
         return np.where(gaps, np.nan, coded) if self.fill is None and gaps.any() else coded
 
 
+@storable("parametric_design")
 @dataclass(frozen=True)
 class Design:
     """Makes the parametric columns of any rows."""
@@ -77,21 +82,6 @@ class Design:
             start += width
         return out
 
-    def to_state(self) -> dict[str, Any]:
-        return {
-            "factors": [[f.recipe.to_state(), f.contrast, f.fill] for f in self.factors],
-            "blocks": [[list(pair) for pair in block] for block in self.blocks],
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any], context: Mapping[str, Any]) -> Design:
-        return cls(
-            tuple(
-                Factor(Recipe.from_state(r, context), c, fill) for r, c, fill in state["factors"]
-            ),
-            tuple(tuple((int(i), bool(r)) for i, r in block) for block in state["blocks"]),
-        )
-
 
 @dataclass(frozen=True)
 class Parametric:
@@ -111,7 +101,7 @@ def learn_parametric(
 ) -> Parametric:
     terms = sorted(terms, key=len)
     place = {source: i for i, source in enumerate(dict.fromkeys(itertools.chain(*terms)))}
-    learned = [learn(source) for source in place]
+    learned = [learn(_identified(source, terms, intercept)) for source in place]
     described = [_describe(recipe, column, context) for recipe, column in learned]
     factors = tuple(factor for factor, _ in described)
     numbered = [tuple(place[source] for source in term) for term in terms]
@@ -129,6 +119,20 @@ def learn_parametric(
             spans[":".join(map(label_of, term))] = slice(start, len(names))
     check_distinct([*names, *["Intercept"] * intercept])
     return Parametric(design, values, tuple(names), spans)
+
+
+def _identified(source: Source, terms: list[tuple[Source, ...]], intercept: bool) -> Source:
+    """cr() and cc() span the constant, so they are centred where the model has that already."""
+    call = None if isinstance(source, str) else source.tree
+    if not isinstance(call, ast.Call) or called(call) not in ("cr", "cc"):
+        return source
+    present = {frozenset(term) for term in [*terms, *[()] * intercept]}
+    has_constant = all(term - {source} in present for term in present)
+    if not has_constant or any(keyword.arg == "constraints" for keyword in call.keywords):
+        return source
+    keywords = [*call.keywords, ast.keyword("constraints", ast.Constant("center"))]
+    centred: Any = as_source(ast.Call(call.func, call.args, keywords))
+    return replace(centred, label=label_of(source))
 
 
 def _describe(

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from addmod.errors import FormulaError
 from addmod.formula.algebra import Term, expand, term_key
-from addmod.formula.evaluation import R_SPELLINGS, check_function
+from addmod.formula.evaluation import check_function
 from addmod.formula.expressions import Source, call_of, called, label_of, names_in
 from addmod.formula.functions import BASES, CONSTANTS, FACTORS, table_name
 from addmod.formula.misreads import absent_column, check_leftover, misread_header, nameless_columns
@@ -104,6 +104,7 @@ class Plan:
     search: Search | None = None
     survival: bool = False
     strata: Source | None = None
+    notes: list[str] = field(default_factory=list)
 
     @property
     def smoothed(self) -> list[Source]:
@@ -232,8 +233,6 @@ class _Planner:
     def _absent(self, atom: Atom, name: str) -> FormulaError:
         if name in self._context:
             message = f"{quote(name)} is in context=, but a variable must be a column of the data."
-        elif len(name) > 1 and name.upper() in R_SPELLINGS:
-            message = f"Write {R_SPELLINGS[name.upper()]} in place of {name}."
         else:
             message = absent_column(self._table, name)
         return atom.token.error(message)
@@ -337,7 +336,7 @@ class _Planner:
     def _options_of(self, atom: Atom) -> SmoothOptions:
         key = id(atom.options), atom.kind, atom.margin
         if key not in self._options:
-            self._options[key] = read_options(atom, self._context)
+            self._options[key] = read_options(atom, self._context, self._plan.notes)
             self._check_accepted("shape" if self._options[key].shape else None, atom)
         return self._options[key]
 
@@ -403,7 +402,7 @@ class _Planner:
     def _is_factor(self, source: Source) -> bool:
         if isinstance(source, str):
             return self._table.column(source).scale.kind == "factor"
-        return called(source.tree) in FACTORS
+        return table_name(called(source.tree) or "") in FACTORS
 
     def _search(self) -> Search:
         """The pairs to try. A function that may give several columns is not paired."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
@@ -16,16 +16,18 @@ from addmod.arrays import Bools, Floats
 from addmod.errors import DataError, FormulaError
 from addmod.formula.columns import NUMBER, Column, Scale, as_factor, conform, read_column
 from addmod.formula.evaluation import evaluate
-from addmod.formula.expressions import Expression, Source, called, label_of, read_source
-from addmod.formula.functions import CONSTANTS, State
+from addmod.formula.expressions import Expression, Source, called, label_of
+from addmod.formula.functions import CONSTANTS, FACTORS, State, table_name
 from addmod.formula.misreads import absent_column
 from addmod.formula.tables import Table
 from addmod.formula.wording import quote, shorten
+from addmod.storage.records import storable
 
 # An expression takes any labels as its input. Only its result must have the fitted levels.
 _LABELS = Scale("factor")
 
 
+@storable("recipe")
 @dataclass(frozen=True)
 class Recipe:
     source: Source
@@ -67,35 +69,8 @@ class Recipe:
             raise DataError(f"{shorten(self.label)} gives other columns than it did in the fit.")
         return conform(column, self.scale, allow_unseen=allow_unseen).values
 
-    def to_state(self) -> dict[str, Any]:
-        if isinstance(self.source, str):
-            return {"column": self.source, "scale": _scale_state(self.scale)}
-        return {
-            "expression": self.source.text,
-            "label": self.source.label,
-            "scale": _scale_state(self.scale),
-            "parts": list(self.parts),
-            "inputs": {name: _scale_state(scale) for name, scale in self.inputs.items()},
-            "constants": self.constants,
-            "functions": list(self.functions),
-            "states": [[call, _pack(state)] for call, state in self.states.items()],
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any], context: Mapping[str, Any]) -> Recipe:
-        scale = _read_scale(state["scale"])
-        if "column" in state:
-            return cls(str(state["column"]), scale)
-        source = read_source(state["expression"])
-        return cls(
-            source if isinstance(source, str) else replace(source, label=str(state["label"])),
-            scale,
-            tuple(state["parts"]),
-            {name: _read_scale(entry) for name, entry in state["inputs"].items()},
-            dict(state["constants"]),
-            {name: context.get(name) for name in state["functions"]},
-            {int(call): _unpack(entry) for call, entry in state["states"]},
-        )
+    def with_functions(self, context: Mapping[str, Any]) -> Recipe:
+        return replace(self, functions={name: context.get(name) for name in self.functions})
 
 
 def learn_recipe(
@@ -122,7 +97,7 @@ def learn_recipe(
         return Recipe(source, column.scale), column
     columns = [read(name) for name in source.names if name in table]
     constants = {name for name in source.names if name not in table}
-    if not {"C", "factor"}.isdisjoint(source.functions):
+    if "C" in source.functions:
         constants |= _names_in_levels(source, context)
     known = {name: context[name] if name in context else CONSTANTS[name] for name in constants}
     draft = Recipe(
@@ -137,10 +112,13 @@ def learn_recipe(
 
 
 def _is_read_as_labels(column: Column, source: Expression) -> bool:
+    """Whether new rows may bring any labels in this column, as they may for factor(g)."""
     if column.scale.kind == "factor" and not column.scale.ordered:
         return True
-    arguments = source.tree.args if called(source.tree) in ("factor", "interaction") else []  # type: ignore[attr-defined]
-    return bool(arguments) and all(isinstance(node, ast.Name) for node in arguments)
+    call = source.tree
+    if not isinstance(call, ast.Call) or table_name(called(call) or "") not in FACTORS:
+        return False
+    return any(isinstance(node, ast.Name) and node.id == column.name for node in call.args)
 
 
 def _names_in_levels(source: Expression, context: Mapping[str, Any]) -> set[str]:
@@ -166,7 +144,8 @@ def _seen(column: Column, grouping: bool) -> Column:
 def _constant(name: str, value: Any) -> Any:
     """A value from the context, as a copy that can be saved."""
     single = not pd.api.types.is_list_like(value)
-    items = [_pack(item) for item in islice([value] if single else value, limits.FACTOR_LEVELS + 1)]
+    some = islice([value] if single else value, limits.FACTOR_LEVELS + 1)
+    items = [x.item() if isinstance(x, np.generic | np.ndarray) and not x.ndim else x for x in some]
     plain = all(item is None or isinstance(item, str | int | float) for item in items)
     if not plain or isinstance(value, Mapping) or len(items) > limits.FACTOR_LEVELS:
         raise FormulaError(
@@ -248,28 +227,3 @@ def check_no_infinity(name: str, values: Floats, table: Table, used: Bools | Non
             f"{quote(name)} is infinite in {place}. Correct the value, or set it to NaN if it "
             "is missing."
         )
-
-
-def _scale_state(scale: Scale) -> dict[str, Any]:
-    return {**asdict(scale), "levels": list(scale.levels)}
-
-
-def _read_scale(state: dict[str, Any]) -> Scale:
-    return Scale(**{**state, "levels": tuple(state["levels"])})
-
-
-def _pack(value: Any) -> Any:
-    """What a function learned, in JSON's types, whose keys cannot be numbers."""
-    if isinstance(value, dict):
-        return {"items": [[key, _pack(item)] for key, item in value.items()]}
-    if isinstance(value, list | tuple):
-        return [_pack(item) for item in value]
-    if isinstance(value, np.ndarray) and value.ndim == 0:
-        return value.item()
-    return value.item() if isinstance(value, np.generic) else value
-
-
-def _unpack(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _unpack(item) for key, item in value["items"]}
-    return value

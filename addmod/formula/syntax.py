@@ -291,12 +291,12 @@ def _read_call(token: Token) -> Atom | Sum:
 
 def _survival_arguments(call: ast.Call) -> list[ast.expr]:
     """The times and then the event, which R lets one name. Empty if they are not that."""
-    named: dict[str | None, ast.expr | None] = {k.arg: k.value for k in call.keywords}
-    unnamed = iter(call.args)
-    roles = "time", "time2", "event"
-    slots = [named.pop(role) if role in named else next(unnamed, None) for role in roles]
-    nodes = [node for node in slots if node is not None]
-    return [] if named or next(unnamed, None) or len(nodes) < 2 else nodes
+    named = {keyword.arg: keyword.value for keyword in call.keywords}
+    nodes = list(call.args)
+    for place, role in enumerate(("time", "time2", "event")):
+        if role in named:
+            nodes.insert(place, named.pop(role))
+    return nodes if len(nodes) in (2, 3) and not named else []
 
 
 def _read_smooth(name: str, call: ast.Call, token: Token) -> Atom | Sum:

@@ -15,11 +15,12 @@ from addmod.errors import FormulaError
 BACKQUOTED = r"`(?:[^`]|``)*`"
 STRING = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
 WORD = r"[\w.]+"
+PACKAGE = r"(?:\w+::)?"  # as in splines::ns()
 
 _TOKEN = re.compile(
     rf"""\s*(?:
-        (?P<call>{WORD}\([^()\[\]{{}}"'`]*\))
-      | (?P<opening>{WORD}\s*\(|\{{)
+        (?P<call>{PACKAGE}{WORD}\([^()\[\]{{}}"'`]*\))
+      | (?P<opening>{PACKAGE}{WORD}\s*\(|\{{)
       | (?P<word>{WORD})
       | (?P<operator>\*\*|%in%|\|\||[-+~*/:^()|])
       | (?P<quoted>{BACKQUOTED})

@@ -12,6 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from addmod import DataError, FormulaError
+from tests.formula.test_encoder import through_file
 
 NAMES = [
     *("crime rate", "class", "lambda", "µg", "Sepal.Length", "x.1", "1st", "s", "C", "np", "log"),
@@ -28,7 +29,7 @@ def test_any_name_works(build, data, name):
     assert frame.terms.labels == (f"s({name})", f"s(log({name}))")
     assert_allclose(frame.covariates, [data.a, np.log(data.a)])
     assert build("y ~ s(.)", renamed).variables.names[0] == name
-    restored = type(frame.encoder).from_state(frame.encoder.to_state())
+    restored = through_file(frame.encoder)
     assert_allclose(restored.encode(renamed).covariates, frame.covariates)
 
 

@@ -1,35 +1,36 @@
 """New rows are treated exactly as the fitted ones were."""
 
-import json
 import pickle
+import tempfile
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from addmod import DataError, FormulaError, ModelFileError
-from addmod.formula import Encoder
+from addmod import DataError, FormulaError
+from addmod.formula.expressions import Expression
 from addmod.storage import model_file as storage
+from addmod.storage.format1_encoder import migrate_encoder
 
 FORMULA = (
     "scale(y) ~ s(a) + s(g) + s(I(b - median(b))) + s(I(g == 'q')) + C(g, Sum):z + poly(a, 2) "
-    "+ bs(b, df=5) + cr(z, df=3) + cc(a, df=3) + offset(log(b))"
+    "+ bs(b, df=5) + cr(z, df=3) + cc(a, df=3) + offset(log(b)) + ns(z, 2) "
+    "+ factor(g, labels=1:3):b"
 )
 PARTS = ("covariates", "parametric", "offset", "response")
 
 
-def through_json(encoder, context=None):
-    def restore(entry):
-        return np.array(entry["array"]) if set(entry) == {"array"} else entry
-
-    text = json.dumps(encoder.to_state(), default=lambda array: {"array": array.tolist()})
-    return Encoder.from_state(json.loads(text, object_hook=restore), context)
+def through_file(encoder, context=None):
+    with tempfile.TemporaryDirectory() as folder:
+        storage.write_model(f"{folder}/model", "spam", {"it": encoder.with_functions(None)}, {})
+        return storage.read_model(f"{folder}/model")[1]["it"].with_functions(context)
 
 
 @pytest.mark.parametrize("rows", [[7], [30, 2, 2, 11], [], list(range(40))])
 @pytest.mark.parametrize(
-    "copy", [lambda e: e, through_json, lambda e: pickle.loads(pickle.dumps(e))]
+    "copy", [lambda e: e, through_file, lambda e: pickle.loads(pickle.dumps(e))]
 )
 def test_any_rows_get_the_values_of_the_full_frame(build, data, rows, copy):
     frame = build(FORMULA, data)
@@ -52,11 +53,19 @@ def test_missing_values_stay_in_place(build, data):
         assert_allclose(getattr(encoded, part)[..., ::2], getattr(frame, part)[..., :3:2])
 
 
-@pytest.mark.parametrize("term", ["s(g)", "g", "C(g)", "a:g", "s(a, by=g)"])
+@pytest.mark.parametrize("term", ["g", "C(g)", "a:g", "s(a, by=g)"])
 @pytest.mark.parametrize("level", ["new", 1])
 def test_unseen_level_is_named(build, data, term, level):
     with pytest.raises(DataError, match=rf"g\)?' has the level '{level}'"):
         build(f"y ~ {term}", data).encoder.encode({"a": 1.5, "g": level})
+
+
+@pytest.mark.parametrize("term", ["s(g)", "s(C(g))", "s(factor(g))", "ti(g, a)"])
+def test_unseen_level_inside_a_smooth_is_the_average_one(build, data, term):
+    encoder = build(f"y ~ {term}", data).encoder
+    with pytest.warns(UserWarning, match="'new'.*average"):
+        rows = encoder.encode({"a": 1.5, "g": ["q", "new", None]})
+    assert_array_equal(rows.covariates[0], [1, -1, np.nan])
 
 
 def test_levels_match_however_they_are_stored(build, data):
@@ -72,7 +81,7 @@ def test_labels_inside_an_expression_may_be_new_and_are_not_kept(build, data):
     context = {"size": lambda column: column.str.len()}
     encoder = build("y ~ s(size(name)) + s(I(g == 'p'))", data, context=context).encoder
     assert encoder.encode({"name": "abc", "g": "new"}).covariates.ravel().tolist() == [3, 0]
-    assert "person" not in str(encoder.to_state())
+    assert b"person" not in pickle.dumps(encoder.with_functions(None))
 
 
 @pytest.mark.parametrize("term", ["s(a)", "a", "I(a == 1)"])
@@ -126,8 +135,8 @@ def test_saved_encoder_keeps_constants_and_asks_for_functions(build, data):
     frame = build("y ~ s(f(a + shift)) + C(g, levels=order)", data, context=context)
     assert frame.parametric_names[0].endswith("[T.q]")
     with pytest.raises(FormulaError, match=r"context=\{'f': f\}"):
-        through_json(frame.encoder).encode(data)
-    encoded = through_json(frame.encoder, {"f": np.cos}).encode(data)
+        through_file(frame.encoder).encode(data)
+    encoded = through_file(frame.encoder, {"f": np.cos}).encode(data)
     assert_allclose(encoded.covariates[0], np.cos(data.a + 2))
     assert_array_equal(encoded.parametric, frame.parametric)
 
@@ -136,29 +145,45 @@ def test_saved_encoder_keeps_constants_and_asks_for_functions(build, data):
 def test_strings_in_expressions_survive_saving(build, data, label):
     data["g"] = data.g.replace("p", label)
     literal = label.replace("\\", "\\\\").replace("'", "\\'")
-    encoder = through_json(build(f"y ~ s(I(g == '{literal}'))", data).encoder)
+    encoder = through_file(build(f"y ~ s(I(g == '{literal}'))", data).encoder)
     assert_array_equal(encoder.encode(data).covariates[0], data.g == label)
 
 
-def test_altered_state_runs_no_code(build, data, tmp_path):
-    state = build("y ~ s(log(a))", data).encoder.to_state()
-    for text in ("np.save('{}', a)", "open('{}', 'w')", "(a).tofile('{}')"):
-        state["recipes"][0][1]["expression"] = text.format(tmp_path / "made")
-        with pytest.raises((FormulaError, ModelFileError)):
-            Encoder.from_state(state).encode(data)
+@pytest.mark.parametrize("text", ["np.save('{}', a)", "open('{}', 'w')", "(a).tofile('{}')"])
+def test_altered_expression_runs_no_code(build, data, tmp_path, text):
+    encoder = build("y ~ s(log(a))", data).encoder
+    source = Expression(text.format(tmp_path / "made"), "log(a)")
+    encoder.recipes[0] = replace(encoder.recipes[0], source=source)
+    with pytest.raises(FormulaError):
+        through_file(encoder).encode(data)
     assert not list(tmp_path.iterdir())
-    with pytest.raises(ModelFileError):
-        Encoder.from_state({"names": []})
 
 
-def test_encoder_variables_and_terms_survive_a_model_file(build, data, tmp_path):
-    data["t"] = pd.date_range("2020", periods=40, tz="UTC")
-    frame = build(f"{FORMULA} + s(t, knots=[18263, 18280, 18300])", data)
-    state = {"encoder": frame.encoder.to_state(), "rest": (frame.variables, frame.terms)}
-    storage.write_model(tmp_path / "model", "spam", state, {})
-    loaded = storage.read_model(tmp_path / "model")[1]
-    assert loaded["rest"][0] == frame.variables
-    assert loaded["rest"][1].options == frame.terms.options
-    encoded = Encoder.from_state(loaded["encoder"]).encode(data, response=True)
-    for part in PARTS:
-        assert_allclose(getattr(encoded, part), getattr(frame, part), atol=1e-12)
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("I(a > 1 & a < 3)", [0, 1, 0]),  # which was a > (1 & a) < 3
+        ("I((a > 1) & (a < 3) | (a == 0))", [0, 1, 1]),
+    ],
+)
+def test_format_1_keeps_the_precedence_that_it_was_fitted_with(text, expected):
+    number = {"kind": "number", "levels": [], "ordered": False, "zone": None}
+    recipe = {"expression": text, "label": text, "scale": number, "inputs": {"a": number}}
+    recipe |= {"parts": [], "constants": {}, "functions": [], "states": []}
+    state = {"names": [text], "recipes": [[0, recipe]], "design": {"factors": [], "blocks": []}}
+    encoder = migrate_encoder({**state, "offsets": [], "responses": [], "weights": None}, "spam")
+    values = through_file(encoder).encode({"a": [1, 2, 0, 5]}).covariates[0]
+    assert values.tolist() == [*expected, "|" not in text]
+
+
+def test_raw_values_reach_a_transformed_variable(build, data):
+    data["t"] = pd.date_range("1970-01-01", periods=40)
+    encoder = build("y ~ s(log(a)) + s(scale(t)) + s(g) + s(I(a * b))", data).encoder
+    assert_allclose(encoder.from_raw(0, [1, 100]), np.log([1, 100]))
+    assert_allclose(encoder.from_raw(1, "1970-01-01"), -19.5 / np.arange(40).std(ddof=1))
+    assert_array_equal(encoder.from_raw(2, ["r", "p"]), [2, 0])
+    assert [encoder.raw_column(i) for i in range(4)] == ["a", "t", "g", None]
+    with pytest.raises(DataError, match="columns 'a', 'b'"):
+        encoder.from_raw(3, [1])
+    with pytest.raises(DataError, match="level 'new'"):
+        encoder.from_raw(2, "new")

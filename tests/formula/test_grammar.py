@@ -74,12 +74,17 @@ MISTAKES = [
     ("y ~ s(.) - s(typo)", "no column 'typo'"),
     ("y ~ s(a) - s(b)", "cannot be removed"),
     ("y ~ a - a:b", "cannot be removed"),
-    ("y ~ s(a, fx=TRUE)", "Write True"),
-    ("y ~ s(a, fx=T)", "Write True"),
+    ("y ~ a*a", "I(x**2)"),
+    ("y ~ a + a:a", "I(x**2)"),
+    ("y ~ a:b:a", "I(x**2)"),
+    ("y ~ relevel(g, ref='x')", "not among the levels"),
+    ("y ~ factor(g, labels=c('u', 'v'))", "each level"),
+    ("y ~ cut(a, c(1.5, 2))", "undefined in row"),
+    ("y ~ ns(round(a), 5)", "knots coincide"),
+    ("y ~ I(a %in% 1:999999999)", "sequence"),
     ("y ~ a^2", "I(x**2)"),
     ("y ~ a**2", "I(x**2)"),
-    ("y ~ I(a^2)", "I(x**2)"),
-    ('y ~ s(a, bs="tp")', 'bs="cr"'),
+    ('y ~ s(a, bs="gp")', 'bs="cr"'),
     ("y ~ lgo(a)", "Did you mean log?"),
     ('y ~ s("a")', "without quotes"),
     ("y ~ s(a):g", "by=g"),
@@ -143,8 +148,8 @@ def test_mistake_is_explained_briefly(build, data, formula, advice):
     ("formula", "token"),
     [
         ("y ~ s(a) + s(bb) + z", "s(bb)"),
-        ("y ~ s(a, k=5, fx=TRUE)", "fx"),
-        ("y ~ z + I(a^2)", "^"),
+        ("y ~ s(a, k=5, fx=1)", "fx"),
+        ("y ~ z + I(a$b)", "$"),
         ("y ~ " + "a + " * 5000 + "oops + b", "oops"),
     ],
     ids=["column", "option", "operator", "long"],
@@ -288,7 +293,7 @@ def test_formula_runs_no_code(build, data, tmp_path, call):
 def test_function_cannot_write_into_the_data(build, data):
     before = data.copy()
     with pytest.raises(FormulaError, match="1 unnamed"):
-        build("y ~ log(a, b)", data)
+        build("y ~ sqrt(a, b)", data)
     build("y ~ spoil(a)", data, context={"spoil": lambda column: column.__imul__(2)})
     pd.testing.assert_frame_equal(data, before)
 

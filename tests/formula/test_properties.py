@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from addmod import AddmodError, FormulaError
-from addmod.formula import Encoder, build_frame
+from addmod.formula import build_frame
+from tests.formula.test_encoder import through_file
 
 RNG = np.random.default_rng(5)
 DATA = pd.DataFrame(
@@ -64,7 +65,9 @@ def test_parametric_terms_agree_with_formulaic(start, terms, end):
         frame = build_frame(formula, DATA, model="spam")
     except FormulaError as error:
         # formulaic lets a removal or a power do nothing.
-        assert any(word in str(error) for word in ("removed", "not among", "power", "no terms"))
+        assert any(
+            word in str(error) for word in ("removed", "not among", "power", "no terms", "itself")
+        )
         assume(False)
     assert_agrees_with_formulaic(formula, frame)
 
@@ -73,7 +76,7 @@ def test_parametric_terms_agree_with_formulaic(start, terms, end):
     "terms",
     [
         *(".", ". + a:g", ".**2", "0 + .", "a + a:g:h", "g:h", "poly(a, 3)", "center(a)"),
-        *("bs(a, df=5)", "bs(a, knots=[1.5], degree=2)", "cr(a, df=4)", "cc(a, df=4)"),
+        *("bs(a, df=5)", "bs(a, knots=[1.5], degree=2)", "0 + cr(a, df=4)", "b:cc(a, df=4)"),
         *("C(g, Treatment('q'))", "C(g, contr.treatment(base='r')):a", "C(g, Sum) * h"),
         *("C(g, contr.helmert)", "C(g, Poly)", "C(g, Diff)", "0 + C(g, Sum)", "poly(a, 2):g"),
         *("C(g, levels=['r', 'p', 'q'])", "standardize(a)", "scale(a, center=False)"),
@@ -91,7 +94,7 @@ def ends_well(formula, model, missing="drop"):
         return
     assert np.isfinite(frame.response).all() and np.isfinite(frame.parametric).all()
     assert len(frame.parametric) == len(frame.parametric_names)
-    encoder = Encoder.from_state(frame.encoder.to_state())
+    encoder = through_file(frame.encoder)
     again = encoder.encode(UNTIDY[frame.used], response=True)
     for part in ("covariates", "parametric", "response"):
         assert_allclose(getattr(again, part), getattr(frame, part), atol=1e-9)
