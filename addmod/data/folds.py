@@ -12,7 +12,7 @@ import pandas as pd
 
 from addmod.arrays import Bools, Ints
 from addmod.data.copies import find_copies, frame_hashes
-from addmod.data.order import Gather, order_blocks
+from addmod.data.order import Blocks, order_blocks
 from addmod.data.order import content_order as content_order
 from addmod.errors import DataError, OptionError, check_count
 from addmod.formula import DesignFrame
@@ -64,10 +64,7 @@ def make_folds(frame: DesignFrame, folds: Any, seed: int, *, stratified: bool = 
             raise DataError(
                 f"{frame.nobs} rows are too few for {count} folds. Pass fewer folds, or lam=."
             )
-        numbers = assign_row_folds(
-            lambda function: [function(frame)], len(frame.response), count, seed, stratified
-        )
-        return Folds.from_numbers(numbers)
+        return Folds.from_numbers(assign_row_folds(Blocks.of(frame), count, seed, stratified))
     if isinstance(folds, Iterator):
         folds = list(folds)
     if _is_splitter(folds):
@@ -148,14 +145,12 @@ def assign_group_folds(sizes: Ints, count: int, seed: int) -> Ints:
     return assign_folds(np.argsort(sizes, kind="stable"), count, seed)
 
 
-def assign_row_folds(
-    gather: Gather, responses: int, count: int, seed: int, stratified: bool = True
-) -> Ints:
-    """The fold of each row of the blocks, laid end to end. Copies of a row share one."""
-    order, tied = order_blocks(gather, responses)
+def assign_row_folds(blocks: Blocks, count: int, seed: int, stratified: bool = True) -> Ints:
+    """Each row's fold. Copies of a row share one."""
+    order, tied = order_blocks(blocks)
     if not stratified:
         order = np.random.default_rng([seed, 2]).permutation(order)
-    copies = find_copies(*np.hstack(gather(frame_hashes))) if tied else None
+    copies = find_copies(*blocks.by_row(frame_hashes)) if tied else None
     if copies is None or copies.max() + 1 < 4 * count:
         return assign_folds(order, count, seed)
     alone = np.bincount(copies)[copies] > _MOST_COPIES

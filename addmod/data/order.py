@@ -8,15 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from addmod.arrays import Floats, Ints
 from addmod.formula import DesignFrame
 
-# Gives the value of a function on each block of rows.
-Gather = Callable[[Callable[[DesignFrame], Any]], list[Any]]
 # Gives some of a block's matrices, each variable by row.
 Pick = Callable[[DesignFrame], list[Floats]]
 ByRow = Callable[[DesignFrame], Floats]
@@ -24,27 +22,39 @@ ByRow = Callable[[DesignFrame], Floats]
 _VALUES_AT_ONCE = 2**20
 
 
+class Blocks(NamedTuple):
+    """Rows that a function sees one block at a time."""
+
+    total: Callable[[Callable[[DesignFrame], Any]], Any]  # adds its values
+    by_row: Callable[[Callable[[DesignFrame], Any]], Any]  # joins them along their last axis
+    responses: int
+
+    @classmethod
+    def of(cls, frame: DesignFrame) -> Blocks:
+        return cls(lambda f: f(frame), lambda f: f(frame), len(frame.response))
+
+
 def content_order(frame: DesignFrame) -> Ints:
-    return order_blocks(lambda function: [function(frame)], len(frame.response))[0]
+    return order_blocks(Blocks.of(frame))[0]
 
 
-def order_blocks(gather: Gather, responses: int) -> tuple[Ints, bool]:
-    """The order of all blocks' rows, laid end to end; and whether any two rows may be equal."""
+def order_blocks(blocks: Blocks) -> tuple[Ints, bool]:
+    """The order of all the rows, and whether any two may be equal."""
     key_of: ByRow = _response
-    if responses != 1:
+    if blocks.responses != 1:
         # A sum of squares treats all columns alike, whatever their order and signs.
-        mean, precision, _ = _moments(gather, _outcomes, None)
+        mean, precision, _ = _moments(blocks, _outcomes, None)
         key_of = partial(_rounded, partial(_quadratic, _outcomes, mean, 0 * mean, precision))
-    key = np.concatenate(gather(key_of))
+    key = blocks.by_row(key_of)
     order = np.argsort(key)
     if (np.diff(key[order]) > 0).all():
         return order, False
-    mean, precision, covariance = _moments(gather, _variables, key_of)
+    mean, precision, covariance = _moments(blocks, _variables, key_of)
     slopes = covariance * precision / (key.std() or 1.0)
     # The squares tell rows apart where a balanced design makes the slopes vanish.
-    score = np.concatenate(gather(partial(_quadratic, _variables, mean, slopes, 1e-3 * precision)))
+    score = blocks.by_row(partial(_quadratic, _variables, mean, slopes, 1e-3 * precision))
     order = np.lexsort((score, key))
-    return order, bool((np.abs(np.diff(score[order])) <= 1e-13 * np.abs(score).max()).any())
+    return order, bool((np.abs(np.diff(score[order])) <= 1e-14 * np.abs(score).max()).any())
 
 
 def _response(frame: DesignFrame) -> Floats:
@@ -65,11 +75,11 @@ def _variables(frame: DesignFrame) -> list[Floats]:
     return [frame.covariates, frame.parametric, *extra, *several]
 
 
-def _moments(gather: Gather, pick: Pick, key_of: ByRow | None) -> tuple[Floats, Floats, Floats]:
+def _moments(blocks: Blocks, pick: Pick, key_of: ByRow | None) -> tuple[Floats, Floats, Floats]:
     """By variable: the mean, one over the variance (0 if constant), and covariance with the key."""
-    rows, seen, total = np.sum(gather(partial(_first_sums, pick)), axis=0)
+    rows, seen, total = blocks.total(partial(_first_sums, pick))
     mean = total / np.maximum(seen, 1)
-    variance, covariance = np.sum(gather(partial(_second_sums, pick, mean, key_of)), axis=0) / rows
+    variance, covariance = blocks.total(partial(_second_sums, pick, mean, key_of)) / rows
     return mean, 1 / np.where(variance > (1e-14 * mean) ** 2, variance, np.inf), covariance
 
 

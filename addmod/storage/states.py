@@ -106,7 +106,7 @@ class Unpacker:
     def __init__(self, buffer: memoryview, record: Callable[..., Any], size: int) -> None:
         """`record` makes a record from its tag and fields. `size` is that of tree and buffer."""
         self._buffer = buffer
-        self._builders = _BUILDERS | {
+        self._builders: dict[str, Any] = _BUILDERS | {
             "array": self._array,
             "range_index": self._range_index,
             "record": record,

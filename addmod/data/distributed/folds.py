@@ -52,7 +52,7 @@ def check_folds_option(folds: Any, data: Any) -> None:
 
 
 def by_list(
-    sampling: Sampling, listed: list[Ints], table: Table, used: Ints, partition: int
+    sampling: Sampling, listed: dict[int, Ints], table: Table, used: Ints, partition: int
 ) -> Ints:
     """`listed` has each partition's folds, in the order of its rows' keys."""
     numbers = np.empty(len(used), np.int64)

@@ -28,6 +28,7 @@ class RowRule:
 
     essential: tuple[str, ...]  # the columns behind the response, offsets and weights
     covariates: tuple[str, ...]
+    optional: frozenset[str]  # the covariates whose gaps drop no row
     weights: str | None
     missing: str
 
@@ -40,9 +41,8 @@ class RowRule:
         weights = read_weights(self.weights, table)[0]
         weighted = np.ones(len(table), bool) if weights is None else weights != 0
         answered = weighted & _complete(table, self.essential)
-        if self.missing == "level":
-            return weighted, answered, answered
-        return weighted, answered, answered & _complete(table, self.covariates)
+        required = (name for name in self.covariates if name not in self.optional)
+        return weighted, answered, answered & _complete(table, required)
 
     def used(self, table: Table) -> Bools:
         return self.stages(table)[2]
@@ -61,6 +61,7 @@ class Needs:
     sources: tuple[Source, ...]  # every variable
     pairs: tuple[tuple[Source, Source], ...]  # a variable, and one that it is crossed with
     parametric: tuple[Source, ...]
+    groupings: frozenset[Source]  # the factors of random effects
     context: Mapping[str, Any]
 
 
@@ -69,37 +70,39 @@ def find_needs(
     table: Table,
     *,
     model: str,
-    weights: Any,
-    missing: str,
-    context: Mapping[str, Any] | None,
-    two_column_response: bool,
+    weights: Any = None,
+    offset: Any = None,
+    missing: str = "auto",
+    context: Mapping[str, Any] | None = None,
+    **options: Any,
 ) -> Needs:
     """The arguments are `build_frame`'s. What partitions cannot do is refused at once."""
     check_options(model, missing, context)
     context = context or {}
-    if not isinstance(weights, str | None):
-        raise OptionError("With a Dask DataFrame, weights must be the name of one of its columns.")
-    own = [] if weights is None else [weights]
-    require_columns(table, own)
-    plan = make_plan(
-        read_formula(formula),
-        table,
-        model=model,
-        context=context,
-        weights=weights,
-        two_column_response=two_column_response,
-    )
-    pairs = list(_pairs(plan))
+    for option, name in {"weights": weights, "offset": offset}.items():
+        if not isinstance(name, str | None):
+            raise OptionError(
+                f"With a Dask DataFrame, {option} must be the name of one of its columns."
+            )
+        require_columns(table, [] if name is None else [name])
+    options |= {"model": model, "context": context, "weights": weights, "offset": offset}
+    plan = make_plan(read_formula(formula), table, **options)
+    if plan.survival:
+        raise FormulaError(
+            "Cox's model compares each event with all rows at risk, and so cannot take a Dask "
+            "DataFrame. Call .compute() first."
+        )
     parametric = tuple(dict.fromkeys(itertools.chain(*plan.parametric)))
-    smooth = itertools.chain(*(group.sources for group in plan.groups), *pairs)
-    leading = [*plan.responses, *plan.offsets, *own]
-    sources = tuple(dict.fromkeys([*leading, *smooth, *parametric]))
+    leading = [*plan.essential, *([] if weights is None else [weights])]
+    sources = tuple(dict.fromkeys([*leading, *plan.variables, *parametric]))
     _refuse_local_smoothers(plan)
     _refuse_learning(sources, context)
     essential = _columns(leading, table)
     others = tuple(name for name in _columns(sources, table) if name not in essential)
-    rule = RowRule(essential, others, weights, missing)
-    return Needs(rule, sources, tuple(dict.fromkeys(pairs)), parametric, context)
+    optional = {"level": others, "auto": plan.optional_columns}.get(missing, ())
+    rule = RowRule(essential, others, frozenset(optional), weights, missing)
+    groupings = frozenset(term.grouping for term in plan.random)
+    return Needs(rule, sources, tuple(dict.fromkeys(_pairs(plan))), parametric, groupings, context)
 
 
 def _columns(sources: Iterable[Source], table: Table) -> tuple[str, ...]:
@@ -116,7 +119,7 @@ def _pairs(plan: Plan) -> Iterable[tuple[Source, Source]]:
 
 def _refuse_local_smoothers(plan: Plan) -> None:
     for group in plan.groups:
-        if (bs := group.options.bs) not in (None, "cr", "cc", "linear"):
+        if (bs := group.options.bs) not in (None, "cr", "cc", "linear", "surface"):
             name = f'bs="{bs}"' if isinstance(bs, str) else "your own smoother"
             raise FormulaError(
                 f"s({shorten(label_of(group.sources[0]))}) uses {name}, which needs all rows at "

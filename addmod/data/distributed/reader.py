@@ -28,7 +28,9 @@ class Reader:
         recoded = prepare_response(frame, family).response_levels != frame.response_levels
         layout = replace(
             copy.copy(frame),  # A copy lets go of the caller's table.
-            **dict.fromkeys(["response", "parametric", "covariates"], np.zeros((0, 0))),
+            response=np.zeros((0, 0)),
+            parametric=np.zeros((0, 0)),
+            covariates=np.zeros((0, 0)),
             index=pd.RangeIndex(0),
             used=np.zeros(0, bool),
             weights=None,

@@ -30,6 +30,7 @@ from addmod.data.distributed.partitions import Partitions, empty_table
 from addmod.data.distributed.reader import Reader
 from addmod.data.distributed.whitening import whitened
 from addmod.data.folds import Folds, assign_row_folds
+from addmod.data.order import Blocks
 from addmod.data.rows import Change, TrainingRows, observations_of
 from addmod.engine.compress import MOST_COLUMNS, Observations
 from addmod.errors import DataError, check_count
@@ -41,6 +42,9 @@ from addmod.terms.basis import Basis
 
 # Up to this many rows are put in order to be assigned folds. More go by their keys.
 MOST_ORDERED_ROWS = 5_000_000
+
+# A value from a partition's frame, its table and its number.
+_Task = Callable[[DesignFrame, Table, int], Any]
 
 
 def open_partitions(formula: str, data: Any, family: Family, **options: Any) -> TrainingRows:
@@ -123,9 +127,9 @@ class PartitionedRows(TrainingRows):
         self._drawn = np.flatnonzero(survey.sampling.draws(survey.keys)[frame.positions])
         self.nobs, self.weight_unit, self.log_weights = survey.nobs, 1.0, 0.0
         if frame.weights is not None:
-            count, weight, self.log_weights = self._pass(_weight_sums).value
-            self.nobs = int(count)
-            self._set_unit(weight / count, family)
+            counted = partitions.total(partial(_read, source.reader, _weight_sums))
+            self.nobs, (weight, self.log_weights) = counted.rows, counted.value
+            self._set_unit(weight / self.nobs, family)
         idle = {"no trials": survey.nobs - self.nobs} if self.nobs < survey.nobs else {}
         self.frame = replace(frame, dropped=survey.dropped | idle)
 
@@ -140,9 +144,9 @@ class PartitionedRows(TrainingRows):
         return whitened(draft, self.frame, self.total)
 
     def total(self, function: Callable[..., Any], folds: Any = None) -> Any:
-        counted = self._pass(function, folds)
-        _check_unchanged(self.nobs, 0 if counted is None else counted.rows)
-        return counted.value
+        assign, partitions = (None, None) if folds is None else (folds.assign, folds.partitions)
+        task = partial(_of_observations, self.weight_unit, self.changes, assign, function)
+        return self._total(task, partitions)
 
     def folds(self, folds: Any, seed: int) -> PartitionFolds:
         check_folds_option(folds, self.source.data)
@@ -154,26 +158,28 @@ class PartitionedRows(TrainingRows):
         if self.nobs > MOST_ORDERED_ROWS:
             assign = partial(by_key, self._sampling, count, seed)
             return PartitionFolds(self._partitions, count, assign)
-        lengths: list[int] = []
+        lengths: dict[int, int] = {}
 
-        def gather(function: Callable[[DesignFrame], Any]) -> list[Any]:
-            task = partial(_in_key_order, self.source.reader, self._sampling, function)
-            found = self._partitions.total(task)
-            lengths[:] = [length for length, _ in found]
-            _check_unchanged(self.nobs, sum(lengths))
-            return [value for length, value in found if length]
+        def by_row(function: Callable[[DesignFrame], Any]) -> Any:
+            found = self._total(partial(_in_key_order, self._sampling, function))
+            lengths.update((number, values.shape[-1]) for number, values in found)
+            return np.concatenate([values for _, values in found], axis=-1)
 
-        numbers = assign_row_folds(gather, len(self.frame.response), count, seed)
-        listed = np.split(numbers.astype(np.min_scalar_type(count)), np.cumsum(lengths))
+        def total(function: Callable[[DesignFrame], Any]) -> Any:
+            return self._total(partial(_of_frame, function))
+
+        numbers = assign_row_folds(Blocks(total, by_row, len(self.frame.response)), count, seed)
+        parts = np.split(numbers.astype(np.min_scalar_type(count)), np.cumsum([*lengths.values()]))
+        listed = dict(zip(lengths, parts))
         return PartitionFolds(self._partitions, count, partial(by_list, self._sampling, listed))
 
     def sample(self) -> Observations:
         return self.observations.take(self._drawn)
 
-    def _pass(self, function: Callable[..., Any], folds: PartitionFolds | None = None) -> Any:
-        assign = None if folds is None else folds.assign
-        task = partial(_apply, self.source.reader, self.weight_unit, self.changes, assign, function)
-        return (self._partitions if folds is None else folds.partitions).total(task)
+    def _total(self, task: _Task, partitions: Partitions | None = None) -> Any:
+        counted = (partitions or self._partitions).total(partial(_read, self.source.reader, task))
+        _check_unchanged(self.nobs, 0 if counted is None else counted.rows)
+        return counted.value
 
 
 @dataclass(frozen=True)
@@ -185,41 +191,44 @@ class _Counted:
         return _Counted(self.rows + other.rows, self.value + other.value)
 
 
-def _in_key_order(
-    reader: Reader,
-    sampling: surveys.Sampling,
-    function: Callable[[DesignFrame], Any],
-    partition: pd.DataFrame,
-    number: int,
-) -> list[tuple[int, Any]]:
-    """The count of used rows, and `function` of them, in a list so that partitions add."""
+def _read(reader: Reader, task: _Task, partition: pd.DataFrame, number: int) -> _Counted | None:
     table = open_table(partition)
     frame = reader.read(partition, table)
-    if frame is None:
-        return [(0, None)]
+    return None if frame is None else _Counted(frame.nobs, task(frame, table, number))
+
+
+def _of_frame(function: Callable[[DesignFrame], Any], frame: DesignFrame, *_: object) -> Any:
+    return function(frame)
+
+
+def _in_key_order(
+    sampling: surveys.Sampling,
+    function: Callable[[DesignFrame], Any],
+    frame: DesignFrame,
+    table: Table,
+    number: int,
+) -> list[tuple[int, Any]]:
+    """In a list, so that the partitions' values add."""
     order = np.argsort(sampling.keys(table, number)[frame.positions])
-    return [(frame.nobs, function(frame.take(order)))]
+    return [(number, function(frame)[..., order])]
 
 
-def _apply(
-    reader: Reader,
+def _of_observations(
     unit: float,
     changes: tuple[Change, ...],
     assign: Callable[[Table, Ints, int], Ints] | None,
     function: Callable[..., Any],
-    partition: pd.DataFrame,
+    frame: DesignFrame,
+    table: Table,
     number: int,
-) -> _Counted | None:
-    table = open_table(partition)
-    frame = reader.read(partition, table)
-    if frame is None:
-        return None
+) -> Any:
     folds = {} if assign is None else {"folds": assign(table, frame.positions, number)}
-    return _Counted(frame.nobs, function(observations_of(frame, unit, changes), **folds))
+    return function(observations_of(frame, unit, changes), **folds)
 
 
-def _weight_sums(rows: Observations) -> Floats:
-    return np.array([len(rows.weights), rows.weights.sum(), np.log(rows.weights).sum()])
+def _weight_sums(frame: DesignFrame, *_: object) -> Floats:
+    assert frame.weights is not None
+    return np.array([frame.weights.sum(), np.log(frame.weights).sum()])
 
 
 def _check_unchanged(before: int, now: int) -> None:

@@ -129,7 +129,10 @@ def _thinned(
     kept, sums = sampling.draws(keys), {}
 
     def read(source: Source) -> Column:
-        return learn_recipe(source, table, None, needs.context, all_rows=False)[1]
+        grouping = source in needs.groupings
+        return learn_recipe(source, table, None, needs.context, all_rows=False, grouping=grouping)[
+            1
+        ]
 
     for source in needs.sources if len(rows) else ():
         column = read(source)
