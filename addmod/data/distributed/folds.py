@@ -6,7 +6,7 @@ never found from its position.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from addmod.arrays import Ints
-from addmod.data.distributed.keys import random_folds
+from addmod.data.distributed.keys import key_order, random_folds
 from addmod.data.distributed.needs import RowRule
 from addmod.data.distributed.partitions import Partitions, empty_table
 from addmod.data.distributed.survey import Sampling
@@ -52,11 +52,11 @@ def check_folds_option(folds: Any, data: Any) -> None:
 
 
 def by_list(
-    sampling: Sampling, listed: dict[int, Ints], table: Table, used: Ints, partition: int
+    columns: Sequence[str], listed: dict[int, Ints], table: Table, used: Ints, partition: int
 ) -> Ints:
-    """`listed` has each partition's folds, in the order of its rows' keys."""
+    """`listed` has each partition's folds, in `key_order`."""
     numbers = np.empty(len(used), np.int64)
-    numbers[np.argsort(sampling.keys(table, partition)[used])] = listed[partition]
+    numbers[key_order(table, columns, used)] = listed[partition]
     return numbers
 
 

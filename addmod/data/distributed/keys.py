@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -63,6 +63,13 @@ def row_keys(table: Table, names: Iterable[str]) -> Keys:
         _scramble(own, salt, False, own)
         keys += own
     return keys
+
+
+def key_order(table: Table, names: Sequence[str], used: Ints) -> Ints:
+    """An order of the `used` rows that their content sets. Two columns often suffice for it."""
+    keys = row_keys(table, names[:2])[used]
+    order = np.argsort(keys)
+    return order if np.diff(keys[order]).all() else np.argsort(row_keys(table, names)[used])
 
 
 def copies_apart(keys: Keys, partition: int) -> Keys:

@@ -22,7 +22,7 @@ from addmod.data.distributed.folds import (
     group_folds,
     labels_of,
 )
-from addmod.data.distributed.keys import Keys, row_keys
+from addmod.data.distributed.keys import Keys, key_order, row_keys
 from addmod.data.distributed.knots import draft_basis
 from addmod.data.distributed.lazy import Source
 from addmod.data.distributed.needs import find_needs
@@ -158,10 +158,11 @@ class PartitionedRows(TrainingRows):
         if self.nobs > MOST_ORDERED_ROWS:
             assign = partial(by_key, self._sampling, count, seed)
             return PartitionFolds(self._partitions, count, assign)
+        columns = self.source.reader.rule.columns
         lengths: dict[int, int] = {}
 
         def by_row(function: Callable[[DesignFrame], Any]) -> Any:
-            found = self._total(partial(_in_key_order, self._sampling, function))
+            found = self._total(partial(_in_key_order, columns, function))
             lengths.update((number, values.shape[-1]) for number, values in found)
             return np.concatenate([values for _, values in found], axis=-1)
 
@@ -171,7 +172,7 @@ class PartitionedRows(TrainingRows):
         numbers = assign_row_folds(Blocks(total, by_row, len(self.frame.response)), count, seed)
         parts = np.split(numbers.astype(np.min_scalar_type(count)), np.cumsum([*lengths.values()]))
         listed = dict(zip(lengths, parts))
-        return PartitionFolds(self._partitions, count, partial(by_list, self._sampling, listed))
+        return PartitionFolds(self._partitions, count, partial(by_list, columns, listed))
 
     def sample(self) -> Observations:
         return self.observations.take(self._drawn)
@@ -202,15 +203,14 @@ def _of_frame(function: Callable[[DesignFrame], Any], frame: DesignFrame, *_: ob
 
 
 def _in_key_order(
-    sampling: surveys.Sampling,
+    columns: tuple[str, ...],
     function: Callable[[DesignFrame], Any],
     frame: DesignFrame,
     table: Table,
     number: int,
 ) -> list[tuple[int, Any]]:
     """In a list, so that the partitions' values add."""
-    order = np.argsort(sampling.keys(table, number)[frame.positions])
-    return [(number, function(frame)[..., order])]
+    return [(number, function(frame)[..., key_order(table, columns, frame.positions)])]
 
 
 def _of_observations(
