@@ -58,6 +58,19 @@ def _shared_factor(rng, y, x, loading=0.8):
     return range(10), range(10)
 
 
+def _two_factors(rng, y, x):
+    for part, loading in (slice(0, 4), 0.9), (slice(4, 10), 0.5):
+        factor = loading * rng.standard_t(6, y.shape[1])
+        y[part] += factor
+        x[part] += np.tanh(factor)
+    return range(4), range(4)
+
+
+def _step(rng, y, x):
+    y[3] += 2 * (x[7] > 0.5) + 0.5 * x[2]
+    return [3], [2, 7]
+
+
 def _heavy_tails(rng, y, x):
     """All variables are log-normal or Cauchy, and some row is extreme in two of them."""
     y[3] = x[7] + 0.5 * rng.standard_normal(y.shape[1])
@@ -76,6 +89,8 @@ DESIGNS = {
     "three-and-three": (300, 100, 0.5, _three_and_three),
     "shared-factor": (150, 150, 0.0, _shared_factor),
     "faint-factor": (150, 150, 0.0, partial(_shared_factor, loading=0.55)),
+    "two-factors": (150, 150, 0.3, _two_factors),
+    "step": (150, 150, 0.3, _step),
     "heavy-tails": (150, 150, 0.0, _heavy_tails),
     "unrelated": (150, 150, 0.5, lambda rng, y, x: ([], [])),
 }

@@ -28,11 +28,16 @@ if "ADDMOD_DATA" not in os.environ:
 mice = pd.read_csv(Path(os.environ["ADDMOD_DATA"], "nutrimouse.csv"))
 
 # The lipids add up to 100, which does no harm: the fit inverts no covariance matrix.
-results = am.cca('s(matches("^gene_")) ~ s(matches("^lipid_"))', mice).fit()
+formula = 's(matches("^gene_")) ~ s(matches("^lipid_"))'
+results = am.cca(formula, mice).fit()
 print(results.summary())
-print(results.permutation_test())
+print(results.permutation_test(99))
+print(results.stability().head(10))
 
 # The fit never saw the design of the experiment.
-print(results.transform().left[1].groupby([mice["diet"], mice["genotype"]]).mean().unstack())
+results.plot_scores(color="genotype").savefig(output / "cca_nutrimouse_scores.png", dpi=150)
 results.plot().savefig(output / "cca_nutrimouse.png", dpi=150)
 results.plot_risk().savefig(output / "cca_nutrimouse_risk.png", dpi=150)
+
+# Given diet and genotype, little of the link is left.
+print(am.cca(formula, mice, adjust="diet + genotype").fit().summary())

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from addmod.arrays import Bools, Floats
+from addmod.arrays import Floats
 from addmod.errors import DataError, FormulaError, OptionError
 from addmod.formula import DesignFrame, Encoder, build_frame
 from addmod.formula.expressions import names_in
 from addmod.formula.syntax import Wildcard, atoms_in, read_formula
-from addmod.formula.tables import open_table
 from addmod.formula.wording import quote
 from addmod.terms.basis import Basis, Rows
 from addmod.terms.build import build_basis
@@ -59,17 +59,18 @@ def adjusted_frame(
     formula: str, data: Any, adjust: str | None, *, model: str, missing: str, context: Any
 ) -> AdjustedFrame:
     """`build_frame`, without the covariates under a dot, or the rows in which one is missing."""
+    build = partial(build_frame, data=data, context=context)
     if adjust is None:
-        frame = build_frame(formula, data, model=model, missing=missing, context=context)
+        frame = build(formula, model=model, missing=missing)
         return AdjustedFrame(frame, np.zeros((0, frame.nobs)), None)
     text = _checked_text(adjust)
-    own_missing = "drop" if missing == "pairwise" else missing
-    given = _covariate_frame(text, data, None, own_missing, context)
+    own_missing = missing if missing in ("level", "raise") else "drop"
+    given = build(f"~ {text}", model="adjust", missing=own_missing)
     names = given.encoder.columns()
     _check_apart(formula, names)
-    frame = _frame_without(formula, data, names, given.used, model, missing, context)
+    frame = build(formula, model=model, missing=missing, reserved=names, rows=given.used)
     if frame.nobs < given.nobs:
-        given = _covariate_frame(text, data, frame.used, own_missing, context)
+        given = build(f"~ {text}", model="adjust", missing=own_missing, rows=frame.used)
     basis = build_basis(given, knots=_knot_count(given.nobs))
     columns = _all_columns(basis, given)
     centre = columns.mean(axis=1, keepdims=True)
@@ -116,28 +117,3 @@ def _check_apart(formula: str, covariates: list[str]) -> None:
             raise FormulaError(
                 f"{quote(both[0])} is both in the formula and in adjust=. Remove it from one."
             )
-
-
-def _covariate_frame(
-    text: str, data: Any, rows: Bools | None, missing: str, context: Any
-) -> DesignFrame:
-    table = open_table(data)
-    columns = {name: table.array(at) for at, name in enumerate(table.names)}
-    columns["_"] = np.sin(np.arange(len(table)))
-    frame = build_frame(
-        f"_ ~ {text}", columns, model="spam", weights=rows, missing=missing, context=context
-    )
-    return replace(frame, weights=None)
-
-
-def _frame_without(
-    formula: str, data: Any, names: list[str], rows: Bools, model: str, missing: str, context: Any
-) -> DesignFrame:
-    table = open_table(data)
-    columns = {name: table.array(at) for at, name in enumerate(table.names) if name not in names}
-    frame = build_frame(
-        formula, columns, model=model, weights=rows, missing=missing, context=context
-    )
-    lost = len(table) - frame.nobs
-    dropped = {"missing": lost} if lost else {}
-    return replace(frame, index=table.index, weights=None, dropped=dropped, _table=table)

@@ -57,7 +57,7 @@ def test_curves_stay_level_beyond_the_data(fitted, linked):
 
 def test_dropped_rows_are_counted_and_keep_their_place(model, linked):
     data = linked.set_axis([0] * 200).assign(x0=np.where(np.arange(200) < 4, np.nan, linked.x0))
-    results = model(data).fit(1)
+    results = model(data, missing="drop").fit(1)
     assert "4 missing" in str(results.summary())
     assert results.transform().left[1].isna().tolist() == [True] * 4 + [False] * 196
     assert model(data, missing="level").fit().transform().right.notna().all().all()
@@ -137,6 +137,38 @@ def test_a_file_of_the_first_format_loads():
     loaded = am.load(Path(__file__).parents[1] / "saved" / "cca.addmod")
     left, right = loaded.transform(am.datasets.load("penguins"))
     assert left[1].corr(right[1]) > 0.9
+    assert loaded.loadings.direction[1]["s(bill_depth)"] == "falling"
+    with pytest.raises(am.DataError, match="Fit it again"):
+        loaded.conf_int()
+
+
+def test_loadings_give_directions_and_both_correlations(blocks):
+    data = blocks(600, 4).clip(-2.5, 2.5)
+    data["y0"] = data.x0**2 - 2 * data.x1 + 2 * np.cos(data.x2) + np.sin(3 * data.x3) + data.y0 / 5
+    results = am.cca("y0 ~ s(x0) + s(x1) + s(x2) + s(x3)", data).fit()
+    table = results.loadings.loc[1]
+    expected = {"y0": "rising", "s(x0)": "valley", "s(x1)": "falling", "s(x2)": "peak"}
+    assert table.direction.to_dict() == expected | {"s(x3)": "wavy"}
+    assert "falling" in str(results.summary())
+    left, right = results.transform()
+    curve = results.effect("x1", data.x1).estimate
+    assert table.loading["s(x1)"] == pytest.approx(curve.corr(right[1]))
+    assert table.cross_loading["s(x1)"] == pytest.approx(curve.corr(left[1]))
+
+
+def test_scores_are_coloured_by_a_column(model, linked):
+    data = linked.assign(kind=np.where(linked.x2 > 0, "$a$", "b"), dose=np.sin(np.arange(200)))
+    data.loc[:4, "x0"], data.loc[5:6, "kind"] = np.nan, None
+    results = model(data, missing="drop").fit(1)
+    ax = results.plot_scores(color="kind").axes[0]
+    assert [text.get_text() for text in ax.get_legend().texts] == ["missing", r"\$a\$", "b"]
+    shown = results.transform().left[1][data.kind == "b"].dropna()
+    np.testing.assert_allclose(ax.collections[2].get_offsets()[:, 1], shown)
+    assert results.plot_scores(data[50:], color="dose").axes[1].get_ylabel() == "dose"
+    with pytest.raises(am.DataError, match="Did you mean kind"):
+        results.plot_scores(color="kinds")
+    with pytest.raises(am.OptionError, match="3 values for 200 rows"):
+        results.plot_scores(color=[1, 2, 3])
 
 
 def test_results_do_not_change(fitted):

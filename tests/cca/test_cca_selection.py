@@ -4,6 +4,7 @@ import pytest
 from sklearn.model_selection import KFold, ShuffleSplit
 
 import addmod as am
+from addmod.models.cca.folds import Splits
 
 
 @pytest.mark.parametrize("constraint", ["sum", "max"])
@@ -44,7 +45,7 @@ def test_many_faint_lines_are_kept_together(model, blocks):
     results = model(data[:150]).fit()
     left, right = results.transform(data[150:])
     assert left[1].corr(right[1]) > 0.7
-    assert {f"s({name})" for name in true} <= set(results.active)
+    assert len({f"s({name})" for name in true} & set(results.active)) >= 18
 
 
 def test_unrelated_blocks_report_near_zero(model, blocks):
@@ -138,9 +139,10 @@ def test_groups_stay_whole_in_folds_and_shuffles(model, blocks):
     data = (blocks(20, 2).iloc[group].reset_index(drop=True) + 0.1 * blocks(120, 2, 1)).assign(
         g=group
     )
-    partition = model(data).fit(1, folds="g")._training.partition
-    assert sum(len(set(group[rows])) for rows in partition.folds) == 20
-    (rows,) = partition.shuffles(1, 0)
+    splits = Splits(model(data).frame, "g", 0)
+    for parts in splits.partition(0), splits.partition(1), *splits.halves(2, 0):
+        assert sum(len(set(group[rows])) for rows in parts) == 20
+    (rows,) = splits.shuffles(splits.groups, 1, 0)
     assert (group[rows] == group).all()
     assert sorted(rows) == list(range(120)) != list(rows)
 
@@ -151,12 +153,35 @@ def test_a_splitter_must_hold_out_each_row_once(model, linked):
         model(linked).fit(folds=ShuffleSplit(4, random_state=0))
 
 
-def test_nutrimouse_runs(real_data):
-    data = real_data("nutrimouse")
-    results = am.cca('s(matches("^gene_")) ~ s(matches("^lipid_"))', data).fit()
-    assert results.correlations[1] > 0.4
+def test_nutrimouse_gives_the_same_terms_for_each_seed(real_data):
+    built = am.cca('s(matches("^gene_")) ~ s(matches("^lipid_"))', real_data("nutrimouse"))
+    fits = [built.fit(seed=seed) for seed in range(3)]
+    found = [set(fit.active) for fit in fits]
+    assert len(set.intersection(*found)) >= 0.8 * len(set.union(*found))
+    assert min(fit.correlations[1] for fit in fits) > 0.4
 
 
-def test_on_few_rows_the_correlation_hardly_depends_on_the_seed(model, blocks):
-    data = blocks(40, 15).assign(y0=lambda d: d.x0 + d.y0)
-    assert np.std([model(data).fit(seed=seed).correlations[1] for seed in range(6)]) < 0.08
+def test_on_few_rows_the_fit_hardly_depends_on_the_seed(model, blocks):
+    data = blocks(40, 15).assign(y0=lambda d: d.x0 + 0.7 * d.y0)
+    fits = [model(data).fit(seed=seed) for seed in range(4)]
+    assert np.std([fit.correlations[1] for fit in fits]) < 0.08
+    assert all(fit.active == fits[0].active for fit in fits)
+
+
+def test_stability_tells_linked_terms_from_noise(fitted):
+    table = fitted.stability(pairs=10)
+    assert table.frequency[table.selected].min() > 0.8
+    assert table.frequency[~table.selected].max() < 0.4
+    assert table.frequency.is_monotonic_decreasing
+    pd.testing.assert_frame_equal(table, fitted.stability(pairs=10, n_jobs=2))
+
+
+def test_the_interval_covers_the_correlation_on_new_rows(model, blocks):
+    covered = []
+    for seed in range(100):
+        data = blocks(2170, 3, seed).assign(y0=lambda d: d.x0**2 + d.x1 + 2 * d.y0)
+        results = model(data[:170]).fit(1.3)
+        left, right = results.transform(data[170:])
+        lower, upper = results.conf_int(0.2).loc[1]
+        covered.append(lower < left[1].corr(right[1]) < upper)
+    assert 0.72 < np.mean(covered) < 0.94

@@ -5,7 +5,7 @@ from statsmodels.multivariate.cancorr import CanCorr
 
 import addmod as am
 from addmod.models.cca import screening as cca_screening
-from addmod.models.cca.sweeps import share_out
+from addmod.models.cca.sweeps import allocate_norms
 
 LINEAR = 'matches("^y") ~ matches("^x")'
 
@@ -16,7 +16,7 @@ LINEAR = 'matches("^y") ~ matches("^x")'
 def test_norms_solve_the_convex_step(capped, bound, kept):
     sizes, keep = np.random.default_rng(1).uniform(size=12), np.arange(12) < kept
     norms, best = np.zeros(12), cvxpy.Variable(12, nonneg=True)
-    share_out(np.arange(12), sizes, keep, bound, capped, norms)
+    allocate_norms(np.arange(12), sizes, keep, bound, capped, norms)
     unit = best <= 1 if capped else cvxpy.norm(best) <= 1
     cvxpy.Problem(cvxpy.Maximize(sizes @ best), [unit, cvxpy.sum(best[kept:]) <= bound]).solve()
     np.testing.assert_allclose(norms, best.value, atol=2e-4)
@@ -64,7 +64,7 @@ def test_bounded_fit_is_a_fixed_point_of_dense_smoothers(model, linked, constrai
             smooths.append(basis @ np.linalg.lstsq(basis, other, rcond=None)[0])
             fits.append(results.effect(column, data[column]).estimate)
         sizes, norms = np.std(smooths, axis=1), np.zeros(6)
-        share_out(np.arange(6), sizes, np.zeros(6, bool), bound, constraint == "max", norms)
+        allocate_norms(np.arange(6), sizes, np.zeros(6, bool), bound, constraint == "max", norms)
         np.testing.assert_allclose(fits, (norms / sizes)[:, None] * smooths, atol=1e-5)
 
 
@@ -99,11 +99,11 @@ def test_screening_in_tiles_matches_a_pair_by_pair_sum(model, blocks, monkeypatc
         np.testing.assert_array_equal(found.partner, slow.argmax(axis=1))
 
 
-def test_compressed_rows_give_the_same_fit(model, blocks, monkeypatch):
+@pytest.mark.parametrize("adjust", [None, "x2"])
+def test_compressed_rows_give_the_same_fit(model, blocks, monkeypatch, adjust):
     data = blocks(3000, 3).assign(y0=lambda d: d.x0**2 + d.y0, y1=lambda d: d.x1 + 2 * d.y1)
-    compressed = model(data).fit(1.4, n_components=2)
-    assert compressed._training.search._grams is not None
-    monkeypatch.setattr("addmod.models.cca.validation.Search._grams", None)
-    on_rows = model(data).fit(1.4, n_components=2)
+    compressed = model(data, adjust=adjust).fit(1.4, n_components=2)
+    monkeypatch.setattr("addmod.models.cca.search._ROWS_TO_COMPRESS", np.inf)
+    on_rows = model(data, adjust=adjust).fit(1.4, n_components=2)
     np.testing.assert_allclose(compressed.component_norms, on_rows.component_norms, atol=1e-6)
     np.testing.assert_allclose(compressed.correlations, on_rows.correlations, atol=1e-4)

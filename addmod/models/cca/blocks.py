@@ -5,9 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from addmod.arrays import Bools, Floats, Ints
 from addmod.limits import check_memory
+from addmod.models.cca.covariates import CovariateEffects, orthonormalize, remove_covariates
 from addmod.models.cca.screening import Probes, make_probes
 from addmod.models.cca.sweeps import Side
 from addmod.terms.basis import Basis, Rows
@@ -20,39 +22,48 @@ _ROWS_PER_DF = 12
 
 @dataclass(frozen=True)
 class Block:
-    """One side on all rows. Its columns are orthonormal there, term by term."""
+    """One side on all rows, less the covariates. Each term's columns are orthonormal there."""
 
     terms: Ints  # positions in the basis
     side: Side
     probes: Probes
     straight_gain: Floats  # with each curve that can be straight held so
     curves: Bools  # by term: neither a line nor a factor
+    covariates: Floats  # column by row; none if the model is not adjusted
+    effects: CovariateEffects | None
+    mixing: sparse.csr_array | None  # takes the basis' residual columns to `columns`
 
     @property
     def columns(self) -> Floats:
         return self.side.columns
 
-    def take(self, rows: Ints) -> Block:
-        side = self.side._replace(columns=self.columns.take(rows, axis=1))
+    def basis_coefs(self, coefs: Floats) -> Floats:
+        """Coefficients of `columns`, as those of the basis."""
+        return coefs if self.mixing is None else coefs @ self.mixing
+
+    def shuffled(self, rows: Ints) -> Block:
+        """The rows in another order, and again free of the covariates, which stay in place."""
+        columns = self.columns.take(rows, axis=1)
+        columns -= columns @ self.covariates.T @ self.covariates / len(rows)
         probes = replace(self.probes, columns=self.probes.columns.take(rows, axis=1))
-        return replace(self, side=side, probes=probes)
+        return replace(self, side=self.side._replace(columns=columns), probes=probes)
 
 
 @dataclass(frozen=True)
-class Spent:
-    """Orthonormal directions: the first `scores` span one side's earlier scores, and the rest
-    curves in those scores.
+class Deflation:
+    """Orthonormal directions that a side is to be free of.
 
-    Where two scores are strongly linked, so are all curves in them, and the next pair would be the
-    same link in disguise.
+    The first `linear` span the covariates and the side's earlier scores, and the rest curves in
+    those scores. Where two scores are strongly linked, so are all curves in them, and the next pair
+    would be the same link again.
     """
 
     directions: Floats
-    scores: int
+    linear: int
 
     @classmethod
-    def of(cls, scores: Floats, degree: int) -> Spent:
-        first, curves = _span(scores), [scores[:0]]
+    def of(cls, covariates: Floats, scores: Floats, degree: int) -> Deflation:
+        first, curves = _span(np.vstack([covariates, scores])), [scores[:0]]
         for score in np.round(scores, 11) if degree > 1 else ():
             ordered = np.sort(score)
             ranks = np.searchsorted(ordered, score) + np.searchsorted(ordered, score, "right")
@@ -62,19 +73,23 @@ class Spent:
         return cls(np.vstack([first, _span(rest - rest @ first.T @ first)]), len(first))
 
     def remove(self, columns: Floats, curves: Bools, starts: Ints) -> None:
-        """Project `columns` in place. Lines and factors lose the scores alone, as is classical."""
+        """Project `columns` in place. Lines and factors lose the linear part alone."""
         if len(self.directions):
             along = columns @ self.directions.T
-            along[~curves.repeat(np.diff(starts)), self.scores :] = 0.0
+            along[~curves.repeat(np.diff(starts)), self.linear :] = 0.0
             columns -= along @ self.directions
 
 
 def _span(rows: Floats) -> Floats:
+    if not len(rows):
+        return rows
     _, values, directions = np.linalg.svd(rows, full_matrices=False)
     return directions[values > 1e-7]
 
 
-def make_block(basis: Basis, terms: Ints, rows: Rows, projections: Bools) -> Block:
+def make_block(
+    basis: Basis, terms: Ints, rows: Rows, projections: Bools, covariates: Floats
+) -> Block:
     """`projections` marks the terms of the basis that take no roughness penalty."""
     count, pieces = rows.covariates.shape[1], basis.pieces.take(terms)
     check_memory(
@@ -100,9 +115,14 @@ def make_block(basis: Basis, terms: Ints, rows: Rows, projections: Bools) -> Blo
     most = np.maximum(pieces.trace, max(2, count / _ROWS_PER_DF))[:, None]
     cost = cost + np.where(bends[:, None] & (traces > most), np.inf, 0.0)
     entry = float(np.log(len(terms)))
-    side = Side(columns, starts_of(pieces.width), gain, basis.keep[terms], shrinkage, cost, entry)
-    curves = (pieces.width > 1) & (pieces.kind != Kind.FACTOR)
-    return Block(terms, side, make_probes(columns, gain, owner, len(terms)), straight, curves)
+    starts, curves = starts_of(pieces.width), (pieces.width > 1) & (pieces.kind != Kind.FACTOR)
+    effects = mixing = None
+    if len(covariates) and len(columns):
+        effects = remove_covariates(columns, starts, curves, covariates)
+        mixing = orthonormalize(columns, starts)
+    side = Side(columns, starts, gain, basis.keep[terms], shrinkage, cost, entry)
+    probes = make_probes(columns, gain, owner, len(terms))
+    return Block(terms, side, probes, straight, curves, covariates, effects, mixing)
 
 
 def _gains(pieces: Pieces) -> Floats:
@@ -134,13 +154,13 @@ def cross_products(blocks: tuple[Block, Block], rows: Ints) -> Floats:
 
 
 def training_sides(
-    blocks: tuple[Block, Block], rows: Ints, gram: Floats | None, spent: list[Spent]
+    blocks: tuple[Block, Block], rows: Ints, gram: Floats | None, deflations: list[Deflation]
 ) -> tuple[Side, Side]:
-    """Both sides on `rows`, less what earlier pairs have `spent`.
+    """Both sides on `rows`, each under its deflation.
 
     With the rows' `gram`, they are replaced by a few rows that have the same cross-products.
     """
-    directions = [each.directions for each in spent]
+    directions = [each.directions for each in deflations]
     if gram is None:
         parts = [centred(block.columns, rows) for block in blocks] + directions
     else:
@@ -154,7 +174,7 @@ def training_sides(
         root[np.diag(whole) < 1e-13] = 0.0
         sizes = [len(block.columns) for block in blocks] + [len(directions[0])]
         parts = np.split(root, np.cumsum(sizes))
-    for block, columns, own, moved in zip(blocks, parts, spent, parts[2:]):
+    for block, columns, own, moved in zip(blocks, parts, deflations, parts[2:]):
         replace(own, directions=moved).remove(columns, block.curves, block.side.starts)
     left, right = (block.side._replace(columns=own) for block, own in zip(blocks, parts))
     return left, right

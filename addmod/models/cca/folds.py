@@ -1,13 +1,14 @@
-"""Folds for CCA, and the shuffles of its permutation test."""
+"""The random splits of a CCA: repeated folds, halves, and shuffles."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from addmod.arrays import Ints
 from addmod.data.folds import content_order, deal, make_folds
@@ -18,63 +19,79 @@ from addmod.limits import check_limit
 _LEAST_FOLDS = 3  # one to score, one to tune and one to fit
 _MOST_FOLDS = 20
 _LEAST_ROWS = 3
-_FEW_ROWS = 100
-_ROWS_TO_SCORE = 320
-_MOST_DEALS = 8
 
 
 @dataclass(frozen=True)
-class Partition:
-    folds: list[Ints]  # the rows of each
-    order: Ints  # the rows by content, group after group
-    groups: Ints | None  # of each row in `order`
+class Splits:
+    """`folds` and `seed` as the user gave them. No split depends on the order of the rows."""
 
-    def shuffles(self, count: int, seed: int) -> Iterator[Ints]:
-        """Random permutations of the rows. No row leaves its group."""
-        generator = np.random.default_rng([seed, 1])
-        groups = np.zeros(len(self.order)) if self.groups is None else self.groups
+    frame: DesignFrame
+    folds: Any
+    seed: int
+
+    @cached_property
+    def groups(self) -> Ints | None:
+        """Each row's group, if `folds` names groups."""
+        return None if self._counted else make_folds(self.frame, self.folds, self.seed).groups
+
+    @property
+    def is_random(self) -> bool:
+        """Whether each repeat has other folds."""
+        groups = self.groups
+        return self._counted or (groups is not None and groups.max() >= len(self.partition(0)))
+
+    def partition(self, repeat: int) -> list[Ints]:
+        """The rows of each fold."""
+        generator = np.random.default_rng([self.seed, 2, repeat])
+        if self._counted:
+            # Stratified folds would each tell something of the others' link between the two sides.
+            numbers = deal(generator.permutation(self._order), self._count(), self.seed)
+        else:
+            given = make_folds(self.frame, self.folds, int(generator.integers(2**31))).numbers()
+            if given is None:
+                raise OptionError("For CCA, folds must hold out each row once, as KFold does.")
+            numbers = given
+        sizes = np.bincount(numbers)
+        reason = "Each two are held out together."
+        check_limit(len(sizes), _MOST_FOLDS, "The number of folds", reason)
+        if len(sizes) < _LEAST_FOLDS or sizes.min() < _LEAST_ROWS:
+            raise DataError(
+                f"CCA needs at least {_LEAST_FOLDS} folds of {_LEAST_ROWS} rows each, and these "
+                f"are {len(sizes)}, the smallest of {sizes.min()}. Merge small groups, or pass a "
+                "count."
+            )
+        return [np.flatnonzero(numbers == fold) for fold in range(len(sizes))]
+
+    def halves(self, count: int, seed: int) -> Iterator[list[Ints]]:
+        """Random cuts of the rows in two. No group is cut."""
+        generator = np.random.default_rng([seed, 4])
+        units = np.argsort(self._order) if self.groups is None else self.groups
         for _ in range(count):
-            rows = np.empty_like(self.order)
-            rows[self.order] = self.order[np.lexsort((generator.random(len(rows)), groups))]
+            half = generator.permutation(units.max() + 1)[units] % 2
+            yield [np.flatnonzero(half == each) for each in (0, 1)]
+
+    def shuffles(self, strata: Ints, count: int, seed: int) -> Iterator[Ints]:
+        """Random permutations of the rows, in which each row stays in its stratum."""
+        generator = np.random.default_rng([seed, 1])
+        order = self._order[np.argsort(strata[self._order], kind="stable")]
+        for _ in range(count):
+            keys, rows = np.empty(len(order)), np.empty_like(order)
+            keys[self._order] = generator.random(len(order))
+            rows[order] = np.lexsort((keys, strata))
             yield rows
 
+    @property
+    def _counted(self) -> bool:
+        return isinstance(self.folds, Integral | float)
 
-def further_partitions(frame: DesignFrame, folds: object, seed: int) -> list[Partition]:
-    """On few rows a held-out correlation depends on the deal, so it is averaged over several."""
-    if not isinstance(folds, Integral) or frame.nobs >= _FEW_ROWS:
-        return []
-    deals = min(_MOST_DEALS, _ROWS_TO_SCORE // frame.nobs, _MOST_FOLDS**2 // int(folds) ** 2)
-    seeds = np.random.default_rng([seed, 3]).integers(2**31, size=max(deals - 1, 0))
-    return [make_partition(frame, folds, each) for each in seeds.tolist()]
+    @cached_property
+    def _order(self) -> Ints:
+        return content_order(self.frame)
 
-
-def make_partition(frame: DesignFrame, folds: object, seed: int) -> Partition:
-    order, groups = content_order(frame), None
-    if isinstance(folds, Integral | float):
-        count = check_count("folds", folds, least=_LEAST_FOLDS)
-        if frame.nobs < _LEAST_ROWS * count:
+    def _count(self) -> int:
+        count, rows = check_count("folds", self.folds, least=_LEAST_FOLDS), self.frame.nobs
+        if rows < _LEAST_ROWS * count:
             least = _LEAST_ROWS * _LEAST_FOLDS
-            remedy = "Pass fewer folds." if frame.nobs >= least else f"CCA needs {least} rows."
-            raise DataError(f"{frame.nobs} rows are too few for {count} folds. {remedy}")
-        # Stratified folds would each tell something of the others' link between the two sides.
-        numbers = deal(np.random.default_rng([seed, 2]).permutation(order), count, seed)
-    else:
-        given = make_folds(frame, folds, seed).numbers()
-        if given is None:
-            raise OptionError("For CCA, folds must hold out each row once, as KFold does.")
-        numbers = given
-        if isinstance(folds, str) or not hasattr(folds, "split"):
-            labels = (
-                frame.column(folds) if isinstance(folds, str) else np.asarray(folds)[frame.used]
-            )
-            codes = pd.factorize(labels, sort=True)[0]
-            order = order[np.argsort(codes[order], kind="stable")]
-            groups = codes[order]
-    sizes = np.bincount(numbers)
-    check_limit(len(sizes), _MOST_FOLDS, "The number of folds", "Each two are held out together.")
-    if len(sizes) < _LEAST_FOLDS or sizes.min() < _LEAST_ROWS:
-        raise DataError(
-            f"CCA needs at least {_LEAST_FOLDS} folds of {_LEAST_ROWS} rows each, and these are "
-            f"{len(sizes)}, the smallest of {sizes.min()}. Merge small groups, or pass a count."
-        )
-    return Partition([np.flatnonzero(numbers == f) for f in range(len(sizes))], order, groups)
+            remedy = "Pass fewer folds." if rows >= least else f"CCA needs {least} rows."
+            raise DataError(f"{rows} rows are too few for {count} folds. {remedy}")
+        return count

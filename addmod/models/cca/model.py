@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from addmod.arrays import Floats
-from addmod.errors import DataError, OptionError, check_choice, check_count, check_number
-from addmod.formula import DesignFrame, build_frame
-from addmod.formula.wording import listing
+from addmod.errors import OptionError, check_choice, check_count, check_number, warn_unconverged
+from addmod.formula import DesignFrame
 from addmod.limits import check_limit
-from addmod.models.cca.blocks import make_block
-from addmod.models.cca.fences import fenced
-from addmod.models.cca.folds import further_partitions, make_partition
-from addmod.models.cca.pairs import FORMS
+from addmod.models.cca.folds import Splits
+from addmod.models.cca.pairs import EXACT, FORMS
 from addmod.models.cca.path import BoundPath, bound_path_record
-from addmod.models.cca.record import cca_record, warn_if_unsettled
+from addmod.models.cca.problem import make_problem
+from addmod.models.cca.record import cca_record
 from addmod.models.cca.results import CCAResults, Training
-from addmod.models.cca.validation import Grid, Search, default_bounds
+from addmod.models.cca.search import Grid, Search, default_bounds
+from addmod.models.cca.tuning import Tuner
 from addmod.runtime.parallel import single_threaded_blas
-from addmod.terms.build import build_basis
 
 _MOST_COMPONENTS = 50
 
@@ -36,29 +35,15 @@ class CCA:
         formula: str,
         data: Any,
         *,
+        adjust: str | None = None,
         constraint: str = "sum",
-        missing: str = "drop",
+        missing: str = "auto",
         context: Any = None,
     ) -> None:
         self.constraint = check_choice("constraint", constraint, ("sum", "max"))
-        self.frame: DesignFrame = build_frame(
-            formula, data, model="cca", missing=missing, context=context
-        )
-        terms = self.frame.terms
-        self._inside, self._fenced = fenced(self.frame)
-        self._basis = build_basis(self._inside)
-        projections = np.array([options.fx for options in terms.options], bool)[terms.option]
-        left, right = (
-            make_block(self._basis, np.flatnonzero(side), self._inside, projections)
-            for side in (terms.left, ~terms.left)
-        )
-        self._blocks = left, right
-        for name, block in zip(("left", "right"), self._blocks):
-            if not block.side.gain.any():
-                raise DataError(
-                    f"The {name} side does not vary, so it has no correlation: each of "
-                    f"{listing([terms.labels[term] for term in block.terms])} has one value."
-                )
+        self._problem = make_problem(formula, data, adjust, missing, context)
+        self.frame: DesignFrame = self._problem.frame
+        self._blocks = self._problem.blocks
 
     @classmethod
     def from_formula(cls, formula: str, data: Any, **options: Any) -> CCA:
@@ -91,7 +76,7 @@ class CCA:
             relax: 0 is the bounded fit, and 1 a refit of the terms that the bound admits. It is 0
                 by default where `bound` is given.
             folds: A count, group labels or their column's name, or a scikit-learn splitter.
-            seed: Sets the folds.
+            seed: Sets the folds. They are drawn repeatedly, so that it matters little.
             n_jobs: How many folds run at once. The result does not depend on it.
         """
         self._check_components(n_components)
@@ -108,19 +93,18 @@ class CCA:
             if len(both) != 2:
                 raise OptionError("bound is one number, or (left, right). For several, use path().")
             left, right = ((_checked_bound("bound", each),) for each in both)
-        partition = make_partition(self.frame, folds, check_count("seed", seed, least=0))
-        search = self._search(Grid(left, right, forms), partition.folds)
+        splits = Splits(self.frame, folds, check_count("seed", seed, least=0))
+        search = self._search(Grid(left, right, forms))
         with single_threaded_blas():
-            outcome = search.run(n_components, n_jobs).averaged_with(
-                [
-                    self._search(search.grid, other.folds).run(n_components, n_jobs)
-                    for other in further_partitions(self.frame, folds, seed)
-                ]
+            outcome = Tuner(search, splits, n_jobs).run(n_components)
+            record = cca_record(self._problem, search, splits, outcome, tuned=bound is None)
+        if short := sum(not pair.converged for pair in outcome.pairs):
+            warn_unconverged(
+                f"{short} of {n_components} canonical pairs were still moving after "
+                f"{EXACT.sweeps:,} sweeps, as happens when two pairs are almost equally correlated."
             )
-            warn_if_unsettled(outcome.pairs)
-            record = cca_record(self, search, outcome, tuned=bound is None, seed=seed)
-        training = Training(self, search, partition, outcome.validation, folds)
-        return CCAResults(record, self.frame.encoder, training)
+        training = Training(self, self._problem, search, splits, outcome)
+        return CCAResults(record, self.frame.encoder, self._problem.adjustment, training)
 
     def path(
         self,
@@ -137,14 +121,15 @@ class CCA:
             raise OptionError(f"bounds must be a list of one or more numbers, not {bounds!r}.")
         else:
             grid = tuple(sorted({_checked_bound("Each of bounds", each) for each in bounds}))
-        partition = make_partition(self.frame, folds, check_count("seed", seed, least=0))
-        search = self._search(Grid(grid, grid, ("bounded",)), partition.folds)
+        splits = Splits(self.frame, folds, check_count("seed", seed, least=0))
+        search = self._search(Grid(grid, grid, ("bounded",)))
         with single_threaded_blas():
-            record = bound_path_record(self.frame.terms.labels, search, search.validate(n_jobs))
-        return BoundPath(record, (self, folds, seed))
+            validation = Tuner(search, splits, n_jobs).validate()
+            record = bound_path_record(self.frame.terms.labels, search, validation)
+        return BoundPath(record, partial(self.fit, folds=folds, seed=seed))
 
-    def _search(self, grid: Grid, folds: list[Any]) -> Search:
-        return Search(self._blocks, self.constraint == "max", grid, folds)
+    def _search(self, grid: Grid) -> Search:
+        return Search(self._blocks, self.constraint == "max", grid)
 
     def _default_bounds(self) -> tuple[float, ...]:
         terms = max(len(block.terms) for block in self._blocks)
@@ -155,7 +140,7 @@ class CCA:
             check_count("n_components", count), _MOST_COMPONENTS, "n_components", "Lower it."
         )
         columns = min(int(np.count_nonzero(block.side.gain)) for block in self._blocks)
-        most = max(min(self.frame.nobs // 3, columns), 1)
+        most = max(min((self.frame.nobs - len(self._blocks[0].covariates)) // 3, columns), 1)
         if count > most:
             raise OptionError(
                 f"n_components is {count}, but these terms and rows allow at most {most}."
@@ -167,16 +152,27 @@ def _checked_bound(name: str, value: Any) -> float:
 
 
 def cca(
-    formula: str, data: Any, *, constraint: str = "sum", missing: str = "drop", context: Any = None
+    formula: str,
+    data: Any,
+    *,
+    adjust: str | None = None,
+    constraint: str = "sum",
+    missing: str = "auto",
+    context: Any = None,
 ) -> CCA:
     """Sparse additive canonical correlation, such as `"s(y1) + s(y2) ~ s(x1) + s(x2)"`.
 
     Args:
         formula: Any term may be set to zero. A plain column is a straight line.
         data: A pandas, polars or Arrow table, or a dict of columns.
+        adjust: Covariates, such as "s(age) + gender". The correlation is then what is left given
+            them, and a dot or pattern in the formula leaves them out.
         constraint: Besides the bound on their sum, either the "sum" of a side's squared norms
             is at most one, or their "max" is.
-        missing: "drop" such rows, give missing values their own "level", or "raise".
+        missing: "drop" such rows, give missing values their own "level", or "raise". "auto" gives
+            a level in the columns that a dot or pattern chose, and otherwise drops.
         context: Functions, values and smoothers that the formula names.
     """
-    return CCA(formula, data, constraint=constraint, missing=missing, context=context)
+    return CCA(
+        formula, data, adjust=adjust, constraint=constraint, missing=missing, context=context
+    )

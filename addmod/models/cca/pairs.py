@@ -10,13 +10,23 @@ from typing import NamedTuple
 import numpy as np
 
 from addmod.arrays import Bools, Floats, Ints
-from addmod.models.cca.blocks import Block, Spent, centred, training_sides
+from addmod.models.cca.blocks import Block, Deflation, centred, training_sides
 from addmod.models.cca.screening import Ranking, screen
-from addmod.models.cca.sweeps import Rules, Side, State, alternate, blank_state, refit, share_out
+from addmod.models.cca.sweeps import (
+    Rules,
+    Side,
+    State,
+    allocate_norms,
+    alternate,
+    blank_state,
+    refit,
+)
 
 _STARTS = 5
+_BROAD_STARTS = 3
+_POWER_STEPS = 5
 _TRIAL_TERMS = 8
-_OUTCLASSED = 0.3  # a screened pair below this share of the best one's statistic starts nothing
+_LEAST_SHARE = 0.3  # a screened pair below this share of the best one's statistic starts nothing
 _TERMS_NEAR_START = 150
 # Twice the log evidence that a term needs, over the log of the count of terms on its side.
 _START_STRICTNESS = 3.0
@@ -45,6 +55,7 @@ class Accuracy(NamedTuple):
 
 ROUGH = Accuracy(2e-2, 7)
 _STARTING = Accuracy(1e-2, 12)
+SCORING = Accuracy(1e-3, 100)
 EXACT = Accuracy(1e-7, 3000)
 
 
@@ -65,11 +76,11 @@ class PairSolver:
     capped: bool
     rows: Ints
     gram: Floats | None
-    ranking: Ranking
+    ranking: Ranking | None  # None: screen here, where the covariates can be removed first
     earlier: tuple[Pair, ...] = ()
 
     def after(self, pair: Pair) -> PairSolver:
-        return replace(self, earlier=(*self.earlier, pair))
+        return replace(self, ranking=self._first_ranking, earlier=(*self.earlier, pair))
 
     def solve(self, settings: Sequence[Setting], accuracy: Accuracy) -> list[Pair]:
         """Each setting starts from the same scores, so its fit does not depend on the others."""
@@ -100,9 +111,9 @@ class PairSolver:
         Left to settle, a loose bound trades one strong link for many chance ones, and loses it.
         """
         pools = []
-        for side, (sizes, order), bound in zip(self._sides, self._pulls, setting[:2]):
+        for side, (sizes, order), bound in zip(self._sides, self._smooth_norms, setting[:2]):
             norms = np.zeros(len(sizes))
-            share_out(order, sizes, side.keep, float(bound), self.capped, norms)
+            allocate_norms(order, sizes, side.keep, float(bound), self.capped, norms)
             pools.append(order[norms[order] > 0])
         start = self._start[1].score
         if min(setting[:2]) == np.inf:
@@ -123,15 +134,19 @@ class PairSolver:
         g.score[:] = start
         # The columns are orthonormal on all rows, so on a part of them a full step may overshoot.
         step = min(1.0, 1.6 * len(self.rows) / self.blocks[0].columns.shape[1])
-        tamed = self.gram is None and strictness > 0 and any(b.curves.any() for b in self.blocks)
-        extremes = min(_EXTREME_ROWS, len(self.rows) // 10) * tamed
-        rules = Rules(float(len(self.rows)), step, strictness, extremes)
+        winsorized = (
+            self.gram is None and strictness > 0 and any(b.curves.any() for b in self.blocks)
+        )
+        extremes = min(_EXTREME_ROWS, len(self.rows) // 10) * winsorized
+        rules = Rules(
+            float(len(self.rows) - len(self.blocks[0].covariates)), step, strictness, extremes
+        )
         return f, g, refit(*self._sides, f, g, rules, *accuracy)
 
     @cached_property
     def _start(self) -> tuple[State, State]:
         """The best small model that grows from one of the top screened pairs."""
-        ranking = self._ranking_after_deflation() if self.earlier else self.ranking
+        ranking = self._ranking_after_deflation() if self.earlier else self._first_ranking
         near = [
             _largest(best, np.flatnonzero(best > -np.inf))[:_TERMS_NEAR_START]
             for best in (ranking.left, ranking.right)
@@ -140,7 +155,7 @@ class PairSolver:
         tried: set[tuple[int, int]] = set()
         for j in near[0][:_STARTS].tolist():
             k = int(ranking.partner[j])
-            if (j, k) in tried or 0 < ranking.left[j] < _OUTCLASSED * ranking.left.max():
+            if (j, k) in tried or 0 < ranking.left[j] < _LEAST_SHARE * ranking.left.max():
                 continue
             pools = [np.append(own, pool[pool != own]) for own, pool in zip((j, k), near)]
             f, g, _ = self._refit(
@@ -159,12 +174,15 @@ class PairSolver:
 
     @cached_property
     def _broad_start(self) -> Floats:
-        """For straight lines: the start, or what grows from it unbounded, whichever does better."""
+        """For straight lines: the best of the start and the leading unbounded solutions."""
         sides, start = self._straight_sides, self._start[1].score
-        broad = self._alternate(sides, start, Setting(np.inf, np.inf, "straight"), ROUGH)[1].score
+        left, right = (side.columns[side.gain > 0] for side in sides)
+        leading = right[np.argsort(-np.abs(right @ start), kind="stable")[:_BROAD_STARTS]].T
+        for _ in range(_POWER_STEPS):
+            leading = np.linalg.qr(right.T @ (right @ (left.T @ (left @ leading))))[0]
         bound = _TRIAL_TERMS if self.capped else _TRIAL_TERMS**0.5
         trial = Setting(bound, bound, "straight")
-        fits = [self._alternate(sides, each, trial, ROUGH)[:2] for each in (start, broad)]
+        fits = [self._alternate(sides, each, trial, ROUGH)[:2] for each in (start, *leading.T)]
         return max(fits, key=lambda fit: round(float(fit[0].norms @ fit[0].sizes), 9))[1].score
 
     @cached_property
@@ -173,7 +191,7 @@ class PairSolver:
         return left, right
 
     @cached_property
-    def _pulls(self) -> list[tuple[Floats, Ints]]:
+    def _smooth_norms(self) -> list[tuple[Floats, Ints]]:
         """By side: the norm of each term's smooth of the other's start, and an order of trial."""
         found: list[tuple[Floats, Ints]] = []
         for side, own, other in zip(self._sides, self._start, self._start[::-1]):
@@ -184,16 +202,23 @@ class PairSolver:
             found.append((sizes, np.lexsort((-sizes, own.norms == 0))))
         return found
 
-    def _ranking_after_deflation(self) -> Ranking:
-        before = self.ranking.left, self.ranking.right
-        terms = [_largest(best, np.arange(len(best)))[:_TERMS_NEAR_START] for best in before]
+    @cached_property
+    def _first_ranking(self) -> Ranking:
+        return self.ranking or self._screen([np.arange(len(b.terms)) for b in self.blocks])
+
+    def _screen(self, terms: list[Ints]) -> Ranking:
         probes = []
-        for block, some, spent in zip(self.blocks, terms, self._spent):
+        for block, some, deflation in zip(self.blocks, terms, self._deflations):
             own = block.probes.take(some)
             columns = own.columns.take(self.rows, axis=1)
-            spent.remove(columns, block.curves[some], own.starts)
+            deflation.remove(columns, block.curves[some], own.starts)
             probes.append(replace(own, columns=columns))
-        (found,) = screen(probes[0], probes[1], [np.arange(len(self.rows))], [()])
+        return screen(probes[0], probes[1], [np.arange(len(self.rows))], [()])[0]
+
+    def _ranking_after_deflation(self) -> Ranking:
+        before = self._first_ranking.left, self._first_ranking.right
+        terms = [_largest(best, np.arange(len(best)))[:_TERMS_NEAR_START] for best in before]
+        found = self._screen(terms)
         left, right = (np.full(len(best), -np.inf) for best in before)
         partner = np.zeros(len(left), np.int64)
         left[terms[0]], right[terms[1]] = found.left, found.right
@@ -202,7 +227,7 @@ class PairSolver:
 
     @cached_property
     def _sides(self) -> tuple[Side, Side]:
-        return training_sides(self.blocks, self.rows, self.gram, self._spent)
+        return training_sides(self.blocks, self.rows, self.gram, self._deflations)
 
     @cached_property
     def _earlier_coefs(self) -> list[Floats]:
@@ -214,12 +239,15 @@ class PairSolver:
         return [centred(coefs @ block.columns, self.rows) for coefs, block in both]
 
     @cached_property
-    def _spent(self) -> list[Spent]:
+    def _deflations(self) -> list[Deflation]:
+        covariates = centred(self.blocks[0].covariates, self.rows)
         if not self.earlier:
-            return [Spent(np.zeros((0, len(self.rows))), 0)] * 2
+            return [Deflation.of(covariates, covariates[:0], 0)] * 2
         degree = min(_DEFLATION_DEGREE, len(self.rows) // (10 * len(self.earlier)))
-        both = zip(self._earlier_scores, self.blocks)
-        return [Spent.of(scores, degree * bool(block.curves.any())) for scores, block in both]
+        return [
+            Deflation.of(covariates, scores, degree * bool(block.curves.any()))
+            for scores, block in zip(self._earlier_scores, self.blocks)
+        ]
 
     def _uncorrelated(self, pair: Pair) -> Pair:
         """The pair less the multiples of earlier ones that make its scores uncorrelated."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -10,16 +11,14 @@ import pandas as pd
 
 from addmod.arrays import Floats, Ints
 from addmod.errors import DataError
+from addmod.models.cca.choice import Validation
 from addmod.models.cca.pairs import Setting
-from addmod.models.cca.validation import Search, Validation, pair_scores, standardized
+from addmod.models.cca.search import Search, standardized
 from addmod.storage.records import storable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-    from addmod.models.cca.model import CCA
-    from addmod.models.cca.results import CCAResults
 
 
 @storable("cca path")
@@ -40,9 +39,10 @@ def bound_path_record(
     norms, columns = np.zeros((len(pairs), len(labels))), dict[str, Any]()
     for side, (name, block) in enumerate(zip(("left", "right"), search.blocks)):
         owner = block.terms.repeat(np.diff(block.side.starts))
-        norms += np.sqrt([np.bincount(owner, pair.coefs[side] ** 2, len(labels)) for pair in pairs])
+        coefs = block.basis_coefs(np.array([pair.coefs[side] for pair in pairs]))
+        norms += np.sqrt([np.bincount(owner, own**2, len(labels)) for own in coefs])
         columns[f"{name}_terms"] = np.count_nonzero(norms[:, block.terms], axis=1)
-    u, v = map(standardized, pair_scores(search.blocks, pairs))
+    u, v = map(standardized, search.scores(pairs))
     columns["training"] = (u * v).mean(axis=1)
     form = validation.chosen[0]
     columns["cv"] = validation.correlation[form].diagonal().copy()
@@ -60,9 +60,9 @@ def bound_path_record(
 class BoundPath:
     """The bounded fits of the first pair, from the smallest bound up."""
 
-    def __init__(self, record: BoundPathRecord, source: tuple[CCA, Any, int] | None) -> None:
-        """`source` is the model, with its folds and their seed."""
-        self._record, self._source = record, source
+    def __init__(self, record: BoundPathRecord, fit: Callable[[Any], Any] | None) -> None:
+        """`fit` fits the model at a bound."""
+        self._record, self._fit = record, fit
 
     @property
     def bounds(self) -> pd.Index:
@@ -84,12 +84,11 @@ class BoundPath:
         """
         return pd.DataFrame(self._record.risk, self.bounds)
 
-    def at(self, bound: float | tuple[float, float]) -> CCAResults:
-        """The results of the bounded fit at `bound`, which need not be on the grid."""
-        if self._source is None:
+    def at(self, bound: float | tuple[float, float]) -> Any:
+        """The `CCAResults` of the bounded fit at `bound`, which need not be on the grid."""
+        if self._fit is None:
             raise DataError("A loaded model holds no training rows, so it cannot fit again.")
-        model, folds, seed = self._source
-        return model.fit(bound, folds=folds, seed=seed)
+        return self._fit(bound)
 
     def plot(self, *, ax: Axes | None = None) -> Figure:
         """Draw `norms` against the bound."""

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from addmod.errors import OptionError
 from addmod.report import component_plots as components
-from addmod.report.figures import line_style, panel_grid, single_axes
+from addmod.report.figures import line_style, literal, panel_grid, single_axes
 from addmod.report.path_plots import plot_norms
 
 if TYPE_CHECKING:
@@ -17,6 +18,15 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _COLUMNS = 3
+_MOST_NUMBERS_IN_LEGEND = 6
+_MOST_LEVELS = 16
+_MARKERS = "os^Dv"
+_LEGEND: Any = {
+    "loc": "upper left",
+    "bbox_to_anchor": (1, 1),
+    "frameon": False,
+    "fontsize": "small",
+}
 
 
 class Curve(NamedTuple):
@@ -65,17 +75,49 @@ def plot_pair(
     return figure
 
 
-def plot_scores(scores: pd.DataFrame, remark: str, ax: Axes | None = None) -> Figure:
+def plot_scores(
+    scores: pd.DataFrame, remark: str, ax: Axes | None = None, colours: pd.Series | None = None
+) -> Figure:
     """Draw the column `left` against the column `right`."""
-    figure, ax = single_axes(ax, (4.2, 3.8))
+    figure, ax = single_axes(ax, (4.2 if colours is None else 5.4, 3.8))
+    scores = scores.dropna()
     shown = scores.iloc[components.thinned(len(scores))]
-    components.draw_points(ax, shown["right"].to_numpy(), shown["left"].to_numpy())
+    if colours is None:
+        components.draw_points(ax, shown["right"].to_numpy(), shown["left"].to_numpy())
+    else:
+        _draw_coloured(ax, shown, colours.reindex(shown.index))
     if (scores.std() > 0).all():
         remark = f"r = {scores['left'].corr(scores['right']):.2f}, {remark}"
     ax.set(xlabel="Right score", ylabel="Left score")
     ax.tick_params(labelsize="small")
     _heading(ax, remark)
     return figure
+
+
+def _draw_coloured(ax: Axes, scores: pd.DataFrame, colours: pd.Series) -> None:
+    """A legend for a few values, and a colour bar for many numbers."""
+    title = "" if colours.name is None else literal(colours.name)
+    style: Any = {"s": 18 if len(scores) <= 500 else 6, "linewidths": 0}
+    codes, levels = pd.factorize(colours, sort=True)
+    gaps = scores[codes < 0]
+    if len(gaps):
+        ax.scatter(gaps["right"], gaps["left"], color="0.75", label="missing", **style)
+    if colours.dtype.kind in "iuf" and len(levels) > _MOST_NUMBERS_IN_LEGEND:
+        values = colours.to_numpy(float, na_value=np.nan)
+        points = ax.scatter(scores["right"], scores["left"], c=values, **style)
+        ax.figure.colorbar(points, ax=ax, label=title)
+        return
+    if len(levels) > _MOST_LEVELS:
+        raise OptionError(
+            f"color has {len(levels):,} labels, and a legend holds {_MOST_LEVELS}. Merge some."
+        )
+    for code, level in enumerate(levels):
+        own, marker = scores[codes == code], _MARKERS[code % len(_MARKERS)]
+        colour = line_style(code)["color"]
+        ax.scatter(
+            own["right"], own["left"], color=colour, marker=marker, label=literal(level), **style
+        )
+    ax.legend(title=title, **_LEGEND)
 
 
 def plot_correlations(risk: pd.DataFrame, chosen: Sequence[float], ax: Axes | None) -> Figure:
@@ -93,8 +135,7 @@ def plot_correlations(risk: pd.DataFrame, chosen: Sequence[float], ax: Axes | No
         ax.annotate(side or "chosen", (step, 1), (0, 3), ha="center", size="small", **place)
     _bound_axis(ax, risk.index)
     ax.set_ylabel("Correlation")
-    outside: Any = {"loc": "upper left", "bbox_to_anchor": (1.0, 1.0)}
-    ax.legend(frameon=False, fontsize="small", handlelength=3, **outside)
+    ax.legend(handlelength=3, **_LEGEND)
     return figure
 
 

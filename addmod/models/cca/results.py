@@ -4,23 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from addmod.arrays import Floats
-from addmod.errors import DataError, OptionError, check_choice, check_count
+from addmod.errors import DataError, OptionError, check_choice, check_count, check_number
 from addmod.formula import Encoder, NewRows
+from addmod.formula.recipes import require_columns
+from addmod.formula.tables import as_array, open_table
+from addmod.models.adjustment import Adjustment
 from addmod.models.base import Results
 from addmod.models.cca import text as cca_text
-from addmod.models.cca.folds import Partition
+from addmod.models.cca.folds import Splits
+from addmod.models.cca.loadings import loading_table, term_effect
 from addmod.models.cca.path import BoundPath, BoundPathRecord, bound_path_record
-from addmod.models.cca.permutation import exact_pvalue, shuffled_statistics
+from addmod.models.cca.problem import Problem
 from addmod.models.cca.record import CCARecord
-from addmod.models.cca.validation import Search, Validation
-from addmod.models.effects import effect_grid, find_term
+from addmod.models.cca.resampling import exact_pvalue, selection_frequencies, shuffled_statistics
+from addmod.models.cca.search import Search
+from addmod.models.cca.tuning import Outcome
+from addmod.models.effects import find_term
 from addmod.models.regression.results import EXTRAPOLATIONS
 from addmod.report.methods import Methods
 from addmod.report.tables import Description, Table
@@ -29,8 +34,6 @@ from addmod.runtime.parallel import single_threaded_blas
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-    from addmod.models.cca.model import CCA
 
 _MOST_PANELS_A_SIDE = 6
 
@@ -46,11 +49,11 @@ class Scores(NamedTuple):
 class Training:
     """What results have only in the process that fitted them."""
 
-    model: CCA
+    model: Any
+    problem: Problem
     search: Search
-    partition: Partition
-    validation: Validation
-    folds: Any
+    splits: Splits
+    outcome: Outcome
 
 
 class CCAResults(Results):
@@ -58,11 +61,20 @@ class CCAResults(Results):
 
     kind = "cca"
 
-    def __init__(self, record: CCARecord, encoder: Encoder, training: Training | None) -> None:
-        self._record, self._encoder, self._maybe_training = record, encoder, training
+    def __init__(
+        self,
+        record: CCARecord,
+        encoder: Encoder,
+        adjustment: Adjustment | None,
+        training: Training | None,
+        saved_path: BoundPathRecord | None = None,
+    ) -> None:
+        self._record, self._encoder, self._adjustment = record, encoder, adjustment
+        self._maybe_training, self._saved_path = training, saved_path
 
     @property
-    def model(self) -> CCA:
+    def model(self) -> Any:
+        """The `CCA` that was fitted."""
         return self._training.model
 
     @property
@@ -127,11 +139,23 @@ class CCAResults(Results):
         return pd.DataFrame(norms, self._labels, self._pairs)
 
     @property
+    def loadings(self) -> pd.DataFrame:
+        """By component and selected term: `side`, `direction`, `norm` and two correlations.
+
+        `loading` is the correlation of the term's curve with its own side's score, and
+        `cross_loading` with the other side's, both on the training rows.
+        """
+        tables = [loading_table(self._record, pair) for pair in range(self.n_components)]
+        return pd.concat(tables, keys=self._pairs)
+
+    @property
     def path(self) -> BoundPath:
         """The bounded fits of the first pair, on the grid that was searched."""
         known = self._maybe_training
-        source = None if known is None else (known.model, known.folds, self._record.seed)
-        return BoundPath(self._path_record, source)
+        if known is None:
+            return BoundPath(self._path_record, None)
+        fit = partial(known.model.fit, folds=known.splits.folds, seed=known.splits.seed)
+        return BoundPath(self._path_record, fit)
 
     @property
     def risk(self) -> pd.DataFrame:
@@ -142,7 +166,8 @@ class CCAResults(Results):
 
         Args:
             data: Only the columns of selected terms are read. A row with a missing value there
-                gets NaN on that side.
+                gets NaN on that side. Under `adjust` the covariates are read too, and their part
+                is taken out of the scores.
             extrapolate: Beyond the training range a term stays "level", goes on "linear", or is
                 "nan".
         """
@@ -157,15 +182,18 @@ class CCAResults(Results):
         basis, needed = record.basis.take(blocks)
         coefs, variables = record.coefs[:, record.basis.positions(blocks)], record.needed[needed]
         if data is None:
-            frame = self.model.frame
+            problem = self._training.problem
+            frame, covariates = problem.frame, problem.blocks[0].covariates
             rows = NewRows(frame.index, frame.covariates[variables], frame.parametric, None, None)
-            values = np.full((len(coefs), len(frame.index)), np.nan)
-            values[:, frame.positions] = basis.values(
-                np.arange(len(basis)), coefs, rows, extrapolate
-            )
+            used: Any = frame.positions
         else:
-            rows = self._encoder.encode(data, variables=variables, parametric=False)
-            values = basis.values(np.arange(len(basis)), coefs, rows, extrapolate)
+            rows, used = self._encoder.encode(data, variables=variables, parametric=False), ...
+            covariates = self._adjustment.columns(data) if self._adjustment else np.empty(0)
+        found = basis.values(np.arange(len(basis)), coefs, rows, extrapolate)
+        if effects := record.effects[side == "right"]:
+            found -= effects.explained(coefs, basis.pieces.starts, covariates)
+        values = np.full((len(coefs), len(rows.index)), np.nan)
+        values[:, used] = found
         return pd.DataFrame(values.T, rows.index, self._pairs, copy=False)
 
     def effect(
@@ -180,14 +208,38 @@ class CCAResults(Results):
             extrapolate: As in `transform`.
         """
         check_choice("extrapolate", extrapolate, EXTRAPOLATIONS)
-        record, coefs = self._record, self._record.coefs[self._pair(component)]
-        position = find_term(record.terms, term)
-        grid = effect_grid(record.terms, record.variables, record.ranges, position, at)
-        estimate: Floats = np.where(np.isnan(grid.x), np.nan, 0.0)
-        for block in np.flatnonzero(record.active == position).tolist():
-            columns = grid.columns(record.basis, block, extrapolate)
-            estimate = coefs[record.basis.span(block)] @ columns
-        return grid.shown.assign(estimate=estimate)
+        position = find_term(self._record.terms, term)
+        return term_effect(self._record, position, self._pair(component), at, extrapolate)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Intervals for each pair's correlation on new rows, in columns 0 and 1."""
+        check_number("alpha", alpha, 0, 1, strict=True)
+        record = self._record
+        if record.uncertainty is None:
+            raise DataError("addmod 0.1.0 saved this model without its intervals. Fit it again.")
+        return pd.DataFrame(record.uncertainty.interval(alpha), self._pairs)
+
+    def stability(
+        self, *, pairs: int = 25, seed: int = 0, n_jobs: int | None = None
+    ) -> pd.DataFrame:
+        """By term: its `frequency` of selection on halves of the rows, its `side`, and `selected`.
+
+        Each half is screened and fitted afresh, at this fit's bounds and forms. Where `folds`
+        named groups, no group is cut.
+
+        Args:
+            pairs: How many times the rows are cut in two.
+            seed: Sets the halves.
+            n_jobs: How many are fitted at once. The result does not depend on it.
+        """
+        count, training = check_count("pairs", pairs), self._training
+        halves = training.splits.halves(count, check_count("seed", seed, least=0))
+        with single_threaded_blas():
+            settings = training.outcome.settings
+            frequency = selection_frequencies(training.search, settings, halves, count, n_jobs)
+        selected = np.isin(np.arange(len(frequency)), self._record.active)
+        table = pd.DataFrame({"frequency": frequency, "side": self.sides, "selected": selected})
+        return table.sort_values("frequency", ascending=False, kind="stable")
 
     def permutation_test(
         self, n_permutations: int = 199, *, seed: int = 0, n_jobs: int | None = None
@@ -195,16 +247,19 @@ class CCAResults(Results):
         """Test that the two sides are independent, by shuffling the rows of one.
 
         Each shuffle is screened, fitted and tuned as the data were. Where `folds` named groups,
-        rows are shuffled within them.
+        rows are shuffled within them. Under `adjust`, the test is of independence given the
+        covariates, and residuals are shuffled among rows whose covariates are alike.
 
         Returns:
             The `statistic`, which is the best cross-validated correlation over the grid; its
             `pvalue`; and the mean and the 95% point of its values under shuffling.
         """
         count, training = check_count("n_permutations", n_permutations), self._training
-        shuffles = training.partition.shuffles(count, check_count("seed", seed, least=0))
+        check_count("seed", seed, least=0)
         with single_threaded_blas():
-            observed, shuffled = shuffled_statistics(training.search, shuffles, count, n_jobs)
+            observed, shuffled = shuffled_statistics(
+                training.search, training.splits, count, seed, n_jobs
+            )
         values = {
             "statistic": observed,
             "pvalue": exact_pvalue(observed, shuffled),
@@ -236,7 +291,7 @@ class CCAResults(Results):
             for term in own[: _MOST_PANELS_A_SIDE if terms is None else None]:
                 label, variable = record.terms.labels[term], record.terms.variable[term]
                 names = [record.variables.names[v] for v in (variable, record.terms.partner[term])]
-                x = None if known is None else known.model._inside.covariates[variable]
+                x = None if known is None else known.problem.inside.covariates[variable]
                 rug = None if x is None else record.variables.display(variable, x)
                 curves.append(
                     Curve(self.effect(label, component=component), label, names[0], names[1], rug)
@@ -246,12 +301,17 @@ class CCAResults(Results):
         return plot_pair(sides, scores, self._caption(component))
 
     def plot_scores(
-        self, data: Any = None, *, component: int = 1, ax: Axes | None = None
+        self, data: Any = None, *, component: int = 1, color: Any = None, ax: Axes | None = None
     ) -> Figure:
-        """Draw the two frames of `transform(data)` against each other."""
+        """Draw the two frames of `transform(data)` against each other.
+
+        `color` is the name of a column, or a value for each row.
+        """
         from addmod.models.cca.plots import plot_scores
 
-        return plot_scores(self._score_table(data, component), self._caption(component), ax)
+        scores = self._score_table(data, component)
+        colours = None if color is None else self._colours(data, color, len(scores))
+        return plot_scores(scores, self._caption(component), ax, colours)
 
     def plot_risk(self, *, ax: Axes | None = None) -> Figure:
         """Draw the correlations of `risk` against the bound."""
@@ -273,9 +333,11 @@ class CCAResults(Results):
 
     @cached_property
     def _path_record(self) -> BoundPathRecord:
+        if self._saved_path is not None:
+            return self._saved_path
         training, labels = self._training, self._record.terms.labels
         with single_threaded_blas():
-            return bound_path_record(labels, training.search, training.validation)
+            return bound_path_record(labels, training.search, training.outcome.validation)
 
     @property
     def _labels(self) -> pd.Index:
@@ -299,7 +361,21 @@ class CCAResults(Results):
     def _score_table(self, data: Any, component: int) -> pd.DataFrame:
         pair = self._pair(component)
         left, right = (side.to_numpy()[:, pair] for side in self.transform(data))
-        return pd.DataFrame({"left": left, "right": right}).dropna()
+        return pd.DataFrame({"left": left, "right": right})
+
+    def _colours(self, data: Any, color: Any, count: int) -> pd.Series:
+        """By position among the rows of `transform(data)`."""
+        if not isinstance(color, str):
+            values = as_array("color", color)
+            if len(values) != count:
+                raise OptionError(f"color has {len(values):,} values for {count:,} rows.")
+            return pd.Series(values, name=getattr(color, "name", None))
+        if data is None:
+            frame = self._training.problem.frame
+            return pd.Series(frame.column(color), frame.positions, name=color)
+        table = open_table(data)
+        require_columns(table, [color])
+        return pd.Series(table.array(table.locate([color])[0]), name=color)
 
     def _caption(self, component: int) -> str:
         return f"held out: {self._record.correlations[self._pair(component)]:.2f}"
@@ -327,11 +403,16 @@ class CCAResults(Results):
         return cca_text.comparison(self._record, self.norms)
 
     def _state(self) -> dict[str, Any]:
-        encoder = self._encoder.to_state()
-        return {"record": self._record, "encoder": encoder, "path": self._path_record}
+        return {
+            "record": self._record,
+            "encoder": self._encoder.to_state(),
+            "path": self._path_record,
+            "adjustment": self._adjustment and self._adjustment.to_state(),
+        }
 
     @classmethod
     def _restore(cls, state: dict[str, Any], context: Any) -> CCAResults:
-        results = cls(state["record"], Encoder.from_state(state["encoder"], context), None)
-        results._path_record = state["path"]
-        return results
+        saved = state.get("adjustment")
+        adjustment = saved and Adjustment.from_state(saved, context)
+        encoder = Encoder.from_state(state["encoder"], context)
+        return cls(state["record"], encoder, adjustment, None, state["path"])

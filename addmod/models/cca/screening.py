@@ -1,8 +1,8 @@
 """Marginal screening: how strongly each left term is related to each right term.
 
 A pair's statistic is the sum of its squared smoothed canonical correlations, standardised by its
-mean and spread under independence. Cross-products add over folds, so one pass of matrix products
-serves every training set.
+mean and standard deviation under independence. Cross-products add over folds, so one pass of
+matrix products serves every training set.
 """
 
 from __future__ import annotations
@@ -29,12 +29,12 @@ _TILE = 192, 768
 
 @dataclass(frozen=True)
 class Probes:
-    """The smooth columns of one side's terms, with the pull of each row limited."""
+    """The smooth columns of one side's terms, with each row's leverage limited."""
 
     columns: Any  # float32: column by row
     starts: Ints
     trace: Floats
-    weight: Floats  # one over the term's share of the statistic's spread
+    weight: Floats  # one over the term's share of the statistic's standard deviation
 
     def take(self, terms: Ints) -> Probes:
         starts = starts_of(np.diff(self.starts)[terms])
@@ -68,8 +68,8 @@ def make_probes(columns: Floats, gain: Floats, owner: Ints, terms: int) -> Probe
         most = most.astype(np.float32)[:, None]
         probes *= np.sqrt(most / np.maximum(squares, most)).repeat(widths[live], axis=0)
         trace[live] = np.minimum(squares, most).mean(axis=1, dtype=float)
-    spread = np.sqrt(np.bincount(owner, gain**2, terms))
-    return Probes(probes, starts, trace, 1 / np.where(live, spread, np.inf))
+    deviation = np.sqrt(np.bincount(owner, gain**2, terms))
+    return Probes(probes, starts, trace, 1 / np.where(live, deviation, np.inf))
 
 
 def screen(

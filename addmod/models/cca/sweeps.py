@@ -16,7 +16,7 @@ _NEGLIGIBLE = 1e-9
 # Terms this close to the smallest active one are visited between the sweeps over all terms.
 _MARGIN = 0.8
 _PARTIAL_SWEEPS = 6
-# A penalised smoother ranks terms by no objective, so two of them can trade places for ever.
+# Under a penalised smoother the updates ascend no objective, so the choice of terms can cycle.
 _SWEEPS_THAT_RERANK = 100
 _SWEEPS_THAT_ADAPT = 9
 _ADD_EVERY = 3
@@ -34,7 +34,7 @@ class Side(NamedTuple):
 
 
 class State(NamedTuple):
-    """One side's fit, and the room in which it is worked out."""
+    """One side's fit, with its work arrays."""
 
     coefs: Floats
     score: Floats  # of unit length, or zero
@@ -43,7 +43,7 @@ class State(NamedTuple):
     terms: Ints  # the first `listed[0]` are visited
     listed: Ints
     level: Ints
-    reading: Floats
+    projections: Floats
     work: Floats
     fitted: Floats
 
@@ -63,7 +63,7 @@ class Rules(NamedTuple):
     rows: float
     step: float
     strictness: float  # times a side's `entry`: twice the log evidence that keeps a term
-    extremes: int  # a score is not followed on fewer rows than this; 0 follows all
+    extremes: int  # scores are winsorised near their value of this rank; 0 turns that off
 
 
 @bare_subkernel
@@ -145,7 +145,7 @@ def _fill_largest(terms: Ints, sizes: Floats, keep: Bools, bound: float, norms: 
 
 
 @bare_kernel
-def share_out(
+def allocate_norms(
     terms: Ints, sizes: Floats, keep: Bools, bound: float, capped: bool, norms: Floats
 ) -> None:
     """The norms that make the most of `sizes`: each at most one if `capped`, else their squares."""
@@ -159,7 +159,7 @@ def share_out(
 def _bounded_step(
     side: Side, state: State, partner: Floats, bound: float, capped: bool, sweep: int, full: bool
 ) -> float:
-    """Smooth `partner` with each term, and share out the norms."""
+    """Smooth `partner` with each term, and allocate the norms."""
     sizes, norms, coefs = state.sizes, state.norms, state.coefs
     if full:
         state.listed[0] = len(sizes)
@@ -173,7 +173,7 @@ def _bounded_step(
             square += coefs[a] ** 2
         sizes[term] = np.sqrt(square) if square > _NEGLIGIBLE**2 else 0.0
     if not capped or sweep < _SWEEPS_THAT_RERANK:
-        share_out(terms, sizes, side.keep, bound, capped, norms)
+        allocate_norms(terms, sizes, side.keep, bound, capped, norms)
     for i in range(len(state.work)):
         state.work[i] = 0.0
     smallest = np.inf
@@ -220,13 +220,13 @@ def alternate(
 
 
 @bare_subkernel
-def _best_level(side: Side, term: int, reading: Floats, precision: float) -> tuple[int, float]:
+def _best_level(side: Side, term: int, projections: Floats, precision: float) -> tuple[int, float]:
     """The smoothness of greatest marginal likelihood, and twice its log ratio to a zero term."""
     best, most = 0, -np.inf
     for level in range(len(side.shrinkage)):
         explained = 0.0
         for a in range(side.starts[term], side.starts[term + 1]):
-            explained += side.shrinkage[level, a] * reading[a] ** 2
+            explained += side.shrinkage[level, a] * projections[a] ** 2
         evidence = precision * explained - side.cost[term, level]
         if evidence > most:
             best, most = level, evidence
@@ -234,7 +234,7 @@ def _best_level(side: Side, term: int, reading: Floats, precision: float) -> tup
 
 
 @bare_subkernel
-def _tame(values: Floats, count: int, out: Floats) -> None:
+def _winsorize(values: Floats, count: int, out: Floats) -> None:
     """`values`, centred again after all are held near the `count`-th largest in size."""
     for k in range(count):
         out[k] = 0.0
@@ -258,7 +258,7 @@ def _refit_step(
     side: Side, state: State, partner: Floats, rules: Rules, adds: bool, adapts: bool
 ) -> float:
     """One backfitting sweep of `partner` on the listed terms."""
-    coefs, reading, residual = state.coefs, state.reading, state.work
+    coefs, projections, residual = state.coefs, state.projections, state.work
     for i in range(len(residual)):
         residual[i] = partner[i] - state.fitted[i]
     terms, present = state.terms[: state.listed[0]], 0
@@ -270,15 +270,15 @@ def _refit_step(
             continue
         first, last = side.starts[term], side.starts[term + 1]
         for a in range(first, last):
-            reading[a] = coefs[a] + _dot(side.columns[a], residual)
+            projections[a] = coefs[a] + _dot(side.columns[a], residual)
         stays = True
         if adapts:
             precision = rules.rows / (_dot(residual, residual) + 1e-4)
-            state.level[term], evidence = _best_level(side, term, reading, precision)
+            state.level[term], evidence = _best_level(side, term, projections, precision)
             stays = evidence > rules.strictness * side.entry or side.keep[term] or present == was_in
         square = 0.0
         for a in range(first, last if stays or was_in else first):
-            change = side.shrinkage[state.level[term], a] * reading[a] - coefs[a]
+            change = side.shrinkage[state.level[term], a] * projections[a] - coefs[a]
             change = -coefs[a] if not stays else change * rules.step
             _add(residual, -change, side.columns[a])
             coefs[a] += change
@@ -287,7 +287,7 @@ def _refit_step(
         present += int(square > 0) - int(was_in)
     for i in range(len(residual)):
         state.fitted[i] = partner[i] - residual[i]
-    _tame(state.fitted, rules.extremes, state.work)
+    _winsorize(state.fitted, rules.extremes, state.work)
     return _adopt_work(state)
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from addmod.formula.wording import listing
+from addmod.models.cca.loadings import loading_table
 from addmod.models.cca.record import CCARecord
 from addmod.models.regression import text
 from addmod.report.methods import Methods
@@ -30,7 +30,8 @@ def describe(record: CCARecord) -> Description:
     left, formula = record.terms.left, record.formula
     if len(formula) > _LONGEST_FORMULA:
         formula = f"{formula[: _LONGEST_FORMULA // 2]} … {formula[-_LONGEST_FORMULA // 2 :]}"
-    facts = [("Formula", formula), *text.row_facts(_shared(record))]
+    facts = [("Formula", formula), *[("Adjusted for", record.adjust or "")] * bool(record.adjust)]
+    facts += text.row_facts(_shared(record))
     facts += [
         (f"{name} terms", f"{side[record.active].sum():,} of {side.sum():,}")
         for name, side in (("Left", left), ("Right", ~left))
@@ -42,11 +43,11 @@ def describe(record: CCARecord) -> Description:
     blocks: list[Facts | Table] = [Facts(facts), _pair_table(record)]
     hidden = 0
     for pair in np.flatnonzero(record.chosen.any(axis=1)).tolist():
-        frame = _term_frame(record, pair)
-        shown = frame.groupby("side", sort=False).head(_MOST_ROWS_A_SIDE)
-        hidden += len(frame) - len(shown)
+        shown = loading_table(record, pair, _MOST_ROWS_A_SIDE).dropna(axis=1).rename_axis(None)
+        hidden += int(record.chosen[pair].sum()) - len(shown)
+        shown = shown.rename(columns={"loading": "own score", "cross_loading": "other score"})
         title = f"Terms of pair {pair + 1}" if len(record.coefs) > 1 else "Terms"
-        blocks.append(Table(title, shown, {"norm": ".3f", "cross-loading": ".3f"}))
+        blocks.append(Table(title, shown, dict.fromkeys(shown.columns[2:], ".3f")))
     return Description("Sparse additive canonical correlation", blocks, _notes(record, hidden))
 
 
@@ -56,36 +57,22 @@ def _shared(record: CCARecord) -> Any:
 
 
 def _pair_table(record: CCARecord) -> Table:
-    columns = {
-        "held out": record.correlations,
-        "training": record.training_correlations,
-        "left bound": record.bounds[:, 0],
-        "right bound": record.bounds[:, 1],
-        "form": record.forms,
-    }
+    columns: dict[str, Any] = {"held out": record.correlations}
+    if record.uncertainty is not None:
+        columns["[0.025"], columns["0.975]"] = record.uncertainty.interval(0.05).T
+    columns["training"] = record.training_correlations
+    formats = dict.fromkeys(columns, ".3f")
+    columns["bounds"] = [f"{left:.3g}, {right:.3g}" for left, right in record.bounds]
+    columns["form"] = record.forms
     frame = pd.DataFrame(columns, pd.RangeIndex(1, len(record.coefs) + 1, name="pair"))
-    formats = {"held out": ".3f", "training": ".3f", "left bound": ".3g", "right bound": ".3g"}
-    return Table("Correlations", frame, formats)
-
-
-def _term_frame(record: CCARecord, pair: int) -> pd.DataFrame:
-    own = replace(record, coefs=record.coefs[pair : pair + 1])
-    columns = {
-        "side": np.where(record.terms.left[record.active], "left", "right"),
-        "norm": record.basis.norms(own.coefs)[0],
-        "cross-loading": record.loadings[pair],
-        "shape": text.shapes(_shared(own)),
-    }
-    labels = pd.Index([record.terms.labels[term] for term in record.active])
-    frame = pd.DataFrame(columns, labels)[record.chosen[pair]]
-    return frame.sort_values(["side", "norm"], ascending=[True, False], kind="stable")
+    return Table("Partial correlations" if record.adjust else "Correlations", frame, formats)
 
 
 def _notes(record: CCARecord, hidden: int) -> list[str]:
     steps = "screening, tuning and fitting" if record.tuned else "screening and fitting"
     notes = [f"Held out: on rows that the {steps} never saw. The training figure runs high."]
     if record.chosen.any():
-        notes.append("Cross-loading: a term's training correlation with the other side's score.")
+        notes.append("Own and other score: the training correlation of a term's curve with each.")
     weak = np.flatnonzero(record.correlations < _CHANCE / np.sqrt(record.nobs)) + 1
     if len(weak):
         pairs = f"Pair {weak[0]} is" if len(weak) == 1 else f"Pairs {', '.join(map(str, weak))} are"
@@ -94,7 +81,7 @@ def _notes(record: CCARecord, hidden: int) -> list[str]:
             f"{pairs} no stronger than chance can make one: the terms may be noise.{advice}"
         )
     if hidden:
-        notes.append(f"{hidden:,} smaller terms are not shown: see .component_norms.")
+        notes.append(f"{hidden:,} smaller terms are not shown: see .loadings.")
     labels, needed = record.terms.labels, record.needed
     for names, what in (
         ([labels[t] for t in np.flatnonzero(record.kinds == Kind.CONSTANT)], "Have one value"),
@@ -104,7 +91,7 @@ def _notes(record: CCARecord, hidden: int) -> list[str]:
             notes.append(f"{what}: {listing(names)}.")
     if not record.converged:
         notes.append("The solver stopped short of its tolerance.")
-    return notes
+    return [*notes, *record.notes]
 
 
 def diagnostics(folds: pd.DataFrame, risk: pd.DataFrame) -> list[Table]:
@@ -130,15 +117,17 @@ def methods(record: CCARecord) -> Methods:
     left, pairs = int(record.terms.left.sum()), len(record.coefs)
     limit = "the sum of their squares" if record.constraint == "sum" else "each of them"
     bounds = "; ".join(f"{first:.3g} and {second:.3g}" for first, second in record.bounds)
-    how = "chosen by cross-validated correlation" if record.tuned else "fixed in advance"
+    how = f"chosen by {record.folds}-fold cross-validated correlation"
+    how += f", repeated {record.repeats} times" * (record.repeats > 1)
     sentences = [
         f"We found {pairs} canonical pair{'s' * (pairs > 1)} between {left:,} left and "
         f"{len(record.terms) - left:,} right terms on {record.nobs:,} rows, by sparse additive "
         "canonical correlation analysis (Balakrishnan et al., 2012).",
         text.smoother_sentence(_shared(record)),
+        f"Each term was adjusted for {record.adjust} by regression." * bool(record.adjust),
         "Curves were held level in far tails." * bool(record.fenced.any()),
         f"On each side the sum of the terms' norms was bounded, and {limit} was at most one.",
-        f"The left and right bounds ({bounds}) were {how}.",
+        f"The left and right bounds ({bounds}) were {how if record.tuned else 'fixed in advance'}.",
         "The fit started from a marginal screening of all pairs of terms.",
     ]
     for form, sentence in _FORMS.items():
