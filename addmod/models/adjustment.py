@@ -41,11 +41,11 @@ class Adjustment:
         return self.mixing @ (_all_columns(self.basis, self.encoder.encode(data)) - self.centre)
 
     def to_state(self) -> dict[str, Any]:
-        return {**vars(self), "encoder": self.encoder.to_state()}
+        return {**vars(self), "encoder": self.encoder.with_functions(None)}
 
     @classmethod
     def from_state(cls, state: dict[str, Any], context: Mapping[str, Any] | None) -> Adjustment:
-        return cls(**{**state, "encoder": Encoder.from_state(state["encoder"], context)})
+        return cls(**{**state, "encoder": state["encoder"].with_functions(context)})
 
 
 class AdjustedFrame(NamedTuple):

@@ -29,7 +29,7 @@ class Block:
     probes: Probes
     straight_gain: Floats  # with each curve that can be straight held so
     curves: Bools  # by term: neither a line nor a factor
-    covariates: Floats  # column by row; none if the model is not adjusted
+    covariates: Floats  # orthonormal columns that every training set is made free of
     effects: CovariateEffects | None
     mixing: sparse.csr_array | None  # takes the basis' residual columns to `columns`
 

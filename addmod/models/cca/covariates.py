@@ -6,6 +6,7 @@ their product. So a curve is also regressed on polynomials in its variable's own
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -22,6 +23,8 @@ _ROWS_PER_DEGREE = 10
 _NEGLIGIBLE_BIAS = 0.3
 # Directions with less than this share of their variance left are damped, and not scaled up.
 _LEAST_VARIANCE = 0.01
+_SHARING_TERMS = 20
+_SHARED = 0.25  # the mean share of a direction that the terms lose
 _LEAST_STRATUM = 5
 
 
@@ -71,9 +74,7 @@ def remove_covariates(
         index[term] = line / np.linalg.norm(line)
         fitted = index[term] @ covariates
         limits[term] = fitted.min(), fitted.max()
-        raw = _polynomials(fitted)[: degree - 1]
-        means, linear = raw.mean(axis=1), raw @ covariates.T / rows
-        new = raw - means[:, None] - linear @ covariates
+        new, means, linear = _regress(_polynomials(fitted)[: degree - 1], covariates)
         gram = new @ new.T / rows + _LEAST_VARIANCE**2 * np.eye(len(new))
         weights = np.linalg.solve(gram, new @ columns[span].T / rows).T
         columns[span] -= weights @ new
@@ -81,6 +82,34 @@ def remove_covariates(
         intercepts[span] = -weights @ means
         slopes[span] -= weights @ linear
     return CovariateEffects(intercepts, slopes, index, limits, polynomials)
+
+
+def shared_directions(
+    effects: Sequence[CovariateEffects], starts: Sequence[Ints], covariates: Floats
+) -> Floats:
+    """Orthonormal columns, beyond the covariates, that both sides' polynomials largely span.
+
+    Residuals from one regression on all rows depend on each other. Where the two sides' do so
+    alike, training rows would tell of held-out ones, unless they are made free of these too.
+    """
+    rows, spans = covariates.shape[1], []
+    for own, ends in zip(effects, starts):
+        terms = np.flatnonzero(own.index.any(axis=1))
+        counts = np.count_nonzero(own.polynomials[ends[terms]], axis=1)
+        strongest = np.lexsort((-np.ptp(own.limits[terms], axis=1), -counts))[:_SHARING_TERMS]
+        for term, count in zip(terms[strongest], counts[strongest]):
+            new = _regress(_polynomials(own.index[term] @ covariates)[:count], covariates)[0]
+            spans.append(np.linalg.qr(new.T)[0].T / np.sqrt(len(effects) * len(strongest)))
+    if not spans:
+        return covariates[:0]
+    _, values, directions = np.linalg.svd(np.vstack(spans), full_matrices=False)
+    return directions[values**2 > _SHARED][: (rows - len(covariates)) // 5] * np.sqrt(rows)
+
+
+def _regress(values: Floats, covariates: Floats) -> tuple[Floats, Floats, Floats]:
+    """Residuals, intercepts and slopes."""
+    means, slopes = values.mean(axis=1), values @ covariates.T / values.shape[1]
+    return values - means[:, None] - slopes @ covariates, means, slopes
 
 
 def _degree(explained: float, width: int, rows: int) -> int:

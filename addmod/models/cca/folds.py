@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from addmod.arrays import Ints
-from addmod.data.folds import content_order, deal, make_folds
+from addmod.data.folds import fold_groups, make_folds
+from addmod.data.order import content_order
 from addmod.errors import DataError, OptionError, check_count
 from addmod.formula import DesignFrame
 from addmod.limits import check_limit
@@ -29,10 +30,15 @@ class Splits:
     folds: Any
     seed: int
 
+    @classmethod
+    def of(cls, frame: DesignFrame, folds: Any, seed: int) -> Splits:
+        kept = list(folds) if isinstance(folds, Iterator) else folds
+        return cls(frame, kept, check_count("seed", seed, least=0))
+
     @cached_property
     def groups(self) -> Ints | None:
         """Each row's group, if `folds` names groups."""
-        return None if self._counted else make_folds(self.frame, self.folds, self.seed).groups
+        return fold_groups(self.frame, self.folds)
 
     @property
     def is_random(self) -> bool:
@@ -42,15 +48,13 @@ class Splits:
 
     def partition(self, repeat: int) -> list[Ints]:
         """The rows of each fold."""
-        generator = np.random.default_rng([self.seed, 2, repeat])
         if self._counted:
-            # Stratified folds would each tell something of the others' link between the two sides.
-            numbers = deal(generator.permutation(self._order), self._count(), self.seed)
-        else:
-            given = make_folds(self.frame, self.folds, int(generator.integers(2**31))).numbers()
-            if given is None:
-                raise OptionError("For CCA, folds must hold out each row once, as KFold does.")
-            numbers = given
+            self._check_count()
+        seed = int(np.random.default_rng([self.seed, repeat]).integers(2**31))
+        # Stratified folds would each tell something of the others' link between the two sides.
+        numbers = make_folds(self.frame, self.folds, seed, stratified=False).numbers()
+        if numbers is None:
+            raise OptionError("For CCA, folds must hold out each row once, as KFold does.")
         sizes = np.bincount(numbers)
         reason = "Each two are held out together."
         check_limit(len(sizes), _MOST_FOLDS, "The number of folds", reason)
@@ -82,16 +86,15 @@ class Splits:
 
     @property
     def _counted(self) -> bool:
-        return isinstance(self.folds, Integral | float)
+        return isinstance(self.folds, Real)
 
     @cached_property
     def _order(self) -> Ints:
         return content_order(self.frame)
 
-    def _count(self) -> int:
+    def _check_count(self) -> None:
         count, rows = check_count("folds", self.folds, least=_LEAST_FOLDS), self.frame.nobs
         if rows < _LEAST_ROWS * count:
             least = _LEAST_ROWS * _LEAST_FOLDS
             remedy = "Pass fewer folds." if rows >= least else f"CCA needs {least} rows."
             raise DataError(f"{rows} rows are too few for {count} folds. {remedy}")
-        return count

@@ -20,7 +20,7 @@ from addmod.models.cca.record import cca_record
 from addmod.models.cca.results import CCAResults, Training
 from addmod.models.cca.search import Grid, Search, default_bounds
 from addmod.models.cca.tuning import Tuner
-from addmod.runtime.parallel import single_threaded_blas
+from addmod.runtime.parallel import limited_threads
 
 _MOST_COMPONENTS = 50
 
@@ -93,9 +93,9 @@ class CCA:
             if len(both) != 2:
                 raise OptionError("bound is one number, or (left, right). For several, use path().")
             left, right = ((_checked_bound("bound", each),) for each in both)
-        splits = Splits(self.frame, folds, check_count("seed", seed, least=0))
+        splits = Splits.of(self.frame, folds, seed)
         search = self._search(Grid(left, right, forms))
-        with single_threaded_blas():
+        with limited_threads(n_jobs):
             outcome = Tuner(search, splits, n_jobs).run(n_components)
             record = cca_record(self._problem, search, splits, outcome, tuned=bound is None)
         if short := sum(not pair.converged for pair in outcome.pairs):
@@ -121,12 +121,12 @@ class CCA:
             raise OptionError(f"bounds must be a list of one or more numbers, not {bounds!r}.")
         else:
             grid = tuple(sorted({_checked_bound("Each of bounds", each) for each in bounds}))
-        splits = Splits(self.frame, folds, check_count("seed", seed, least=0))
+        splits = Splits.of(self.frame, folds, seed)
         search = self._search(Grid(grid, grid, ("bounded",)))
-        with single_threaded_blas():
+        with limited_threads(n_jobs):
             validation = Tuner(search, splits, n_jobs).validate()
             record = bound_path_record(self.frame.terms.labels, search, validation)
-        return BoundPath(record, partial(self.fit, folds=folds, seed=seed))
+        return BoundPath(record, partial(self.fit, folds=splits.folds, seed=seed))
 
     def _search(self, grid: Grid) -> Search:
         return Search(self._blocks, self.constraint == "max", grid)

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from addmod.arrays import Bools
+from addmod.arrays import Bools, Floats
 from addmod.errors import DataError, FormulaError
 from addmod.formula import DesignFrame
 from addmod.formula.wording import listing, spelling
 from addmod.models.adjustment import Adjustment, adjusted_frame
 from addmod.models.cca.blocks import Block, make_block
+from addmod.models.cca.covariates import shared_directions
 from addmod.models.cca.fences import fenced
 from addmod.terms.basis import Basis
 from addmod.terms.build import build_basis
@@ -26,6 +27,7 @@ class Problem:
     basis: Basis
     blocks: tuple[Block, Block]
     adjustment: Adjustment | None
+    covariates: Floats  # column by row
 
 
 def make_problem(
@@ -50,7 +52,13 @@ def make_problem(
                 f"The {name} side does not vary, so it has no correlation: each of "
                 f"{listing([terms.labels[term] for term in block.terms])} {cause}."
             )
-    return Problem(frame, inside, moved, basis, (left, right), adjustment)
+    if left.effects and right.effects:
+        starts = left.side.starts, right.side.starts
+        shared = shared_directions((left.effects, right.effects), starts, covariates)
+        left, right = (
+            replace(b, covariates=np.vstack([covariates, shared])) for b in (left, right)
+        )
+    return Problem(frame, inside, moved, basis, (left, right), adjustment, covariates)
 
 
 def _check_plain_factors(frame: DesignFrame) -> None:

@@ -32,7 +32,9 @@ def shuffled_statistics(
     """
     groups = np.zeros(search.nobs, np.int64) if splits.groups is None else splits.groups
     if slopes := [block.effects.slopes for block in search.blocks if block.effects]:
-        groups = strata(search.blocks[0].covariates, np.vstack(slopes), groups)
+        groups = strata(
+            search.blocks[0].covariates[: slopes[0].shape[1]], np.vstack(slopes), groups
+        )
     orders = chain([np.arange(search.nobs)], splits.shuffles(groups, count, seed))
     statistic = partial(_best_correlation, search, splits.partition(0))
     values = _in_batches(statistic, orders, search.jobs(n_jobs))

@@ -29,7 +29,7 @@ from addmod.models.effects import find_term
 from addmod.models.regression.results import EXTRAPOLATIONS
 from addmod.report.methods import Methods
 from addmod.report.tables import Description, Table
-from addmod.runtime.parallel import single_threaded_blas
+from addmod.runtime.parallel import limited_threads
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -183,7 +183,7 @@ class CCAResults(Results):
         coefs, variables = record.coefs[:, record.basis.positions(blocks)], record.needed[needed]
         if data is None:
             problem = self._training.problem
-            frame, covariates = problem.frame, problem.blocks[0].covariates
+            frame, covariates = problem.frame, problem.covariates
             rows = NewRows(frame.index, frame.covariates[variables], frame.parametric, None, None)
             used: Any = frame.positions
         else:
@@ -234,7 +234,7 @@ class CCAResults(Results):
         """
         count, training = check_count("pairs", pairs), self._training
         halves = training.splits.halves(count, check_count("seed", seed, least=0))
-        with single_threaded_blas():
+        with limited_threads(n_jobs):
             settings = training.outcome.settings
             frequency = selection_frequencies(training.search, settings, halves, count, n_jobs)
         selected = np.isin(np.arange(len(frequency)), self._record.active)
@@ -256,7 +256,7 @@ class CCAResults(Results):
         """
         count, training = check_count("n_permutations", n_permutations), self._training
         check_count("seed", seed, least=0)
-        with single_threaded_blas():
+        with limited_threads(n_jobs):
             observed, shuffled = shuffled_statistics(
                 training.search, training.splits, count, seed, n_jobs
             )
@@ -336,7 +336,7 @@ class CCAResults(Results):
         if self._saved_path is not None:
             return self._saved_path
         training, labels = self._training, self._record.terms.labels
-        with single_threaded_blas():
+        with limited_threads(None):
             return bound_path_record(labels, training.search, training.outcome.validation)
 
     @property
