@@ -1,7 +1,7 @@
 """From a formula and a table to arrays: names, types and the choice of rows are settled here.
 
-Text goes through `tokens`, `syntax` and `plan`; data through `tables`, `columns` and `rows`.
-`build` joins the two in a `DesignFrame`, whose `Encoder` treats new rows in the same way.
+Text goes through `tokens`, `syntax`, `resolver` and `plan`; data through `tables`, `columns` and
+`reader`. `build` joins the two in a `DesignFrame`, whose `Encoder` treats new rows alike.
 """
 
 from addmod.formula.build import build_frame

@@ -24,6 +24,8 @@ _DAY = np.timedelta64(1, "D")
 _EPOCH = np.datetime64(0, "s")
 _INVISIBLE = " \0\u200b\u200e\u200f\ufeff"
 _WHOLE = re.compile(r"-?[0-9]+\.0")
+_ISO_DATE = re.compile(r"\d{4}(-\d\d$|[-/]\d\d?[-/]\d)")
+_ISO_ZONE = re.compile(r"[T ]\d.*(Z|[-+]\d\d(:?\d\d)?)$")
 # read_csv takes these as missing, but not when spaces surround them.
 _PADDED_MISSING = frozenset({"NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>"})
 _DESCRIPTIONS = {
@@ -103,10 +105,26 @@ class Column:
     text: bool = False  # labels that nobody declared a factor, and so may be a misreading
     integers: Any = None  # the exact values, where they were integers
     padded: str | None = None  # a value of the text that had stray spaces
+    width: int = 8  # the bytes of each value, where they were floats
 
     def take(self, rows: Any) -> Column:
         integers = None if self.integers is None else self.integers[rows]
         return replace(self, values=self.values[rows], integers=integers)
+
+    def as_shown(self) -> Column:
+        """The decimals that short floats stand for: a float32 0.1 is 0.1, not 0.10000000149."""
+        if self.width >= 8:
+            return self
+        narrow = np.dtype(f"f{self.width}")
+        values, sure = self.values, np.finfo(narrow).precision
+        with np.errstate(all="ignore"):
+            leading = np.floor(np.log10(np.abs(values)))
+            for digits in (sure + 2, sure + 1, sure):  # The shortest that reads back is kept.
+                places = digits - 1 - leading
+                up, down = 10.0 ** np.maximum(places, 0), 10.0 ** np.maximum(-places, 0)
+                rounded = np.round(self.values * up / down) * down / up
+                values = np.where(rounded.astype(narrow) == self.values, rounded, values)
+        return replace(self, values=values, width=8)
 
     def with_seen_levels(self) -> Column:
         """The same column, without the levels that no row has."""
@@ -126,19 +144,27 @@ def read_column(name: str, array: Any) -> Column:
     if type(array) is pd.arrays.NumpyExtensionArray:
         array = np.asarray(array)
     dtype = array.dtype
+    is_arrow = isinstance(dtype, pd.ArrowDtype)
+    if is_arrow and (dtype.kind in "Mm" or dtype.name.startswith("dictionary")):
+        return read_column(name, array.__arrow_array__().to_pandas(date_as_object=False).array)
     if isinstance(dtype, pd.CategoricalDtype):
-        labels = [str(label) for label in dtype.categories]
+        categories = dtype.categories
+        if categories.dtype.kind == "f":
+            categories = read_column(name, categories.array).as_shown().values
+        labels = [str(label) for label in categories]
         return from_labels(name, array.codes, labels, ordered=bool(dtype.ordered))
     if dtype.kind in "fiub":
         plain = isinstance(array, np.ndarray)
         values = np.asarray(array, float) if plain else array.to_numpy(float, na_value=np.nan)
-        scale = BOOLEAN if dtype.kind == "b" else NUMBER
-        return Column(name, values, scale, integers=array if dtype.kind in "iu" else None)
+        if dtype.kind == "f":
+            return Column(name, values, width=getattr(dtype, "itemsize", 8))
+        return (
+            Column(name, values, BOOLEAN)
+            if dtype.kind == "b"
+            else Column(name, values, integers=array)
+        )
     if isinstance(dtype, pd.PeriodDtype):
         return read_column(name, array.to_timestamp())
-    if isinstance(dtype, pd.ArrowDtype) and dtype.kind in "Mm":
-        convert = pd.to_datetime if dtype.kind == "M" else pd.to_timedelta
-        return read_column(name, convert(array.to_numpy(object, na_value=None)).array)
     if dtype.kind == "m":
         return Column(name, np.asarray(array) / _DAY, Scale("duration"))
     if dtype.kind == "M":
@@ -179,7 +205,10 @@ def _read_objects(name: str, array: Any) -> Column:
             raise DataError(
                 f"{quote(name)} mixes dates with and without a time zone. Use one kind."
             )
-        inner = read_column(name, pd.to_datetime(items, utc=True in zones).array)
+        # pandas would count nanoseconds, which end in the year 2262.
+        stamps = np.array([pd.Timestamp(item).to_datetime64() for item in items], "M8[us]")
+        inner = read_column(name, stamps)
+        inner = replace(inner, scale=Scale("date", zone="UTC" if True in zones else None))
     else:
         labels = [_clean_label(item) for item in items]
         padded = next((i for i, j in zip(items, labels) if isinstance(i, str) and i != j), None)
@@ -235,10 +264,23 @@ def without_point(label: str) -> str:
     return label[:-2] if _WHOLE.fullmatch(label) else label
 
 
+def as_dates(column: Column) -> Column:
+    """Text as dates, if all of it is in ISO form. Any other column is returned as it is."""
+    levels = column.scale.levels
+    if not column.text or not all(map(_ISO_DATE.match, levels)):
+        return column
+    dates = pd.to_datetime(levels, format="ISO8601", utc=True, errors="coerce")
+    zoned = {bool(_ISO_ZONE.search(level)) for level in levels}
+    if dates.hasnans or len(zoned) > 1:
+        return column
+    days = read_column(column.name, (dates if True in zoned else dates.tz_localize(None)).array)
+    return replace(days, values=_recode(column.values, days.values))
+
+
 def as_factor(column: Column, levels: Iterable[object] | None = None) -> Column:
     """The column as a declared factor, with `levels` in the order given."""
     if not column.scale.levels:
-        exact = column.values if column.integers is None else column.integers
+        exact = column.as_shown().values if column.integers is None else column.integers
         codes, distinct = pd.factorize(exact, sort=True)
         shown = distinct if column.scale.kind == "number" else column.scale.display(distinct)
         labels = shown.astype(str) if isinstance(shown, pd.Index) else map(str, shown)
@@ -252,6 +294,7 @@ def conform(column: Column, scale: Scale, *, allow_unseen: bool = False) -> Colu
     """New values on the scale that was fitted. An unseen level, if allowed, has the code -1."""
     if scale.levels:
         return Column(column.name, _codes_on(as_factor(column), scale, allow_unseen), scale)
+    column = as_dates(column) if scale.kind == "date" else column
     given = column.scale
     if given.kind == scale.kind and (given.zone is None) == (scale.zone is None):
         return column if given.zone == scale.zone else replace(column, scale=scale)

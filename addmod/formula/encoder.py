@@ -20,16 +20,13 @@ from addmod.formula.tables import Table, open_table
 from addmod.formula.wording import listing, shorten
 from addmod.storage.records import storable
 
-# Below this many rows, a copy costs less than finding out whether it is needed.
-_ROWS_WORTH_A_VIEW = 10_000
-
 
 @dataclass(frozen=True, eq=False)
 class NewRows:
     """One entry for each input row, with NaN in place of what is missing."""
 
     index: pd.Index
-    covariates: Floats  # may be a read-only view of the caller's data
+    covariates: Floats
     parametric: Floats
     offset: Floats | None
     response: Floats | None
@@ -70,7 +67,7 @@ class Encoder:
         the model's `offset=`, and adds to the offsets of its formula.
         """
         table = open_table(data)
-        check_alignment(table, fitting=False)
+        check_alignment(table, in_doubt=False)  # New rows often end in an empty response.
         rows = len(table)
         wanted = range(len(self.names)) if variables is None else np.asarray(variables).tolist()
         responses = weights = codes = None
@@ -133,13 +130,9 @@ class Encoder:
         require_columns(table, names)
         positions = np.full(len(wanted), -1)
         positions[plain] = table.locate(names)
-        if len(table) >= _ROWS_WORTH_A_VIEW and (found := table.view_numbers(positions)):
-            values, finite = found
-            copied = np.ones(len(wanted), dtype=bool)
-        else:
-            values = np.empty((len(wanted), len(table)))
-            copied, finite = table.copy_numbers(positions, values)
-        for row in np.flatnonzero(~(copied & finite)).tolist():
+        values = np.empty((len(wanted), len(table)))
+        copied, finite = table.copy_numbers(positions, values)
+        for row in np.flatnonzero(~finite).tolist():
             name = self.names[wanted[row]]
             if copied[row]:
                 check_no_infinity(name, values[row], table)

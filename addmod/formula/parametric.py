@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,7 +20,7 @@ from addmod.formula.expressions import Source, as_source, called, label_of
 from addmod.formula.from_formulaic import Block, full_rank_blocks
 from addmod.formula.recipes import Recipe
 from addmod.formula.tables import Table
-from addmod.formula.wording import quote
+from addmod.formula.wording import listing, quote
 from addmod.storage.records import storable
 
 MISSING_LEVEL = "missing"
@@ -89,6 +89,7 @@ class Parametric:
     values: Floats
     names: tuple[str, ...]
     terms: dict[str, slice]
+    notes: tuple[str, ...]
 
 
 def learn_parametric(
@@ -118,7 +119,14 @@ def learn_parametric(
         if len(names) > start:
             spans[":".join(map(label_of, term))] = slice(start, len(names))
     check_distinct([*names, *["Intercept"] * intercept])
-    return Parametric(design, values, tuple(names), spans)
+    return Parametric(design, values, tuple(names), spans, tuple(_notes(factors)))
+
+
+def _notes(factors: Sequence[Factor]) -> Iterator[str]:
+    if single := [f.recipe.label for f in factors if f.recipe.scale.levels and f.width(False) == 1]:
+        yield f"No effect can be estimated for a factor with one level: {listing(single)}."
+    if filled := [f.recipe.label for f in factors if f.fill is not None]:
+        yield f"Missing values have a coefficient of their own in {listing(filled)}."
 
 
 def _identified(source: Source, terms: list[tuple[Source, ...]], intercept: bool) -> Source:

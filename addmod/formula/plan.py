@@ -1,31 +1,28 @@
-"""Settle a formula against a table's column names: wildcards, removals, and each term's role."""
+"""Give each term of a formula its role in the model. Only the columns' names are needed."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, NamedTuple
 
 from addmod.errors import FormulaError
-from addmod.formula.algebra import Term, expand, term_key
-from addmod.formula.evaluation import check_function
+from addmod.formula.algebra import Term
 from addmod.formula.expressions import Source, call_of, called, label_of, names_in
-from addmod.formula.functions import BASES, CONSTANTS, FACTORS, table_name
-from addmod.formula.misreads import absent_column, check_leftover, misread_header, nameless_columns
-from addmod.formula.options import SmoothOptions, read_options
+from addmod.formula.functions import BASES, FACTORS, table_name
+from addmod.formula.misreads import misread_header
+from addmod.formula.options import SmoothOptions
+from addmod.formula.resolver import Resolver
 from addmod.formula.syntax import (
     Atom,
     Effects,
     Formula,
-    Product,
-    Sum,
-    Wildcard,
     atoms_in,
     has_wildcard,
 )
 from addmod.formula.tables import Table
-from addmod.formula.wording import quote, shorten
+from addmod.formula.wording import shorten
 
 _SHAPES = {
     "graph": "has no left side, so it describes a graph: use am.graph()",
@@ -43,21 +40,6 @@ _SHAPES_OF_MODEL = {
     "adjust": ("graph",),  # the right side of a regression, alone
 }
 MODELS = tuple(_SHAPES_OF_MODEL)
-
-# The kinds of term that a model must ask for in `accepts`, by the word that it uses there.
-_FEATURE_OF_KIND = {
-    "surface": "surface",
-    "search": "search",
-    **dict.fromkeys(("random", "re", "fs"), "random"),
-    **dict.fromkeys(("Surv", "strata"), "survival"),
-}
-_REFUSALS = {
-    "surface": "This model takes no surface s(a, b), as am.spam does. Write te(a, b).",
-    "search": "This model does not search for pairs, as am.spam does. Name them: ti(a, b).",
-    "shape": "This model does not take shape=. am.spam does.",
-    "random": "This model takes no random effects. am.spam does.",
-    "survival": 'Surv() and strata() belong to Cox\'s model: use am.spam with family="cox".',
-}
 
 
 class Group(NamedTuple):
@@ -125,17 +107,16 @@ class Plan:
         return [*self.responses, *self.offsets, *strata, *chain(*(r.sources for r in self.random))]
 
     @property
+    def chosen_columns(self) -> list[str]:
+        """The covariates' columns that a wildcard chose, and that are not spelt out."""
+        sources = chain(*(g.sources for g in self.groups if has_wildcard(g.atom)), *self.parametric)
+        return [s for s in dict.fromkeys(sources) if isinstance(s, str) and s not in self.named]
+
+    @property
     def optional_columns(self) -> set[str]:
         """The columns that only s(.) or s(matches()) chose. By default their gaps drop no row."""
         wild = (g.sources for g in self.groups if g.atom.kind == "s" and has_wildcard(g.atom))
         return set(map(label_of, chain(*wild))) - self.named
-
-
-@dataclass
-class _Side:
-    terms: dict[Hashable, Term] = field(default_factory=dict)
-    left_out: set[str] = field(default_factory=set)
-    intercept: bool = True
 
 
 def make_plan(
@@ -150,14 +131,12 @@ def make_plan(
     accepts: Collection[str] = (),
     reserved: Collection[str] = (),
 ) -> Plan:
-    """`weights` and `offset` name the columns that those options use. No wildcard takes them,
-    nor the `reserved` ones.
-    """
+    """`weights` and `offset` name columns. No wildcard takes those, nor the `reserved` ones."""
     shape = formula.shape
     if shape not in _SHAPES_OF_MODEL[model] and not (shape == "cram" and two_column_response):
         raise FormulaError(f"This formula {_SHAPES[shape]}.")
     options = {name for name in (weights, offset, *reserved) if name is not None}
-    plan = _Planner(formula, table, model, context, options, accepts).plan()
+    plan = _Planner(Resolver(table, context, options, accepts), table, model, context).plan(formula)
     plan.offsets += [] if offset is None else [offset]
     if model in ("spam", "rkhs") and shape == "cram":
         assert formula.left is not None
@@ -168,177 +147,29 @@ def make_plan(
 
 class _Planner:
     def __init__(
-        self,
-        formula: Formula,
-        table: Table,
-        model: str,
-        context: Mapping[str, Any],
-        in_options: set[str],
-        accepts: Collection[str],
+        self, resolver: Resolver, table: Table, model: str, context: Mapping[str, Any]
     ) -> None:
-        self._formula, self._table, self._model, self._context = formula, table, model, context
-        self._plan = Plan()
-        self._in_options, self._accepts = in_options, accepts
-        self._options: dict[Hashable, SmoothOptions] = {}
-        self._reserved = set(in_options)  # what a wildcard inside an interaction may not take
+        self._resolver, self._table, self._model, self._context = resolver, table, model, context
+        self._options_of = resolver.options_of
+        self._plan = Plan(notes=resolver.notes)
         self._strata: list[Source] = []
         self._searches: list[Atom] = []
-        self._removed_pairs: list[tuple[Any, ...]] = []
 
-    def plan(self) -> Plan:
-        left, right = self._formula
-        for written in (left, right):
-            for atom in atoms_in(written) if written else ():
-                self._check_accepted(_FEATURE_OF_KIND.get(atom.kind), atom)
-                self._check_names(atom)
-                if written is left and has_wildcard(atom) and atom.arguments[0] != Wildcard():
-                    self._reserved.update(self._matching(atom))
-                elif written is left or atom.kind not in ("plain", "ti", "search"):
-                    self._reserved.update(_columns_in(atom))
-        sides = [_Side() if left is None else self._fold(left), self._fold(right)]
-        filled = self._fill_wildcards(sides)
-        for side, is_left in zip(sides, (True, False)):
+    def plan(self, formula: Formula) -> Plan:
+        plan = self._plan
+        left, right = self._resolver.resolve(formula)
+        for side in (left, right):
             for term in side.terms.values():
-                self._place(term, filled.get(id(term[0])), is_left)
+                self._place(term, side.filled.get(id(term[0])), side is left)
+        plan.named = self._resolver.named
         # Cox's baseline hazard stands for an intercept, so factors always lose a level.
-        self._plan.intercept = sides[1].intercept or self._plan.survival
-        if left is not None and not sides[0].intercept and self._model != "cca":
-            raise left.token.error("The intercept is removed on the right of ~.")
-        self._check_complete()
+        plan.intercept = right.intercept or plan.survival
+        if formula.left is not None and not left.intercept and self._model != "cca":
+            raise formula.left.token.error("The intercept is removed on the right of ~.")
+        self._check_complete(formula)
         if self._searches:
-            self._plan.search = self._search()
-        return self._plan
-
-    def _check_accepted(self, feature: str | None, atom: Atom) -> None:
-        if feature is not None and feature not in self._accepts:
-            raise atom.token.error(_REFUSALS[feature])
-
-    def _check_names(self, atom: Atom) -> None:
-        for source in atom.sources:
-            if isinstance(source, str):
-                if source not in self._table:
-                    raise self._absent(atom, source)
-            else:
-                for function in source.functions:
-                    try:
-                        check_function(function, self._context)
-                    except FormulaError as error:
-                        raise atom.token.error(str(error)) from None
-                for name in source.names:
-                    if not (name in self._table or name in self._context or name in CONSTANTS):
-                        raise self._absent(atom, name)
-                if not any(name in self._table for name in source.names):
-                    raise atom.token.error("This uses no column of the data.")
-
-    def _absent(self, atom: Atom, name: str) -> FormulaError:
-        if name in self._context:
-            message = f"{quote(name)} is in context=, but a variable must be a column of the data."
-        else:
-            message = absent_column(self._table, name)
-        return atom.token.error(message)
-
-    def _matching(self, atom: Atom) -> list[str]:
-        wildcard = atom.arguments[0]
-        assert isinstance(wildcard, Wildcard)
-        if wildcard.pattern is None:
-            if len(self._table.names) == 1 and (cause := misread_header(self._table)):
-                raise atom.token.error(f"The data have only one column. {cause}")
-            return self._table.names
-        search = wildcard.pattern.search
-        names = [name for name in self._table.names if search(name) or search(name.strip())]
-        if not names:
-            cause = misread_header(self._table) or "Patterns are case-sensitive."
-            raise atom.token.error(f"No column's name matches this pattern. {cause}")
-        return names
-
-    def _free_columns(self, atom: Atom, taken: set[str]) -> list[str]:
-        names = [name for name in self._matching(atom) if name not in taken]
-        if nameless := set(nameless_columns(self._table)).intersection(names):
-            for name in sorted(nameless):
-                check_leftover(self._table, name)
-            return [name for name in names if name not in nameless]
-        return names
-
-    def _fold(self, node: Sum) -> _Side:
-        """Add and remove terms from left to right. Wildcards stay whole, to be filled last."""
-        side = _Side()
-        parts = list(_flatten(node, False))
-        wild = [
-            p for removed, p in parts if not removed and isinstance(p, Atom) and has_wildcard(p)
-        ]
-        for removed, part in parts:
-            if isinstance(part, Atom) and part.kind == "number" and part.token.text in ("0", "1"):
-                side.intercept = (part.token.text == "1") != removed
-            elif removed:
-                self._remove(side, part, wild)
-            elif isinstance(part, Atom) and part.kind != "number":
-                self._add(side, (part,))
-            else:
-                for term in expand(part, lambda atom: self._free_columns(atom, self._reserved)):
-                    self._add(side, term)
-        for key, (atom, *_) in list(side.terms.items()):
-            if atom.margin is not None and term_key((atom._replace(kind="plain"),)) in side.terms:
-                del side.terms[key]
-        return side
-
-    def _add(self, side: _Side, term: Term) -> None:
-        first = side.terms.setdefault(term_key(term), term)
-        if first is term or term[0].margin is not None:
-            return
-        if first[0].margin is not None:  # A main effect that is written out overrules te()'s.
-            side.terms[term_key(term)] = term
-        elif self._options_of(first[0]) != self._options_of(term[0]):
-            raise term[0].token.error("This term appears twice, with different options. Keep one.")
-
-    def _remove(self, side: _Side, part: Atom | Product | Sum, wild: list[Atom]) -> None:
-        found = False
-        for term in expand(part, self._matching):
-            present = side.terms.pop(term_key(term), None) is not None
-            atom, name = term[0], next(iter(term[0].arguments), None)
-            if atom.kind == "ti" and any(t[0].kind == "search" for t in side.terms.values()):
-                self._removed_pairs.append(atom.arguments)
-                present = True
-            if len(term) == 1 and atom.kind in ("plain", "s") and atom.by is None:
-                if not present and atom.kind == "plain":
-                    present = side.terms.pop(term_key((atom._replace(kind="s"),)), None) is not None
-                if isinstance(name, str):
-                    side.left_out.add(name)
-                    present = present or any(_covers(other, atom.kind, name) for other in wild)
-            found = found or present
-        if not found:
-            raise part.token.error("This is not in the model, so it cannot be removed.")
-
-    def _fill_wildcards(self, sides: list[_Side]) -> dict[int, list[str]]:
-        """Share out the unused columns: to patterns in the order written, then to the dot."""
-        atoms = [(atom, side) for side in sides for term in side.terms.values() for atom in term]
-        wild = [(atom, side) for atom, side in atoms if has_wildcard(atom)]
-        self._plan.named = {name for atom, _ in atoms for name in _columns_in(atom)}
-        dots = [atom for atom, _ in wild if atom.arguments[0] == Wildcard()]
-        if len(dots) > 1:
-            raise dots[1].token.error(
-                'An earlier . already takes all unused columns. Write matches("...") for one.'
-            )
-        # An interaction leaves the main effects of its variables to a wildcard of its own kind.
-        terms = [term for side in sides for term in side.terms.values()]
-        alone = (
-            term[0] for term in terms if len(term) == 1 and term[0].kind not in ("ti", "search")
-        )
-        taken = self._in_options.union(*map(_columns_in, alone))
-        crossed = {n for term in terms if len(term) > 1 for a in term for n in _columns_in(a)}
-        filled = {}
-        for atom, side in sorted(wild, key=lambda pair: pair[0].arguments[0] == Wildcard()):
-            barred = taken | side.left_out | (crossed if atom.kind == "s" else set())
-            filled[id(atom)] = self._free_columns(atom, barred)
-            if len(wild) > 1:
-                taken.update(filled[id(atom)], side.left_out.intersection(self._matching(atom)))
-        return filled
-
-    def _options_of(self, atom: Atom) -> SmoothOptions:
-        key = id(atom.options), atom.kind, atom.margin
-        if key not in self._options:
-            self._options[key] = read_options(atom, self._context, self._plan.notes)
-            self._check_accepted("shape" if self._options[key].shape else None, atom)
-        return self._options[key]
+            plan.search = self._search(right.removed_pairs)
+        return plan
 
     def _place(self, term: Term, columns: list[str] | None, left: bool) -> None:
         """Give a term its role in the model."""
@@ -404,7 +235,7 @@ class _Planner:
             return self._table.column(source).scale.kind == "factor"
         return table_name(called(source.tree) or "") in FACTORS
 
-    def _search(self) -> Search:
+    def _search(self, removed_pairs: list[tuple[Source, ...]]) -> Search:
         """The pairs to try. A function that may give several columns is not paired."""
         plan, first = self._plan, self._searches[0]
         for atom in self._searches:
@@ -434,11 +265,11 @@ class _Planner:
             *(term for term in plan.parametric if len(term) == 2),
         ]
         everything = any(not atom.arguments for atom in self._searches)
-        skipped = written + self._removed_pairs
+        skipped = written + removed_pairs
         return Search([] if everything else anchors, sources, skipped, self._options_of(first))
 
-    def _check_complete(self) -> None:
-        plan, (left, right) = self._plan, self._formula
+    def _check_complete(self, formula: Formula) -> None:
+        plan, (left, right) = self._plan, formula
         plan.groups = [group for group in plan.groups if group.sources]
         on_left = plan.responses + [s for group in plan.groups if group.left for s in group.sources]
         if left is not None and not on_left:
@@ -466,36 +297,6 @@ class _Planner:
                     raise FormulaError(f"{name} is on both sides of ~. Remove it from one.")
 
 
-def _flatten(node: Sum, removed: bool) -> Iterator[tuple[bool, Atom | Product | Sum]]:
-    """The parts of a sum, with brackets opened wherever that keeps the meaning."""
-    for minus, part in node.parts:
-        if isinstance(part, Sum) and _opens(part, removed != minus):
-            yield from _flatten(part, removed != minus)
-        else:
-            yield removed != minus, part
-
-
-def _opens(node: Sum, removed: bool) -> bool:
-    atoms = atoms_in(node)
-    if any(atom.kind == "number" for _, atom in node.parts if isinstance(atom, Atom)):
-        return False
-    return not any(minus for minus, _ in node.parts) or (
-        not removed and any(map(has_wildcard, atoms))
-    )
-
-
-def _columns_in(atom: Atom) -> Iterable[str]:
-    """The names that an atom spells out."""
-    for source in atom.sources:
-        yield from names_in(source)
-
-
 def _combined(sources: Collection[Source]) -> Source:
     """One factor for the combinations of some variables, even if they hold numbers."""
     return call_of("factor" if len(sources) == 1 else "interaction", sources)
-
-
-def _covers(atom: Atom, kind: str, name: str) -> bool:
-    """Whether a wildcard could give the term that is being removed."""
-    pattern = atom.arguments[0].pattern  # type: ignore[union-attr]
-    return kind in ("plain", atom.kind) and (pattern is None or bool(pattern.search(name.strip())))

@@ -14,7 +14,7 @@ import pandas as pd
 from addmod import limits
 from addmod.arrays import Bools, Floats
 from addmod.errors import DataError, FormulaError
-from addmod.formula.columns import NUMBER, Column, Scale, as_factor, conform, read_column
+from addmod.formula.columns import NUMBER, Column, Scale, as_dates, as_factor, conform, read_column
 from addmod.formula.evaluation import evaluate
 from addmod.formula.expressions import Expression, Source, called, label_of
 from addmod.formula.functions import CONSTANTS, FACTORS, State, table_name
@@ -92,33 +92,36 @@ def learn_recipe(
         return table.column(name) if used is None else table.column(name).take(used)
 
     if isinstance(source, str):
-        column = _seen(read(source), grouping)
+        column = _seen(as_dates(read(source)), grouping)
         check_no_infinity(source, column.values, table, used)
         return Recipe(source, column.scale), column
     columns = [read(name) for name in source.names if name in table]
+    functions = {f: context[f] for f in source.functions if callable(context.get(f))}
+    as_labels = _made_factors(source)
+    if not functions:  # The user's own functions get text as it is.
+        columns = [c if c.name in as_labels else as_dates(c) for c in columns]
+    as_labels |= {c.name for c in columns if c.scale.kind == "factor" and not c.scale.ordered}
     constants = {name for name in source.names if name not in table}
     if "C" in source.functions:
         constants |= _names_in_levels(source, context)
     known = {name: context[name] if name in context else CONSTANTS[name] for name in constants}
     draft = Recipe(
         source,
-        inputs={c.name: _LABELS if _is_read_as_labels(c, source) else c.scale for c in columns},
+        inputs={c.name: _LABELS if c.name in as_labels else c.scale for c in columns},
         constants={name: _constant(name, known[name]) for name in sorted(known)},
-        functions={f: context[f] for f in source.functions if callable(context.get(f))},
+        functions=functions,
     )
     parts, column = _compute(draft, columns, table, used, fitting=all_rows)
     column = _seen(column, grouping)
     return replace(draft, scale=column.scale, parts=parts), column
 
 
-def _is_read_as_labels(column: Column, source: Expression) -> bool:
-    """Whether new rows may bring any labels in this column, as they may for factor(g)."""
-    if column.scale.kind == "factor" and not column.scale.ordered:
-        return True
+def _made_factors(source: Expression) -> set[str]:
+    """The columns that the expression only takes as labels, as factor(g) does."""
     call = source.tree
     if not isinstance(call, ast.Call) or table_name(called(call) or "") not in FACTORS:
-        return False
-    return any(isinstance(node, ast.Name) and node.id == column.name for node in call.args)
+        return set()
+    return {node.id for node in call.args if isinstance(node, ast.Name)}
 
 
 def _names_in_levels(source: Expression, context: Mapping[str, Any]) -> set[str]:
@@ -173,7 +176,7 @@ def _compute(
         return recipe.parts, Column(label, np.full((*shape, len(complete)), np.nan), recipe.scale)
     for column in columns:
         check_no_infinity(column.name, column.values, table, used)
-    whole = count == len(complete)
+    whole, columns = count == len(complete), [column.as_shown() for column in columns]
     values = {**recipe.constants, **{c.name: c if whole else c.take(complete) for c in columns}}
     result = evaluate(
         recipe.source.tree, label, values, recipe.functions, recipe.states, fitting=fitting

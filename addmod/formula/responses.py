@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from addmod.arrays import Floats
 from addmod.errors import DataError
-from addmod.formula.columns import BOOLEAN, Column, conform
+from addmod.formula.columns import BOOLEAN, NUMBER, Column, Scale, conform
 from addmod.formula.recipes import Recipe
 from addmod.formula.wording import listing, quote, shorten, spelling
 from addmod.storage.records import storable
+
+Learned = tuple[Recipe, Column]
 
 
 @storable("survival")
@@ -21,9 +25,26 @@ class Survival:
     strata: tuple[str, ...] = ()
 
 
-def read_response(
-    recipe: Recipe, column: Column, *, model: str, classes: bool
-) -> tuple[Recipe, Floats]:
+@dataclass(frozen=True)
+class Response:
+    values: Floats
+    names: tuple[str, ...]
+    recipes: tuple[Recipe, ...]
+    scale: Scale = NUMBER  # of a single response
+    survival: Survival | None = None
+    strata: Recipe | None = None
+
+
+def read_responses(learned: list[Learned], rows: int, *, model: str, classes: bool) -> Response:
+    for _, column in learned:
+        _check_response(column, model, classes)
+    recipes, values = _as_numbers(learned)
+    names = tuple(recipe.label for recipe in recipes)
+    scale = recipes[0].scale if len(recipes) == 1 else NUMBER
+    return Response(np.array(values).reshape(len(values), rows), names, recipes, scale)
+
+
+def _check_response(column: Column, model: str, classes: bool) -> None:
     scale, name = column.scale, quote(column.name)
     count = len(scale.levels)
     if scale.kind == "date":
@@ -40,10 +61,9 @@ def read_response(
             f"The response {name} has {count:,} labels: {listing(scale.levels)}. {choices} "
             f"For one class against the rest, write {_indicator(column)}."
         )
-    return _as_numbers(recipe, column)
 
 
-def read_survival(learned: list[tuple[Recipe, Column]]) -> list[tuple[Recipe, Floats]]:
+def read_survival(learned: list[Learned], strata: Learned | None) -> Response:
     """The arguments of Surv(). The family checks the events' coding and the times' order."""
     *times, event = (column for _, column in learned)
     kinds = {time.scale.kind for time in times}
@@ -57,13 +77,23 @@ def read_survival(learned: list[tuple[Recipe, Column]]) -> list[tuple[Recipe, Fl
         raise DataError(
             f"The event {quote(event.name)} holds {event.scale.description}, not 0 and 1.{remedy}"
         )
-    return [_as_numbers(*each) for each in learned]
+    recipes, values = _as_numbers(learned)
+    return Response(
+        np.array([*values, strata[1].values if strata else np.zeros(len(event.values))]),
+        (*(recipe.label for recipe in recipes), "stratum"),
+        recipes,
+        survival=Survival(len(times) == 2, strata[0].scale.levels if strata else ()),
+        strata=strata[0] if strata else None,
+    )
 
 
-def _as_numbers(recipe: Recipe, column: Column) -> tuple[Recipe, Floats]:
-    if column.scale.kind == "boolean":  # True is 1 even if no row is False.
-        return replace(recipe, scale=BOOLEAN), conform(column, BOOLEAN).values
-    return recipe, column.values
+def _as_numbers(learned: list[Learned]) -> tuple[tuple[Recipe, ...], list[Floats]]:
+    recipes, values = [], []
+    for recipe, column in learned:
+        boolean = column.scale.kind == "boolean"  # True is 1 even if no row is False.
+        recipes.append(replace(recipe, scale=BOOLEAN) if boolean else recipe)
+        values.append((conform(column, BOOLEAN) if boolean else column).values)
+    return tuple(recipes), values
 
 
 def _indicator(column: Column) -> str:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,10 @@ import pandas as pd
 from addmod.arrays import Bools, Floats
 from addmod.errors import DataError
 from addmod.formula.columns import read_column
-from addmod.formula.misreads import SHIFTED, check_text
+from addmod.formula.misreads import check_text
 from addmod.formula.recipes import require_columns
 from addmod.formula.tables import Table, as_array
-from addmod.formula.wording import quote
+from addmod.formula.wording import quote, with_counts
 
 
 def read_weights(weights: Any, table: Table) -> tuple[Floats | None, str | None]:
@@ -78,26 +79,28 @@ def _aligned(what: str, series: pd.Series, index: pd.Index) -> pd.Series:
 
 def choose_rows(
     table: Table,
-    essential: Iterable[tuple[str, Floats]],
-    covariates: Iterable[tuple[str, Floats]],
+    essential: dict[str, Floats],
+    covariates: dict[str, Floats],
     *,
-    complete_covariates: bool,
+    optional: Collection[str],
+    drop_empty: bool,
     weights: Floats | None,
     missing: str,
     model: str,
 ) -> tuple[Bools, dict[str, int]]:
     """The rows to use, and how many were dropped for each reason.
 
-    `essential` are the columns of the response, weights and offsets. `complete_covariates` says
-    that some covariate, not listed, has no gaps.
+    A gap in an `essential` column always drops its row, and one in an `optional` covariate never
+    does. With `drop_empty`, neither is a row used that lacks all the covariates.
     """
     weighted = np.ones(len(table), dtype=bool) if weights is None else weights != 0
-    lacking, _, needed = _gaps(essential, weighted, table, missing)
+    lacking, needed = _gaps(essential, weighted, table, missing)
     candidates = weighted & ~lacking
-    some, every, counts = _gaps(covariates, candidates, table, missing)
-    if model in ("cca", "graph") and not complete_covariates:
-        candidates &= ~every  # Empty rows say nothing, so losing them is no loss.
-    used = candidates & ~some if missing in ("drop", "auto") else candidates
+    required = {name: values for name, values in covariates.items() if name not in optional}
+    incomplete, counts = _gaps(required, candidates, table, missing)
+    if drop_empty:  # Such rows say nothing, so losing them is no loss.
+        candidates &= ~reduce(np.logical_and, map(np.isnan, covariates.values()))
+    used = candidates & ~incomplete
     total, kept = int(np.count_nonzero(candidates)), int(np.count_nonzero(used))
     check_enough_rows(
         int(np.count_nonzero(weighted)),
@@ -128,15 +131,12 @@ def check_enough_rows(
 
 
 def _gaps(
-    columns: Iterable[tuple[str, Floats]], among: Bools, table: Table, missing: str
-) -> tuple[Bools, Bools, dict[str, int]]:
-    """The rows where some column is missing, those where all are, and the count by column."""
-    some, every = np.zeros(len(table), dtype=bool), np.ones(len(table), dtype=bool)
-    counts = {}
-    for name, values in columns:
-        gaps = np.isnan(values)
-        gaps &= among
-        every &= gaps
+    columns: dict[str, Floats], among: Bools, table: Table, missing: str
+) -> tuple[Bools, dict[str, int]]:
+    """The rows where some column is missing, and the count by column."""
+    some, counts = np.zeros(len(table), dtype=bool), {}
+    for name, values in columns.items():
+        gaps = np.isnan(values) & among
         if count := int(np.count_nonzero(gaps)):
             if missing == "raise":
                 raise DataError(
@@ -145,19 +145,15 @@ def _gaps(
                 )
             some |= gaps
             counts[name] = count
-    return some, every, counts
+    return some, counts
 
 
 def _worst(counts: dict[str, int], table: Table) -> str:
-    worst = sorted(counts, key=counts.__getitem__, reverse=True)[:4]
-    empty = [name for name in worst if name in table and np.isnan(table.column(name).values).all()]
-    if empty:
-        shifted = table.names[-1] in empty and not table.index.equals(pd.RangeIndex(len(table)))
-        return f"The column {quote(empty[0])} is empty." + (f" {SHIFTED}" if shifted else "")
-    return most_missing(counts)
+    for name in sorted(counts, key=counts.__getitem__, reverse=True)[:4]:
+        if name in table and np.isnan(table.column(name).values).all():
+            return f"The column {quote(name)} is empty."
+    return most_missing(counts) if counts else "Every value is missing."
 
 
 def most_missing(counts: dict[str, int]) -> str:
-    worst = sorted(counts, key=counts.__getitem__, reverse=True)[:4]
-    listed = ", ".join(f"{quote(name)} ({counts[name]:,})" for name in worst)
-    return f"Most are missing in {listed}."
+    return f"Most are missing in {with_counts(counts)}."

@@ -75,7 +75,7 @@ def _check_group(group: Group, own: list[int], by: int, variables: Variables) ->
     if not variables.scales:
         return
     if by >= 0 and variables.scale(by).kind == "date":
-        raise atom.token.error("by= takes a factor or a number, and this is a date.")
+        raise atom.token.error("by= takes a factor or a number. For dates, write by=C(day).")
     row = next((row for row in own if row in variables.levels), None)
     if row is None or atom.kind == "ti":
         return

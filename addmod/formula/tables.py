@@ -14,12 +14,16 @@ import pandas as pd
 from addmod.arrays import Bools, Floats, Ints
 from addmod.errors import DataError
 from addmod.formula.columns import Column, read_column
-from addmod.formula.copying import Piece, copy_rows, finite_rows
 from addmod.formula.wording import quote
+
+_VALUES_AT_ONCE = 2**18
+_MANY_COLUMNS = 1000
 
 
 class Table:
     """Columns by name, each a numpy or pandas array."""
+
+    is_pandas = False
 
     def __init__(self, labels: list[Any], index: pd.Index, load: Callable[[int], Any]) -> None:
         self.names: list[str] = labels if set(map(type, labels)) <= {str} else [*map(str, labels)]
@@ -58,72 +62,65 @@ class Table:
         return f"row {label}" if isinstance(label, int | np.integer) else f"row {quote(label)}"
 
     def copy_numbers(self, positions: Ints, out: Floats) -> tuple[Bools, Bools]:
-        """Copy the plain numeric columns among `positions` (-1: skip) to those rows of `out`.
+        """Fill those rows of `out` whose `positions` (-1: skip) hold plain numbers, from the top.
 
         Returns which rows were copied, and which of those are surely finite.
         """
-        pieces = self._pieces(positions)
-        copied = np.ones(len(positions), dtype=bool)
-        if len(pieces) < len(positions):
-            copied[:] = False
-            for start, stop, _ in pieces:
-                copied[start:stop] = True
-        return copied, copy_rows(pieces, out)
+        copied = self._copy(positions, out)
+        # A sum is finite only if its terms are. einsum is fastest, and never warns.
+        return copied, copied & np.isfinite(np.einsum("ij->i", out))
 
-    def view_numbers(self, positions: Ints) -> tuple[Floats, Bools] | None:
-        """The columns as a read-only view, if they lie side by side; and which are finite."""
-        return None
-
-    def _pieces(self, positions: Ints) -> list[Piece]:
-        """Stretches of `positions` that hold plain numbers, each as the rows of one array."""
-        arrays = [(i, self.array(p)) for i, p in enumerate(positions.tolist()) if p >= 0]
-        return [(i, i + 1, a[None]) for i, a in arrays if _is_plain(a)]
+    def _copy(self, positions: Ints, out: Floats) -> Bools:
+        copied = np.zeros(len(positions), dtype=bool)
+        for row in np.flatnonzero(positions >= 0).tolist():
+            array = self.array(positions[row])
+            if _is_plain(array.dtype):
+                out[row], copied[row] = array[: out.shape[1]], True
+        return copied
 
 
 class _PandasTable(Table):
-    """Reads pandas' blocks, since its public calls cost more per column than the copy itself."""
+    """Copies many columns at a time, since taking one from pandas costs more than its values."""
 
-    def __init__(self, frame: pd.DataFrame) -> None:
-        manager = frame._mgr
-        self._blocks = [block.values for block in manager.blocks]
-        self._block_of, self._row_of = manager.blknos.copy(), manager.blklocs.copy()
-        blocks, block_of, row_of = self._blocks, self._block_of, self._row_of
+    is_pandas = True
 
-        def load(position: int) -> Any:
-            block = blocks[block_of[position]]
-            return block[row_of[position]] if block.ndim == 2 else block
+    def __init__(self, data: pd.DataFrame) -> None:
+        frame = self._frame = data.copy(deep=False)
+        super().__init__(frame.columns.tolist(), frame.index, lambda i: _values(frame.iloc[:, i]))
 
-        super().__init__(frame.columns.tolist(), frame.index, load)
+    @cached_property
+    def _plain(self) -> Bools:
+        """By position. The position -1 is never plain."""
+        return np.array([*map(_is_plain, self._frame.dtypes.tolist()), False])
 
-    def _pieces(self, positions: Ints) -> list[Piece]:
-        if not len(positions):
-            return []
-        block = np.where(positions < 0, -1, self._block_of[positions])
-        row = self._row_of[positions]
-        breaks = np.flatnonzero((block[1:] != block[:-1]) | (row[1:] != row[:-1] + 1)) + 1
-        edges = [0, *breaks.tolist(), len(positions)]
-        starts = np.append(0, breaks)
-        blocks: list[Any] = [*self._blocks, None]  # -1 picks the last
-        sources = map(blocks.__getitem__, block[starts].tolist())
-        return [
-            (start, stop, rows if len(rows) == stop - start else rows[first : first + stop - start])
-            for start, stop, first, rows in zip(edges, edges[1:], row[starts].tolist(), sources)
-            if _is_plain(rows)
-        ]
-
-    def view_numbers(self, positions: Ints) -> tuple[Floats, Bools] | None:
-        runs = self._pieces(positions)
-        if len(runs) != 1 or len(runs[0][2]) != len(positions):
-            return None
-        view = runs[0][2].view()
-        if view.dtype != np.float64 or not view.flags.c_contiguous:
-            return None
-        view.flags.writeable = False
-        return view, finite_rows(view)
+    def _copy(self, positions: Ints, out: Floats) -> Bools:
+        copied, length = self._plain[positions], out.shape[1]
+        rows = np.flatnonzero(copied)
+        top = self._frame if length == len(self) else self._frame.iloc[:length]
+        all_plain = self._plain[:-1].all()
+        if len(rows) > max(length, _MANY_COLUMNS) and (all_plain or length == 1):
+            # Selecting from thousands of separately stored columns takes ten times as long.
+            whole = top.to_numpy(None if all_plain else object).T
+            out[_as_slice(rows)] = whole[_as_slice(positions[rows])]
+            return copied
+        step = max(1, _VALUES_AT_ONCE // max(length, 1))
+        for start in range(0, len(rows), step):
+            some = rows[start : start + step]
+            out[_as_slice(some)] = top.iloc[:, _as_slice(positions[some])].to_numpy().T
+        return copied
 
 
-def _is_plain(array: Any) -> bool:
-    return type(array) is np.ndarray and array.dtype.kind in "fiu"
+def _as_slice(positions: Ints) -> slice | Ints:
+    """A slice, which gives a view, if the positions follow each other."""
+    return slice(positions[0], positions[-1] + 1) if (np.diff(positions) == 1).all() else positions
+
+
+def _is_plain(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "fiu" and dtype.isnative
+
+
+def _values(series: pd.Series | pd.Index) -> Any:
+    return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
 
 
 def is_dask(data: Any) -> bool:
@@ -169,7 +166,7 @@ def _foreign(series: Any) -> Any:
     if dtype.is_float() or (dtype.is_integer() and not series.null_count()):
         return series.to_numpy()
     if dtype.is_integer():
-        return pd.array(series.to_list(), dtype="Int64")
+        return pd.array(series.to_list(), dtype="Int64" if dtype.is_signed_integer() else "UInt64")
     if dtype == nw.Datetime and dtype.time_zone:
         stamps = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
         return pd.DatetimeIndex(stamps).tz_localize("UTC").tz_convert(dtype.time_zone).array
@@ -191,7 +188,7 @@ def _foreign(series: Any) -> Any:
 def as_array(name: str, values: Any) -> Any:
     """A list, array or series of any library as a numpy or pandas array of one dimension."""
     if isinstance(values, pd.Series | pd.Index):
-        return values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
+        return _values(values)
     if isinstance(values, np.ma.MaskedArray | list | tuple | range) and _is_flat(values):
         return as_array(name, pd.Series(values, dtype=None if len(values) else float))
     if isinstance(values, pd.api.extensions.ExtensionArray):

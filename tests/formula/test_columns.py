@@ -154,6 +154,54 @@ def test_dates_are_days_and_are_shown_as_dates(build, data, column):
     assert_array_equal(frame.variables.numeric(0, ["2021-03-02"]), [18688])
 
 
+@pytest.mark.parametrize(
+    "form",
+    ["%Y-%m-%d", "%Y/%m/%d", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%MZ", " %Y-%m-%dT01:00+01:00"],
+)
+def test_dates_as_iso_text_are_dates(build, data, form):
+    data["t"] = DAYS.strftime(form)
+    frame = build("y ~ s(.) + I(t > '2021-03-10') + s(t)", data)
+    assert_array_equal(frame.covariates[-1], 18687 + np.arange(40))
+    assert frame.variables.scale(4).kind == "date" and frame.parametric.sum() == 30
+    assert_array_equal(frame.encoder.encode(data[3:4]).covariates, frame.covariates[:, 3:4])
+    assert len(build("y ~ s(C(t))", data).variables.levels[0]) == 40
+
+
+@pytest.mark.parametrize("dtype", [object, "date32[pyarrow]"])
+def test_year_9999_is_a_date(build, data, dtype):
+    frame = build("y ~ s(t)", data.assign(t=pd.array([*DAYS.date[1:], datetime.date.max], dtype)))
+    assert frame.covariates[0, -1] == (datetime.date.max - datetime.date(1970, 1, 1)).days
+    assert frame.variables.display(0, frame.covariates[0])[-1].year == 9999
+
+
+@pytest.mark.parametrize(
+    "convert", [lambda t: t, lambda t: t.to_pandas(types_mapper=pd.ArrowDtype)]
+)
+def test_arrow_keeps_the_order_of_a_dictionary_and_the_size_of_an_integer(build, data, convert):
+    data["g"] = pd.Categorical(data.g, ["r", "p", "q"], ordered=True)
+    codes = pa.array([None, *(2**63 + i % 2 for i in range(39))], pa.uint64())
+    table = convert(pa.Table.from_pandas(data).append_column("code", codes))
+    variables = build("y ~ s(g) + s(C(code))", table).variables
+    assert variables.levels == {0: ("r", "p", "q"), 1: (str(2**63), str(2**63 + 1))}
+    assert variables.scale(0).ordered
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "Float32", "float32[pyarrow]"])
+def test_short_floats_are_the_decimals_that_they_show(build, data, dtype):
+    data["x"] = np.resize([0.1, 0.7, 0, -12.3, 2e4], 40)
+    formula = "y ~ I(x == 0.1) + floor(x * 10) + C(x)"
+    clean, short = build(formula, data), data.astype({"x": dtype})
+    frame = build(formula, short)
+    assert frame.parametric_names == clean.parametric_names
+    assert_array_equal(frame.parametric, clean.parametric)
+    assert_array_equal(clean.encoder.encode(short).parametric, clean.parametric)
+
+
+def test_float32_categories_have_the_names_that_they_show(build, data):
+    data["x"] = pd.Categorical(np.resize(np.float32([0.1, 0.2]), 40))
+    assert build("y ~ x", data).parametric_names == ("x[T.0.2]",)
+
+
 def test_time_zones_name_instants(build, data):
     data["t"] = DAYS.tz_localize("Europe/Paris")
     frame = build("y ~ s(t)", data)
@@ -177,8 +225,9 @@ def test_durations_are_days(build, data, dtype):
 def test_unusable_column_matters_only_if_used(build, data, bad):
     data["bad"] = bad
     assert build("y ~ s(.) - bad", data).nobs == 40
+    assert build("y ~ s(.)", data).notes == ("Left out as neither numbers nor labels: 'bad'.",)
     with pytest.raises(DataError, match="'bad' holds"):
-        build("y ~ s(.)", data)
+        build("y ~ s(bad)", data)
 
 
 @pytest.mark.parametrize(
@@ -208,7 +257,7 @@ def test_every_kind_of_table_gives_the_same_frame(build, data, convert):
     for row, name in enumerate(["a", "g", "n", "f", "c", "t"]):
         data[name] = data[name].mask(data.index == row)
     formula = "y ~ s(.) + C(n)"
-    expected, frame = build(formula, data), build(formula, convert(data))
+    expected, frame = (build(formula, each, missing="drop") for each in (data, convert(data)))
     assert frame.dropped == {"missing": 6}
     assert frame.variables == expected.variables
     assert frame.parametric_names == expected.parametric_names
@@ -258,12 +307,21 @@ def test_numbers_are_copied_once_whatever_their_layout(build, layout, shape):
     values[[5, -1], [0, -1]] = np.nan
     table = LAYOUTS[layout](values, [f"x{i}" for i in range(shape[1])])
     tracemalloc.start()
-    frame = build("x7 ~ s(.)", table)
+    frame = build("x7 ~ s(.)", table, missing="drop")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 1.1 * values.nbytes
+    assert peak < values.nbytes + 6e6
     assert np.array_equal(frame.covariates, np.delete(np.delete(values, 7, 1), [5, -1], 0).T)
     assert frame.covariates.flags.c_contiguous
+
+
+@pytest.mark.parametrize("extra", [{}, {"who": [f"p{i}" for i in range(20)]}])
+def test_wide_table_is_read_like_any_other(build, extra):
+    values = np.random.default_rng(1).random((20, 1200))
+    values[:, 9] = np.nan
+    table = LAYOUTS["blocks"](values, [f"x{i}" for i in range(1200)])
+    frame = build("x7 ~ s(.)", pd.concat([table, pd.DataFrame(extra)], axis=1))
+    assert_array_equal(frame.covariates, np.delete(values, [7, 9], 1).T)
 
 
 def test_arrays_are_our_own(build):
@@ -302,4 +360,4 @@ def test_real_data_give_a_term_for_each_column(build, real_data, name, response)
     table = real_data(name)
     frame = build(f"{response} ~ s(.)", table)
     assert list(frame.variables.names) == list(table.columns.drop(response))
-    assert frame.nobs == len(table.dropna())
+    assert frame.nobs == table[response].count()

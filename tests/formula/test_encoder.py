@@ -118,18 +118,6 @@ def test_partition_with_one_class_keeps_the_coding_and_its_weights(build, data):
     assert_array_equal(encoded.weights, part.b)
 
 
-def test_long_columns_that_lie_side_by_side_are_not_copied(build, data):
-    values = np.random.default_rng(0).random((3, 20_000))
-    new = pd.DataFrame(values.T, columns=["a", "b", "z"], copy=False)
-    encoder = build("y ~ s(a) + s(b)", data).encoder
-    covariates = encoder.encode(new).covariates
-    assert np.shares_memory(covariates, values) and not covariates.flags.writeable
-    assert_array_equal(covariates, values[:2])
-    values[1, 77] = np.inf
-    with pytest.raises(DataError, match="'b' is infinite in row 77"):
-        encoder.encode(new)
-
-
 def test_saved_encoder_keeps_constants_and_asks_for_functions(build, data):
     context = {"f": np.cos, "shift": np.float32(2), "order": ["r", "q", "p"]}
     frame = build("y ~ s(f(a + shift)) + C(g, levels=order)", data, context=context)

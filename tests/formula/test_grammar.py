@@ -234,7 +234,8 @@ def test_cca_has_smooth_and_linear_terms_on_both_sides(build, data):
 
 def test_graph_takes_only_factors_that_can_be_ranked(build, data):
     with pytest.raises(AddmodError, match=r"'g'.*no order"):
-        build("~ .", data, "graph")
+        build("~ a + g", data, "graph")
+    assert build("~ .", data, "graph").notes == ("Left out as labels with no order: 'g'.",)
     with pytest.raises(FormulaError, match="no s"):
         build("~ s(a) + s(b)", data, "graph")
     data["two"] = np.where(data.z > 0, "yes", "no")

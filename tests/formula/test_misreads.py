@@ -47,7 +47,6 @@ HARMLESS = {
     "spaces in values": lines(HEADER, *(line.replace(",", ", ") + " " for line in LINES)),
     "space in one label": with_cell("city", " Köln\xa0"),
     "decomposed accent": with_cell("city", unicodedata.normalize("NFD", "Köln")),
-    "total of numbers alone": lines(HEADER, *LINES, "50000,160,90,,"),
 }
 
 
@@ -71,16 +70,16 @@ HARMFUL = {
     "title": (lines("Houses,,,,", HEADER, *LINES), "skiprows"),
     "bare title": (lines("Houses", HEADER, *LINES), "skiprows"),
     "repeated header": (lines(HEADER, *LINES[:9], HEADER, *LINES[9:]), "header row is repeated"),
-    "units": (lines(HEADER, "EUR,m,,,", *LINES), "'EUR'"),
+    "units": (lines(HEADER, "EUR,m,,,", *LINES), "a unit"),
     "trailing separator": (lines(HEADER, *(line + "," for line in LINES)), "index_col=False"),
     "labelled total": (lines(HEADER, *LINES, TOTALS + ",True,Total"), "is a total"),
     "plain total": (lines(HEADER, *LINES, TOTALS + ",True,Oslo"), "is a total"),
+    "total of numbers alone": (lines(HEADER, *LINES, TOTALS + ",,"), "is a total"),
     "stray mark": (with_cell("größe", "?"), "na_values=['?']"),
     "mark among few values": (with_cell("rooms", "-"), "na_values=['-']"),
     "blank among few values": (with_cell("rooms", " "), "numbers as text, such as ' '"),
     "currency": (with_cell("price", "$12.50"), "'$12.50'"),
     "other case": (with_cell("city", "OSLO"), "'OSLO' and 'Oslo'"),
-    "empty named column": (houses().assign(rooms=np.nan).to_csv(index=False), "'rooms' is empty"),
 }
 
 
@@ -89,7 +88,7 @@ HARMFUL = {
 def test_harmful_misreading_is_named(build, name, formula):
     text, cause = HARMFUL[name]
     with pytest.raises(AddmodError) as caught:
-        build(formula, pd.read_csv(io.StringIO(text)))
+        build(formula, pd.read_csv(io.StringIO(text)), missing="level")
     assert cause in str(caught.value)
 
 
@@ -127,8 +126,11 @@ def test_numbers_as_text_are_named_with_a_value(build, data, term, spoil, exampl
 
 
 def test_dates_as_text_are_named(build, data):
-    data["day"] = pd.date_range("2020", periods=20).strftime("%d.%m.%Y").repeat(2)
-    with pytest.raises(DataError, match=r"'day' holds dates.*to_datetime"):
+    days = pd.date_range("2020", periods=20).repeat(2)
+    with pytest.raises(DataError, match=r"'day' holds dates.*'\?'"):
+        build("y ~ s(.)", data.assign(day=["?", *days.strftime("%Y-%m-%d")[1:]]))
+    data["day"] = days.strftime("%d/%m/%Y")
+    with pytest.raises(DataError, match=r"'day' holds dates.*'01/01/2020'.*to_datetime"):
         build("y ~ s(.)", data)
     assert len(build("y ~ s(C(day))", data).variables.levels[0]) == 20
 
@@ -145,9 +147,32 @@ def test_dates_as_text_are_named(build, data):
 @pytest.mark.parametrize("wildcard", ["s(.)", "."])
 def test_identifier_is_not_taken_by_the_dot(build, data, column, wildcard):
     data["patient_id"] = column
-    with pytest.raises(DataError, match=r"'patient_id' looks like an identifier.*such as '\w+'"):
-        build(f"y ~ {wildcard}", data)
-    assert build(f"y ~ {wildcard} - patient_id", data).nobs == 40
+    data.loc[3, "patient_id"] = np.nan
+    frame, without = build(f"y ~ {wildcard}", data), build(f"y ~ {wildcard} - patient_id", data)
+    assert frame.notes == ("Left out as an identifier: 'patient_id'.",)
+    assert (frame.nobs, without.notes) == (40, ())
+    assert frame.encoder.columns() == ["a", "b", "z", "g"]
+
+
+def test_identifier_that_is_named_or_alone_is_an_error(build, data):
+    data["who"] = [f"P{i}" for i in range(40)]
+    with pytest.raises(DataError, match=r"'who' looks like an identifier.*such as 'P0'"):
+        build("y ~ s(who)", data)
+    with pytest.raises(DataError, match=r"identifier: 'who'\. No column is left"):
+        build("y ~ s(.)", data[["y", "who"]])
+
+
+def test_empty_column_is_left_out_by_the_dot_and_is_otherwise_an_error(build, data):
+    data["b"] = np.nan
+    assert build("y ~ (. - g)**2", data).parametric_names == ("a", "z", "a:z")
+    assert build("y ~ s(.)", data).notes == ("Left out as empty: 'b'.",)
+    with pytest.raises(DataError, match="'b' is empty"):
+        build("y ~ s(b)", data)
+
+
+def test_two_spellings_among_many_labels_are_remarked_on(build, data):
+    data["g"] = np.resize([*(f"site {i}" for i in range(15)), "SITE 3"], 40)
+    assert "'SITE 3' and 'site 3'" in build("y ~ s(.)", data).notes[0]
 
 
 @pytest.mark.parametrize(
@@ -158,7 +183,14 @@ def test_identifier_is_not_taken_by_the_dot(build, data, column, wildcard):
         ["1. Married", "2. Single"],
         ["AA", "Aa", "aa"],
         ["5mg", "10mg", "placebo"],
-        ["2020-01-01", "2021-01-01"],
+        ["01/02/2020", "01/02/2021"],
+        ["yes", "2", "3"],
+        ["01", "23", "7p"],
+        ["5%", "10%"],
+        [*map(str, range(2, 11)), *"JQKA"],
+        [f"{i:03}" for i in range(20)],
+        [f"{5 * i}-{5 * i + 4}" for i in range(20)],
+        [f"{year}-{year % 100 + 1:02}" for year in range(2005, 2020)],
         ["Total", "Partial"],
         [f"site {i}" for i in range(20)],
     ],

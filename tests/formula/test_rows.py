@@ -79,10 +79,17 @@ def sieve():
 
 def test_dropping_most_rows_is_an_error(build, sieve):
     with pytest.raises(DataError, match=r"in 'x17' .*missing=\"level\""):
-        build("y ~ s(.)", sieve)
+        build("y ~ s(.)", sieve, missing="drop")
     with pytest.raises(DataError, match='missing="pairwise"'):
-        build("~ .", sieve, "graph")
+        build("~ .", sieve, "graph", missing="drop")
     assert_array_equal(build("y ~ s(.)", sieve, missing="level").covariates, sieve.T[:-1])
+
+
+def test_gaps_under_the_dot_keep_their_rows_and_those_in_named_terms_do_not(build, sieve):
+    frame = build("y ~ s(.) + s(x17)", sieve)
+    assert_array_equal(frame.used, sieve.x17.notna())
+    assert_array_equal(frame.covariates[:17], sieve[frame.used].T[:17])
+    assert frame.notes[0].startswith("Missing values have a level of their own in 'x")
 
 
 def test_rows_without_a_response_are_no_loss(build, data):
@@ -146,6 +153,7 @@ def test_constant_columns_pass(build, data):
     frame = build("y ~ s(.) + scale(two) + only", data.assign(one=1, two=2, word="x", only="x"))
     assert frame.terms.labels[-2:] == ("s(one)", "s(word)")
     assert_array_equal(frame.parametric, np.zeros((1, 40)))
+    assert frame.notes == ("No effect can be estimated for a factor with one level: 'only'.",)
 
 
 def test_taken_rows_keep_their_columns_together(build, data):
