@@ -24,6 +24,7 @@ from addmod.data.folds import Grouped, factorize_labels
 from addmod.errors import DataError, FormulaError, check_choice
 from addmod.families.base import as_family
 from addmod.formula.tables import open_table
+from addmod.formula.wording import listing
 from addmod.models.rkhs.model import RKHS
 from addmod.models.spam.model import SpAM
 from addmod.models.spam.results import SpAMResults
@@ -44,7 +45,7 @@ class _SpAMEstimator(BaseEstimator):
         criterion: str = "cv",
         relax: float | None = None,
         cv: Any = 5,
-        missing: str = "raise",
+        missing: str = "auto",
         context: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -67,7 +68,7 @@ class _SpAMEstimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.missing == "level"
+        tags.input_tags.allow_nan = self.missing != "raise"
         return tags
 
     def _target(self, X: Any, y: Any, dtype: Any) -> np.ndarray:
@@ -87,12 +88,12 @@ class _SpAMEstimator(BaseEstimator):
                 X = pd.DataFrame({name: table.array(at) for at, name in enumerate(table.names)})
             validate_data(self, X, reset=reset, skip_check_array=True)
         else:
-            finite = "allow-nan" if self.missing == "level" else True
+            finite = "allow-nan" if self.missing != "raise" else True
             options: Any = {"ensure_all_finite": finite, "ensure_min_samples": 2 if reset else 1}
             X = pd.DataFrame(
                 validate_data(self, X, reset=reset, dtype=float, **options), copy=False
             )
-        return X.set_axis(self._names(), axis=1).reset_index(drop=True)
+        return X.set_axis(self._names(), axis=1).set_axis(pd.RangeIndex(len(X), name="row"))
 
     def _names(self) -> list[str]:
         numbered = (f"x{at}" for at in range(self.n_features_in_))
@@ -117,7 +118,7 @@ class _SpAMEstimator(BaseEstimator):
     def _fit_each(
         self, table: pd.DataFrame, y: Any, responses: Any, family: Any, weights: Any, groups: Any
     ) -> list[SpAMResults]:
-        check_choice("missing", self.missing, ("raise", "level"))
+        check_choice("missing", self.missing, ("auto", "level", "raise"))
         formula, name = self._formula(table)
         seed = self.random_state
         if not isinstance(seed, Integral):
@@ -131,6 +132,13 @@ class _SpAMEstimator(BaseEstimator):
         for response in responses:
             data = pd.concat([table, pd.Series(response[rows], table.index, name=name)], axis=1)
             model: Any = (SpAM if self.kernel is None else RKHS)(formula, data, **options)
+            if "missing" in model.frame.dropped:
+                names = table.columns[table.iloc[~model.frame.used].isna().any().to_numpy()]
+                read = names.intersection(model.frame.encoder.columns())
+                raise DataError(
+                    f"X has NaN in {listing(list(read))}. Impute missing values first, or pass "
+                    'missing="level".'
+                )
             fits.append(model.fit(self.lam, folds=folds, seed=seed, **tuning))
         self._set_support(fits)
         return fits
@@ -197,7 +205,8 @@ class SpAMRegressor(RegressorMixin, _SpAMEstimator):
         kernel: If given, the model is `addmod.rkhs` with this kernel.
         lam: As for a model's `fit`, as are `criterion`, `relax` and `n_jobs`.
         cv: The number of folds, a splitter, or a list of splits.
-        missing: "raise", or give missing values their own "level".
+        missing: "level" gives missing values their own level, "auto" does so only in the columns
+            of `s(.)`, and "raise" nowhere. Any other missing value is an error.
         context: Functions, values and smoothers that the formula names.
         random_state: Sets the folds.
 
@@ -217,7 +226,7 @@ class SpAMRegressor(RegressorMixin, _SpAMEstimator):
         criterion: str = "cv",
         relax: float | None = None,
         cv: Any = 5,
-        missing: str = "raise",
+        missing: str = "auto",
         context: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = None,

@@ -131,9 +131,12 @@ def test_replicates_of_a_design_are_not_taken_for_copies():
 def test_missing_values_get_a_level_or_an_error(data):
     X, y = data
     gappy = X.assign(a=X["a"].mask(X.index < 20))
-    assert np.isfinite(SpAMRegressor(missing="level").fit(gappy, y).predict(gappy)).all()
-    with pytest.raises(am.DataError, match="'a'"):
-        SpAMRegressor().fit(gappy, y)
+    for estimator in SpAMRegressor(), SpAMRegressor("s(a) + b", missing="level"):
+        assert np.isfinite(estimator.fit(gappy, y).predict(gappy)).all()
+        assert estimator.results_.nobs == 200
+    for estimator in SpAMRegressor(missing="raise"), SpAMRegressor("s(a) + b"):
+        with pytest.raises(am.DataError, match="'a'"):
+            estimator.fit(gappy, y)
     with pytest.raises(am.DataError, match="NaN in 'a'"):
         SpAMClassifier(lam=0.01).fit(X, y > y.median()).predict(gappy)
 

@@ -62,6 +62,7 @@ class Needs:
     pairs: tuple[tuple[Source, Source], ...]  # a variable, and one that it is crossed with
     parametric: tuple[Source, ...]
     groupings: frozenset[Source]  # the factors of random effects
+    chosen: list[str]  # the columns that only a wildcard asks for
     context: Mapping[str, Any]
 
 
@@ -102,7 +103,8 @@ def find_needs(
     optional = {"level": others, "auto": plan.optional_columns}.get(missing, ())
     rule = RowRule(essential, others, frozenset(optional), weights, missing)
     groupings = frozenset(term.grouping for term in plan.random)
-    return Needs(rule, sources, tuple(dict.fromkeys(_pairs(plan))), parametric, groupings, context)
+    pairs = tuple(dict.fromkeys(_pairs(plan)))
+    return Needs(rule, sources, pairs, parametric, groupings, plan.chosen_columns, context)
 
 
 def _columns(sources: Iterable[Source], table: Table) -> tuple[str, ...]:

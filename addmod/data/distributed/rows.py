@@ -28,6 +28,7 @@ from addmod.data.distributed.lazy import Source
 from addmod.data.distributed.needs import find_needs
 from addmod.data.distributed.partitions import Partitions, empty_table
 from addmod.data.distributed.reader import Reader
+from addmod.data.distributed.usable import unusable_text
 from addmod.data.distributed.whitening import whitened
 from addmod.data.folds import Folds, assign_row_folds
 from addmod.data.order import Blocks
@@ -38,6 +39,7 @@ from addmod.families.base import Family
 from addmod.families.response import prepare_response
 from addmod.formula import DesignFrame, build_frame
 from addmod.formula.tables import Table, open_table
+from addmod.formula.usable import describe_unusable
 from addmod.terms.basis import Basis
 
 # Up to this many rows are put in order to be assigned folds. More go by their keys.
@@ -52,12 +54,18 @@ def open_partitions(formula: str, data: Any, family: Family, **options: Any) -> 
     if not isinstance(data, dd.DataFrame):
         raise DataError(f"data must be a Dask DataFrame, not a Dask {type(data).__name__}.")
     needs = find_needs(formula, empty_table(data), **options)
-    columns, length = needs.rule.columns, len(data)
+    length = len(data)
+    unusable = unusable_text(data, needs.chosen, surveys.SAMPLE_ROWS / max(length, 1))
+    if unusable:
+        options["reserved"] = [*options.get("reserved", ()), *unusable]
+        needs = find_needs(formula, empty_table(data), **options)
+    columns = needs.rule.columns
 
     def frame_of(rows: pd.DataFrame) -> DesignFrame:
         # The formula may name a column only to leave it out.
         padded = {label: rows.get(label, 0.0) for label in data.columns}
-        return build_frame(formula, padded, **options)
+        frame = build_frame(formula, padded, **options)
+        return replace(frame, notes=(*describe_unusable(unusable), *frame.notes))
 
     partitions = Partitions(data, columns)
     if length <= surveys.SAMPLE_ROWS:

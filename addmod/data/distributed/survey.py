@@ -28,6 +28,7 @@ from addmod.inference.row_sample import MOST_ROWS
 
 SAMPLE_ROWS = MOST_ROWS
 _DISTINCT_VALUES = 100
+_ROWS_BY_LABEL = 3
 # Copies of a row have one key, and so one fold. Beyond this share, they get keys of their own.
 _MOST_COPIES = 0.01
 
@@ -164,5 +165,8 @@ def _witnesses(column: Column, keys: Keys) -> Ints:
         cutoff = np.partition(value_keys(distinct), _DISTINCT_VALUES)[_DISTINCT_VALUES]
         inner = (values > distinct[0]) & (values < distinct[-1])
         rows = np.flatnonzero(~inner | (value_keys(values) < cutoff))
+    if column.text:  # With one row for each, the labels of a sparse column would look like names.
+        by_key = pd.Series(values).take(np.argsort(keys))
+        return by_key.groupby(by_key, dropna=False).head(_ROWS_BY_LABEL).index.to_numpy(np.int64)
     least = pd.Series(keys[rows], rows).groupby(values[rows], dropna=False, sort=False).idxmin()
     return least.to_numpy(np.int64)

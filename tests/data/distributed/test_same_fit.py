@@ -221,3 +221,20 @@ def test_categories_have_the_order_that_pandas_gives(table, rows, stated, tmp_pa
 def test_an_unused_last_column_is_not_taken_for_empty(table):
     data = table[["y", "a", "z"]].set_axis(np.arange(len(table)) % 4000)
     assert_same(*(model.fit(lam=0.02) for model in both("y ~ s(a)", data)), data, 1e-6)
+
+
+@pytest.mark.parametrize("rows", [600, 12_000])
+def test_the_dot_takes_what_it_takes_in_memory(table, rows):
+    data, at = table.head(rows)[["y", "a", "b", "g"]], np.arange(rows)
+    data = data.assign(
+        name=[f"person {i}" for i in at],
+        user_id=at,
+        empty=np.nan,
+        day=pd.Series(pd.date_range("2020-01-01", periods=50).astype(str)).to_numpy()[at % 50],
+        late=pd.Series([f"kind {i % 40}" for i in at], data.index).where(at >= rows - 120),
+        b=data.b.mask(at % 3 > 0),
+    )
+    ours, theirs = (model.fit(lam=0.01) for model in both("y ~ s(.)", data, missing="auto"))
+    assert list(ours.norms.index) == ["s(a)", "s(b)", "s(g)", "s(day)", "s(late)"]
+    assert ours.nobs == rows
+    assert_same(ours, theirs, data, 1e-6)
