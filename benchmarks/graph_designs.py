@@ -40,3 +40,39 @@ def skewed(normal):
     """Lognormal, heavy-tailed and bounded margins in turn."""
     maps = [np.exp, lambda z: z**3, lambda z: 1 / (1 + np.exp(2 - 2 * z))]
     return pd.DataFrame({name: maps[j % 3](normal[name]) for j, name in enumerate(normal)})
+
+
+COLUMN_KINDS = ("binary", "ordinal", "zero-inflated", "continuous")
+
+
+def weighted_graph(size, count, rng, low=0.2, high=0.35, positive=0.5):
+    """The partial correlations of `count` random edges, with zeros on the diagonal."""
+    first, second = np.triu_indices(size, 1)
+    partial = np.zeros((size, size))
+    for pair in rng.permutation(len(first)):
+        trial = partial.copy()
+        weight = rng.uniform(low, high) * (1 if rng.random() < positive else -1)
+        trial[first[pair], second[pair]] = trial[second[pair], first[pair]] = weight
+        if linalg.eigvalsh(trial)[-1] < 0.9:
+            partial = trial
+        if np.count_nonzero(partial) == 2 * count:
+            break
+    return partial
+
+
+def normal_rows(partial, rows, rng):
+    """Standard normal columns with these partial correlations."""
+    covariance = linalg.inv(np.eye(len(partial)) - partial)
+    normal = rng.normal(size=(rows, len(partial))) @ linalg.cholesky(covariance)
+    return pd.DataFrame(normal / np.sqrt(covariance.diagonal())).add_prefix("x")
+
+
+def coarsened(normal, rng):
+    """Columns of each of `COLUMN_KINDS` in turn, cut at random places."""
+    maps = [
+        lambda z: 1.0 * (z > rng.uniform(-1, 1)),
+        lambda z: np.digitize(z, np.array([-1.0, -0.3, 0.3, 1.0]) + rng.uniform(-0.8, 0.8)),
+        lambda z: np.expm1(np.maximum(z - rng.uniform(-0.3, 0.7), 0)),
+        np.exp,
+    ]
+    return pd.DataFrame({name: maps[j % 4](normal[name]) for j, name in enumerate(normal)})

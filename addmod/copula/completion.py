@@ -8,44 +8,44 @@ pass for edges. An EM step on the normal scores measures it, and it is taken out
 from __future__ import annotations
 
 import numpy as np
-from scipy.special import ndtri
 
 from addmod.arrays import Bools, Floats, Ints
-from addmod.copula.correlations import estimate_correlation, standardise
-from addmod.copula.ranks import midranks
+from addmod.copula.correlations import estimate_correlation, unit_diagonal
 from addmod.copula.repair import Repaired, is_definite
 
 _ELEMENTS_PER_BATCH = 2_000_000
 
 
 class Completion:
-    def __init__(self, values: Floats, method: str) -> None:
-        missing = np.isnan(values)
-        counts = (~missing).sum(axis=1, keepdims=True)
-        scores = values if method == "pearson" else ndtri(midranks(values) / (counts + 1))
-        scores = standardise(scores)[0]
-        self.offset = estimate_correlation(values, method) - estimate_correlation(scores, "pearson")
+    """`scores` are standardised and NaN where missing. `estimate` is their pairwise estimate."""
+
+    def __init__(self, scores: Floats, estimate: Floats) -> None:
+        missing = np.isnan(scores)
+        self.offset = estimate - estimate_correlation(scores, "pearson")
         self.scores = np.where(missing, 0.0, scores).T
         self.batches = _batches(missing.T)
 
-    def correlation(self, precision: Floats) -> Repaired:
-        """Expect the missing scores given the others, under `precision`."""
+    def expect(self, precision: Floats) -> tuple[Floats, Floats]:
+        """The rows with each missing score at its conditional mean, and the summed covariances."""
         size = len(precision)
-        filled, pulls, spread = self.scores.copy(), self.scores @ precision, np.zeros((size, size))
+        filled, gradients = self.scores.copy(), self.scores @ precision
+        leftover = np.zeros((size, size))
         for rows, gaps in self.batches:
             # Rows are sorted by pattern, so that each pattern is inverted once.
             fresh = np.append(True, (gaps[1:] != gaps[:-1]).any(axis=1))
             pattern = np.cumsum(fresh) - 1
             block = gaps[fresh][:, :, None], gaps[fresh][:, None, :]
             covariances = np.linalg.inv(precision[block])
-            np.add.at(spread, block, covariances * np.bincount(pattern)[:, None, None])
+            np.add.at(leftover, block, covariances * np.bincount(pattern)[:, None, None])
             cells = rows[:, None], gaps
-            filled[cells] = -np.einsum("rab,rb->ra", covariances[pattern], pulls[cells])
+            filled[cells] = -np.einsum("rab,rb->ra", covariances[pattern], gradients[cells])
+        return filled, leftover
+
+    def correlation(self, precision: Floats) -> Repaired:
+        """Expect the missing scores given the others, under `precision`."""
+        filled, leftover = self.expect(precision)
         filled -= filled.mean(axis=0)
-        matrix = filled.T @ filled + spread
-        lengths = np.sqrt(matrix.diagonal())
-        matrix /= np.outer(lengths, lengths)
-        np.fill_diagonal(matrix, 1.0)
+        matrix = unit_diagonal(filled.T @ filled + leftover)[0]
         # The offset leads back to the chosen method, but is itself pairwise, and may not fit.
         if is_definite(matrix + self.offset):
             return Repaired(matrix + self.offset, singular=False)

@@ -65,20 +65,17 @@ def standardise(values: Floats) -> tuple[Floats, Floats, Floats]:
     scores = values / unit
     mean = scores.sum(axis=1, keepdims=True, where=observed) / count
     scores -= mean
-    spread = np.sqrt(np.square(scores).sum(axis=1, keepdims=True, where=observed) / count)
-    scores /= np.where(spread > 0, spread, 1.0)
-    return scores, (mean * unit).ravel(), (spread * unit).ravel()
+    deviation = np.sqrt(np.square(scores).sum(axis=1, keepdims=True, where=observed) / count)
+    scores /= np.where(deviation > 0, deviation, 1.0)
+    return scores, (mean * unit).ravel(), (deviation * unit).ravel()
 
 
-def tie_inflation(values: Floats) -> Floats:
-    """Each variable's factor on the null variance of tau-b: 1 without ties, 1.5 for two halves."""
-    factors = np.ones(len(values))
-    for position, row in enumerate(values):
-        counts = np.unique(row[~np.isnan(row)], return_counts=True)[1]
-        if counts.max() > 1:
-            shares = counts / counts.sum()
-            factors[position] = (1 - np.sum(shares**3)) / (1 - np.sum(shares**2))
-    return factors
+def unit_diagonal(covariance: Floats) -> tuple[Floats, Floats]:
+    """The correlation matrix, and the standard deviations."""
+    deviations = np.sqrt(covariance.diagonal())
+    matrix = covariance / np.outer(deviations, deviations)
+    np.fill_diagonal(matrix, 1.0)
+    return matrix, deviations
 
 
 def shared_counts(values: Floats) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 
 from addmod.arrays import Floats, Ints
 from addmod.copula.kendall_bits import allocate_bits, compare_rows, tally_bits
+from addmod.copula.ranks import dense_ranks
 from addmod.runtime.compiled import kernel
 from addmod.runtime.parallel import in_slices
 
@@ -21,7 +22,7 @@ def kendall_tau(values: Floats) -> Floats:
     size, count = values.shape
     values = np.ascontiguousarray(values)
     orders = np.argsort(values, axis=1)
-    levels = _dense_ranks(values, orders)
+    levels = dense_ranks(values, orders)
     net = np.zeros((size, size))
     if count <= MOST_ROWS_FOR_BITS:
         _count_by_bits(levels, net)
@@ -54,20 +55,6 @@ def _count_by_bits(levels: Ints, net: Floats) -> None:
         compare_rows(short, first, count, bits)
         tally = partial(tally_bits, bits, count - first, net=net)
         _share_triangle(tally, size, (count - first) / 8, step=2)
-
-
-@kernel
-def _dense_ranks(values: Floats, orders: Ints) -> Ints:
-    """Number each variable's distinct values from 0; a missing value is -1."""
-    levels = np.empty(values.shape, np.int32)
-    for variable in range(len(values)):
-        level, previous = -1, np.nan
-        for row in orders[variable]:
-            value = values[variable, row]
-            level += value != previous
-            levels[variable, row] = -1 if np.isnan(value) else level
-            previous = value
-    return levels
 
 
 @kernel

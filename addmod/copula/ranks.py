@@ -21,6 +21,19 @@ def midranks(values: Floats) -> Floats:
     return ranks
 
 
+def shuffled_rows(values: Floats, seed: int, count: int) -> list[Ints]:
+    """Random orders of the rows that pick the same rows however the frame was sorted or scaled."""
+    ranks = midranks(values)
+    ranks -= np.nanmean(ranks, axis=1, keepdims=True)
+    np.nan_to_num(ranks, copy=False)
+    # Centred ranks are multiples of a half, so that these sums are the same in any order.
+    distances, squares = np.abs(ranks).sum(axis=0), np.square(ranks).sum(axis=0)
+    leanings = np.round(ranks @ distances / len(distances)) @ ranks
+    canonical = np.lexsort([*ranks[:50], leanings, squares, distances])
+    rng = np.random.default_rng(seed)
+    return [canonical[rng.permutation(len(canonical))] for _ in range(count)]
+
+
 @kernel
 def _share_ranks(values: Floats, orders: Ints, ranks: Floats) -> None:
     count = values.shape[1]
@@ -35,3 +48,17 @@ def _share_ranks(values: Floats, orders: Ints, ranks: Floats) -> None:
             for place in range(first, last):
                 ranks[variable, order[place]] = rank
             first = last
+
+
+@kernel
+def dense_ranks(values: Floats, orders: Ints) -> Ints:
+    """Number each variable's distinct values from 0; a missing value is -1."""
+    levels = np.empty(values.shape, np.int32)
+    for variable in range(len(values)):
+        level, previous = -1, np.nan
+        for row in orders[variable]:
+            value = values[variable, row]
+            level += value != previous
+            levels[variable, row] = -1 if np.isnan(value) else level
+            previous = value
+    return levels

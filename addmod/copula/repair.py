@@ -89,3 +89,15 @@ def _from_factor(factor: Floats, original: Floats) -> Repaired:
     blocks = (slice(i, i + _ROWS_PER_BLOCK) for i in range(0, len(matrix), _ROWS_PER_BLOCK))
     change = max(np.abs(matrix[rows] - original[rows]).max() for rows in blocks)
     return Repaired(matrix, True, float(change))
+
+
+def leading_axes(matrix: Floats, count: int) -> tuple[Floats, Floats]:
+    """The `count` largest eigenvalues of a symmetric matrix, decreasing, and their vectors."""
+    size = len(matrix)
+    if size > max(_MOST_NODES_EXACT / 2, 10 * count):
+        from scipy.sparse.linalg import eigsh
+
+        values, vectors = eigsh(matrix, count, which="LA", v0=_mixtures(matrix, 1)[:, 0])
+    else:
+        values, vectors = linalg.eigh(matrix, subset_by_index=[size - count, size - 1])
+    return values[::-1].copy(), vectors[:, ::-1].copy()

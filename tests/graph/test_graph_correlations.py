@@ -5,8 +5,8 @@ from scipy import stats
 
 import addmod as am
 from addmod.copula import kendall, repair
-from addmod.copula.completion import Completion
 from addmod.copula.correlations import estimate_correlation
+from addmod.copula.estimate import CorrelationEstimate
 
 
 def tied(rows, size, missing):
@@ -53,7 +53,7 @@ def test_missing_values_are_ranked_among_the_observed_and_correlated_pairwise():
 def test_an_indefinite_estimate_is_repaired_and_the_repair_reported(chain, method):
     model = am.graph("~ .", chain(10, 20), method=method)
     results = model.fit(lam=0.02)
-    repaired = model._repaired.matrix
+    repaired = results.training.candidates.problem.correlation
     assert np.linalg.eigvalsh(model.correlation)[0] < -0.01
     assert np.linalg.eigvalsh(repaired)[0] > -1e-10
     assert results.repair == pytest.approx(np.abs(repaired - model.correlation).max(axis=None))
@@ -87,5 +87,6 @@ def test_completion_matches_the_textbook_expectation_step():
         spread[np.ix_(gap, gap)] += covariance[gap][:, gap] - slopes @ covariance[~gap][:, gap]
     expected = np.cov(scores.T, bias=True) + spread / 40
     expected /= np.sqrt(np.outer(expected.diagonal(), expected.diagonal()))
-    found = Completion(values, "pearson").correlation(np.linalg.inv(covariance)).matrix
+    completion = CorrelationEstimate.from_values(values, "pearson").completion
+    found = completion.correlation(np.linalg.inv(covariance)).matrix
     np.testing.assert_allclose(found, expected, atol=1e-10)

@@ -12,7 +12,6 @@ import addmod as am
         (lambda frame: frame.assign(flat=1.5), "'flat'.*- flat"),
         (lambda frame: frame.assign(gone=np.nan), "gone"),
         (lambda frame: frame.assign(rare=[1, 2] + [np.nan] * 28), "fewer than 3.*'rare'"),
-        (lambda frame: frame.assign(colour=list("rgb") * 10), "colour"),
         (lambda frame: frame.assign(x1=frame["x1"].mask(frame.index == 4, np.inf)), "x1"),
         (lambda frame: frame.corr(), "from_correlation"),
         (lambda frame: frame.cov(), "from_correlation"),
@@ -48,6 +47,13 @@ def test_unusable_data_are_refused_by_name(chain, change, message):
 def test_bad_options_are_refused(chain, model, fit, message):
     with pytest.raises(am.OptionError, match=message):
         am.graph("~ .", chain(30, 4), **model).fit(**fit)
+
+
+def test_an_unordered_factor_is_named(chain):
+    frame = chain(30, 4).assign(colour=list("rgb") * 10)
+    assert "colour" in str(am.graph("~ .", frame).fit().summary())
+    with pytest.raises(am.AddmodError, match="colour"):
+        am.graph("~ x0 + colour", frame)
 
 
 def test_a_graph_too_large_for_memory_is_refused_at_once(chain, monkeypatch):

@@ -7,7 +7,7 @@ from scipy import optimize
 from sklearn.model_selection import KFold
 
 import addmod as am
-from addmod.models.graph.resampling import shuffled_rows
+from addmod.copula.ranks import shuffled_rows
 
 METHODS = ["spearman", "kendall", "truncated", "pearson"]
 CRITERIA = ["ebic", "stars", "cv"]
@@ -48,7 +48,7 @@ def test_without_refining_the_fit_is_the_lasso_at_the_lowest_ebic(chain):
 
 
 def test_the_default_is_the_maximum_likelihood_fit_on_its_graph():
-    model = am.graph("~ .", am.datasets.load("boston"))
+    model = am.graph("~ .", am.datasets.load("breast_cancer").iloc[:, 1:11])
     precision = model.fit().precision.to_numpy()
     gaps = np.linalg.inv(precision) - model.correlation.to_numpy()
     assert np.abs(gaps[precision != 0]).max() < 1e-6
@@ -125,12 +125,6 @@ def test_coarse_items_do_not_join_their_neighbours(chain, wrong_edges, method, c
 def test_a_known_edge_between_coarse_items_stays(chain):
     items = chain(1500, 6, strength=0.85).apply(np.digitize, bins=[-1, 0, 0.7])
     assert am.graph("~ .", items, known=[("x0", "x2")]).fit().precision.loc["x0", "x2"] != 0
-
-
-def test_the_summary_tells_random_walks_from_their_steps(chain):
-    steps = chain(300, 6)
-    assert "time series" in str(am.graph("~ .", steps.cumsum()).fit().summary())
-    assert "time series" not in str(am.graph("~ .", steps.sort_values("x0")).fit().summary())
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -1,20 +1,18 @@
-"""One graphical lasso problem with its labels: what a path and a fit both draw on."""
+"""One graph problem with its labels: what a path, a fit and its tests all draw on."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from addmod.arrays import Floats, Ints
-from addmod.copula.coarse import is_coarse, spurious_edges
-from addmod.copula.completion import Completion
-from addmod.copula.correlations import tie_inflation
-from addmod.copula.ranks import midranks
+from addmod.arrays import Floats
+from addmod.copula.estimate import LEAST_ROWS, CorrelationEstimate
+from addmod.copula.repair import Repaired
 from addmod.errors import DataError, warn_unconverged
+from addmod.formula import DesignFrame
 from addmod.models.graph.components import Linkage, link_nodes
 from addmod.models.graph.ebic import log_likelihood
 from addmod.models.graph.glasso import (
@@ -25,89 +23,109 @@ from addmod.models.graph.glasso import (
     glasso_path,
 )
 from addmod.models.graph.grid import GRID_SIZE, automatic_lams
-from addmod.models.graph.path import GraphPath
-from addmod.models.graph.record import GraphChoice, GraphEstimate, GraphSource
-from addmod.models.graph.results import GraphResults
-from addmod.models.graph.search import EdgeSearch, Evidence, price_scales
+from addmod.models.graph.record import GraphEstimate, GraphSource
+from addmod.models.graph.search import EdgeSearch
+from addmod.models.graph.stepwise import Refined, Stepwise
+from addmod.models.graph.target import Target
 from addmod.runtime.progress import progress
-
-if TYPE_CHECKING:
-    from addmod.models.graph.model import Graph
 
 _MOST_NODES_TIGHT = 200
 
 
 @dataclass(frozen=True, eq=False)
+class GraphOptions:
+    """What the user says of the graph, apart from the data."""
+
+    formula: str | None
+    names: tuple[str, ...]
+    weights: Floats  # on lambda: 0 for a known edge, inf for a forbidden one; empty if all are 1
+    penalize_diagonal: bool
+    latent: int
+    adjust: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
 class Candidates:
-    model: Graph
-    source: GraphSource
-    problem: GlassoProblem
-    shared: Floats  # rows behind each correlation; empty if no value is missing
+    options: GraphOptions
+    estimate: CorrelationEstimate
+    frame: DesignFrame | None = None
+    serial: float = 0.0
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Nothing is known of a pair that shares next to no rows, so it is forbidden too."""
+        given, shared = self.options.weights, self.estimate.shared
+        if shared is None or shared.min() >= LEAST_ROWS:
+            return given
+        apart = (shared < LEAST_ROWS) & ~np.eye(len(shared), dtype=bool)
+        return np.where(apart, np.inf, given if len(given) else 1.0)
+
+    @cached_property
+    def source(self) -> GraphSource:
+        options, estimate = self.options, self.estimate
+        return GraphSource(
+            formula=options.formula,
+            names=options.names,
+            method=estimate.method,
+            nobs=estimate.nobs,
+            pair_nobs=estimate.pair_nobs,
+            least_pair_nobs=estimate.nobs
+            if estimate.shared is None
+            else int(estimate.shared.min()),
+            dropped=dict(self.frame.dropped) if self.frame else {},
+            repair=estimate.repaired.change,
+            penalize_diagonal=options.penalize_diagonal,
+            known=int(np.triu(self.weights == 0, 1).sum()),
+            forbidden=int(np.triu(np.isinf(self.weights), 1).sum()),
+            adjust=options.adjust,
+            latent=options.latent,
+            coarse=int(estimate.coarse.sum()),
+            notes=self.frame.notes if self.frame else (),
+            serial=self.serial,
+        )
+
+    @cached_property
+    def target(self) -> Target:
+        """The lasso's matrix. Hidden factors leave it as they do in ordinary factor analysis."""
+        return Target(self.estimate.repaired, factors=self.options.latent)
+
+    @cached_property
+    def problem(self) -> GlassoProblem:
+        return GlassoProblem(self.target.matrix, self.weights, self.options.penalize_diagonal)
 
     @cached_property
     def linkage(self) -> Linkage:
-        return link_nodes(self.problem.correlation, self.problem.weights)
+        return link_nodes(self.problem.correlation, self.weights)
+
+    @cached_property
+    def stepwise(self) -> Stepwise:
+        return Stepwise(self.estimate, self.weights, self.options.latent, self.linkage.order)
 
     def grid(self, count: int = GRID_SIZE, min_ratio: float | None = None) -> Floats:
-        size, nobs = len(self.source.names), self.source.pair_nobs
+        size, nobs = self.estimate.size, self.estimate.pair_nobs
         return automatic_lams(self.linkage.largest_lam, size, nobs, count, min_ratio)
 
     def solve(self, lams: Sequence[float] | Floats, tol: float) -> Iterator[GlassoSolution]:
-        if min(lams) == 0 and self.model._repaired.singular and not len(self.problem.weights):
+        if min(lams) == 0 and self.estimate.repaired.singular and not len(self.weights):
             raise DataError("The correlation matrix is singular, so lam must be above 0.")
         path = glasso_path(self.problem, lams, tol=tol, linkage=self.linkage)
         return progress(path, "Graphical lasso", len(lams))
 
     @property
     def tolerance(self) -> float:
-        return FIT_TOLERANCE if len(self.source.names) <= _MOST_NODES_TIGHT else PATH_TOLERANCE
+        return FIT_TOLERANCE if self.estimate.size <= _MOST_NODES_TIGHT else PATH_TOLERANCE
 
-    def path(self, lams: Floats, tol: float | None) -> GraphPath:
+    def path(self, lams: Floats, tol: float | None) -> list[GlassoSolution]:
         solutions = list(self.solve(lams, tol or self.tolerance))
         _warn_if_unconverged(max(solutions, key=lambda solution: solution.residual))
-        return GraphPath(self, solutions)
+        return solutions
 
     def search(self, *, rough: bool = False) -> EdgeSearch:
-        frame, method, nobs = self.model._frame, self.source.method, self.source.pair_nobs
-        counts, completion = self.shared, None
-        if frame is not None and len(counts):
-            completion = Completion(frame.covariates, method)
-        if frame is not None and method == "kendall":
-            inflation = tie_inflation(frame.covariates)
-            if (inflation != 1).any():
-                counts = (counts if len(counts) else nobs) / np.outer(inflation, inflation)
-        scales = price_scales(self.problem.weights, counts, nobs)
-        evidence = Evidence(nobs, self.model._repaired.singular, completion, scales)
-        return EdgeSearch(self.problem, self.linkage.order, evidence, rough=rough)
+        """What refits the lasso's graphs on the lasso's own matrix."""
+        matrix = Repaired(self.problem.correlation, self.estimate.repaired.singular)
+        return self.stepwise.search(Target(matrix), rough=rough)
 
-    @cached_property
-    def by_spearman(self) -> Candidates | None:
-        """The same problem under Spearman's correlations, if some variable has heavy ties.
-
-        With such ties, the errors in Kendall's do not cancel in a partial correlation.
-        """
-        frame = self.model._frame
-        if frame is None or self.source.method == "pearson":
-            return None
-        if not is_coarse(frame.covariates).any():
-            return None
-        if self.source.method == "spearman":
-            return self
-        return self.model._under("spearman")._candidates(self.problem.weights)
-
-    def firm_edges(self, edges: Ints) -> Ints:
-        """Those that are known, or that the coarseness of the variables does not explain."""
-        if self.by_spearman is None or self.model._frame is None:
-            return edges
-        ranks, spearman = midranks(self.model._frame.covariates), self.by_spearman.problem
-        spurious = spurious_edges(ranks, spearman.correlation, edges, self.source.pair_nobs)
-        if len(self.problem.weights):
-            spurious &= self.problem.weights.ravel()[edges] != 0
-        return edges[~spurious]
-
-    def results(
-        self, solution: GlassoSolution, choice: GraphChoice, path: GraphPath
-    ) -> GraphResults:
+    def summarise(self, solution: GlassoSolution, refined: Refined | None) -> GraphEstimate:
         precision = solution.precision
         log_determinant = precision.log_determinant()
         if np.isnan(log_determinant):
@@ -116,20 +134,18 @@ class Candidates:
                 "correlations are nearly singular. Raise lam."
             )
         _warn_if_unconverged(solution)
-        loss = precision.trace_with(self.problem.correlation) - log_determinant
-        estimate = GraphEstimate(
+        target = refined.target if refined else self.target
+        loss = precision.trace_with(target.matrix) - log_determinant
+        return GraphEstimate(
             lam=solution.lam,
             precision=precision,
-            variances=self.problem.variances(solution.lam if choice.search is None else 0.0),
+            variances=self.problem.variances(0.0 if refined else solution.lam),
             log_determinant=log_determinant,
-            loglik=log_likelihood(loss, precision.size, self.source.pair_nobs),
+            loglik=log_likelihood(loss, precision.size, self.estimate.pair_nobs),
             residual=solution.residual,
             converged=solution.converged,
+            loadings=target.loadings if self.options.latent else None,
         )
-        frame = self.model._frame
-        encoder = frame.encoder if frame else None
-        variables = frame.variables if frame else None
-        return GraphResults(self.source, choice, estimate, None, encoder, variables, path)
 
 
 def _warn_if_unconverged(solution: GlassoSolution) -> None:

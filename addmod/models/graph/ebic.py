@@ -40,7 +40,7 @@ def score_path(
         refit = refit if repeated else search.refit(edges)
         loglik = ebic = np.nan
         if refit is not None and refit.converged and solution.converged:
-            loss = refit.loss - search.refitter.ridge * refit.precision.diagonal.sum()
+            loss = refit.loss - search.fitter.ridge * refit.precision.diagonal.sum()
             loglik = log_likelihood(loss, search.size, search.evidence.nobs)
             ebic = search.penalty(gamma) * search.edge_count(edges) - 2 * loglik
         solutions.append(solution)

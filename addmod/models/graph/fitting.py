@@ -1,80 +1,85 @@
-"""From a graph's problem to its results: solve the path, choose a point, and refine it."""
+"""Choosing a graph: solve the lasso's path, choose a point on it, and refine that."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from addmod.arrays import Floats, Ints
+from addmod.copula.ranks import midranks, shuffled_rows
 from addmod.data.folds import make_folds
-from addmod.errors import DataError, OptionError, check_count
+from addmod.errors import DataError, OptionError
+from addmod.formula import DesignFrame
 from addmod.models.graph import resampling
 from addmod.models.graph.candidates import Candidates
 from addmod.models.graph.ebic import PATH_GAMMA, score_path
 from addmod.models.graph.glasso import FIT_TOLERANCE, GlassoSolution
 from addmod.models.graph.grid import GRID_SIZE, extended
-from addmod.models.graph.inputs import drifts
-from addmod.models.graph.path import GraphPath
+from addmod.models.graph.inference import Pilot
 from addmod.models.graph.record import GraphChoice
-from addmod.models.graph.search import EdgeSearch
-
-if TYPE_CHECKING:
-    from addmod.formula import DesignFrame
-    from addmod.models.graph.results import GraphResults
+from addmod.models.graph.stepwise import Refined
 
 _LEAST_TRAINING_ROWS = 4
 
 
 @dataclass(frozen=True)
 class FitOptions:
-    lam: float | None
-    criterion: str
-    refine: bool
-    gamma: float | None
-    lams: Floats | None
-    folds: Any
-    subsamples: int
-    cutoff: float
-    seed: int
-    n_jobs: int | None
+    lam: float | None = None
+    criterion: str = "ebic"
+    refine: bool = True
+    gamma: float | None = None
+    lams: Floats | None = None
+    folds: Any = 5
+    subsamples: int = 20
+    cutoff: float = 0.05
+    seed: int = 0
+    n_jobs: int | None = None
 
 
-@dataclass(frozen=True)
-class _Selected:
-    solutions: list[GlassoSolution]
-    position: int
+@dataclass(frozen=True, eq=False)
+class Selected:
+    solutions: list[GlassoSolution]  # along the path
+    solution: GlassoSolution
     choice: GraphChoice
     stars: resampling.Stars | None = None
-    search: EdgeSearch | None = None
+    refined: Refined | None = None
 
 
-def select_graph(candidates: Candidates, options: FitOptions) -> GraphResults:
-    if options.lam is not None:
-        solutions = list(candidates.solve([options.lam], FIT_TOLERANCE))
-        selected = _Selected(solutions, 0, GraphChoice())
+def select_graph(candidates: Candidates, options: FitOptions) -> Selected:
+    is_default = options.refine and options.criterion == "ebic" and options.lams is None
+    nodewise = is_default and options.lam is None and candidates.stepwise.is_entangled
+    if options.lam is not None or nodewise:
+        # A nodewise search finds its way from the empty graph sooner than the lasso would.
+        lam = candidates.grid()[0] if options.lam is None else options.lam
+        solutions = list(candidates.solve([lam], FIT_TOLERANCE))
+        selected = Selected(solutions, solutions[0], GraphChoice())
     else:
         grid = candidates.grid() if options.lams is None else options.lams
         lams = extended(grid) if options.lams is None else grid
         rule = {"ebic": _by_ebic, "stars": _by_stars, "cv": _by_cv}[options.criterion]
         selected = rule(candidates, lams, len(grid), options)
-    solution, choice = selected.solutions[selected.position], selected.choice
     if options.refine:
-        search = selected.search or candidates.search(rough=True)
-        solution, choice = _refine(candidates, search, solution, choice, options.gamma)
-    elif solution.residual > FIT_TOLERANCE and options.lam is None:
-        (solution,) = candidates.solve([solution.lam], FIT_TOLERANCE)
+        selected = _refine(candidates, selected, options.gamma, nodewise)
+    elif selected.solution.residual > FIT_TOLERANCE and options.lam is None:
+        (solution,) = candidates.solve([selected.solution.lam], FIT_TOLERANCE)
+        selected = replace(selected, solution=solution)
     if selected.stars is not None:
-        choice = replace(choice, stability=selected.stars.stability(solution.precision.edges))
-    frame = candidates.model._frame
-    if frame is not None and drifts(frame.covariates):
-        choice = replace(choice, settings=choice.settings | {"drifting": True})
-    return candidates.results(
-        solution, choice, GraphPath(candidates, selected.solutions, choice.risk)
-    )
+        stability = selected.stars.stability(selected.solution.precision.edges)
+        selected = replace(selected, choice=replace(selected.choice, stability=stability))
+    return selected
+
+
+def find_pilot(candidates: Candidates, refined: Refined | None = None) -> Pilot:
+    """Where tests start from: the plain inverse if that is sound, or else a stepwise graph."""
+    inverse = None if candidates.source.latent else Pilot.from_inverse(candidates.estimate)
+    if inverse is not None:
+        return inverse
+    refined = refined or select_graph(candidates, FitOptions()).refined
+    assert refined is not None
+    return Pilot.from_graph(refined)
 
 
 def _risk(solutions: list[GlassoSolution], **columns: Floats) -> pd.DataFrame:
@@ -89,7 +94,7 @@ def _lowest(scores: Floats) -> int:
     return int(np.nanargmin(scores))
 
 
-def _by_ebic(candidates: Candidates, lams: Floats, least: int, options: FitOptions) -> _Selected:
+def _by_ebic(candidates: Candidates, lams: Floats, least: int, options: FitOptions) -> Selected:
     gamma = PATH_GAMMA if options.gamma is None else options.gamma
     search = candidates.search(rough=options.refine)
     if options.refine and options.lams is None:
@@ -98,14 +103,14 @@ def _by_ebic(candidates: Candidates, lams: Floats, least: int, options: FitOptio
     scored = score_path(candidates.solve(lams, candidates.tolerance), search, gamma, least=least)
     risk = _risk(scored.solutions, loglik=scored.loglik, ebic=scored.ebic)
     choice = GraphChoice("ebic", {"gamma": gamma}, risk, gamma=gamma)
-    return _Selected(scored.solutions, _lowest(scored.ebic), choice, search=search)
+    return Selected(scored.solutions, scored.solutions[_lowest(scored.ebic)], choice)
 
 
-def _by_stars(candidates: Candidates, lams: Floats, least: int, options: FitOptions) -> _Selected:
+def _by_stars(candidates: Candidates, lams: Floats, least: int, options: FitOptions) -> Selected:
     frame, resampler = _resampler(candidates, "stars")
     rows = resampling.subsample_size(frame.nobs)
     _check_training_rows(rows, "stars")
-    orders = resampling.shuffled_rows(frame.covariates, options.seed, options.subsamples)
+    orders = shuffled_rows(frame.covariates, options.seed, options.subsamples)
     subsamples = [order[:rows] for order in orders]
     stars = resampling.stars(resampler, lams, subsamples, options.cutoff, options.n_jobs)
     solutions = list(candidates.solve(lams[: len(stars.instability)], candidates.tolerance))
@@ -116,10 +121,10 @@ def _by_stars(candidates: Candidates, lams: Floats, least: int, options: FitOpti
         "seed": options.seed,
     }
     choice = GraphChoice("stars", settings, _risk(solutions, instability=stars.instability))
-    return _Selected(solutions, stars.chosen, choice, stars)
+    return Selected(solutions, solutions[stars.chosen], choice, stars)
 
 
-def _by_cv(candidates: Candidates, lams: Floats, least: int, options: FitOptions) -> _Selected:
+def _by_cv(candidates: Candidates, lams: Floats, least: int, options: FitOptions) -> Selected:
     frame, resampler = _resampler(candidates, "cv")
     training = _training_rows(frame, options.folds, options.seed)
     _check_training_rows(min(map(len, training)), "cv")
@@ -128,69 +133,59 @@ def _by_cv(candidates: Candidates, lams: Floats, least: int, options: FitOptions
     means, errors = losses.mean(axis=0), losses.std(axis=0, ddof=1) / np.sqrt(len(losses))
     settings = {"folds": len(training), "seed": options.seed}
     choice = GraphChoice("cv", settings, _risk(solutions, cv=means, cv_se=errors))
-    return _Selected(solutions, _lowest(means), choice)
+    return Selected(solutions, solutions[_lowest(means)], choice)
 
 
 def _refine(
-    candidates: Candidates,
-    own: EdgeSearch,
-    solution: GlassoSolution,
-    choice: GraphChoice,
-    gamma: float | None,
-) -> tuple[GlassoSolution, GraphChoice]:
-    stand_in = candidates.source.method == "kendall" and candidates.by_spearman
-    search = stand_in.search(rough=True) if stand_in else own
-    start = search.refit(solution.precision.edges)
-    stages = search.stages(start, gamma) if start else []
-    final = None
-    if stages:
-        best = max(stages, key=lambda stage: stage.merit) if gamma is None else stages[-1]
-        edges = candidates.firm_edges(best.refit.edges) if gamma is None else best.refit.edges
-        coarse = len(best.refit.edges) - len(edges)
-        refit = own.refit(edges) if stand_in or coarse else best.refit
-        final = refit and own.finish(refit)
-    if final is None:
+    candidates: Candidates, selected: Selected, gamma: float | None, nodewise: bool
+) -> Selected:
+    lam = selected.solution.lam
+    refined = candidates.stepwise.refine(selected.solution.precision.edges, gamma, nodewise)
+    if refined is None:
         raise DataError(
-            f"The graph at lam={solution.lam:g} is too dense to refit without a penalty. "
+            f"The graph at lam={lam:g} is too dense to refit without a penalty. "
             "Raise lam, or set refine=False."
         )
     table = pd.DataFrame(
         {
-            "edges": [len(stage.refit.edges) for stage in stages],
-            "false_edges": [stage.false_edges for stage in stages],
+            "edges": [len(stage.refit.edges) for stage in refined.stages],
+            "false_edges": [stage.false_edges for stage in refined.stages],
         },
-        pd.Index([stage.gamma for stage in stages], name="gamma"),
+        pd.Index([stage.gamma for stage in refined.stages], name="gamma"),
     )
-    refined = GlassoSolution(solution.lam, final.precision, final.residual, final.converged)
-    settings = {"tuned": gamma is None, "cut_short": search.cut_short, "coarse": coarse}
-    settings |= {"by_spearman": bool(stand_in)}
-    return refined, replace(
-        choice,
-        search=table,
-        gamma=best.gamma,
-        settings=choice.settings | settings,
+    settings = selected.choice.settings | {
+        "tuned": gamma is None,
+        "cut_short": refined.cut_short,
+        "nodewise": nodewise,
+        "latent_search": refined.target.noise is not None,
+    }
+    fit = refined.fit
+    return replace(
+        selected,
+        solution=GlassoSolution(lam, fit.precision, fit.residual, fit.converged),
+        choice=replace(selected.choice, search=table, gamma=refined.gamma, settings=settings),
+        refined=refined,
     )
 
 
 def _resampler(candidates: Candidates, criterion: str) -> tuple[DesignFrame, resampling.Resampler]:
-    frame, problem = candidates.model._frame, candidates.problem
+    frame, problem = candidates.frame, candidates.problem
     if frame is None:
         raise OptionError(
             f"criterion={criterion!r} resamples rows, and a correlation matrix has none. "
             "Use 'ebic', or give am.graph the observations."
         )
-    method = candidates.source.method
+    if candidates.source.latent:
+        raise OptionError(f"criterion={criterion!r} does not allow for latent=. Use 'ebic'.")
     return frame, resampling.Resampler(
-        frame.covariates, method, problem.weights, problem.penalize_diagonal
+        candidates.estimate, problem.weights, problem.penalize_diagonal
     )
 
 
 def _training_rows(frame: DesignFrame, folds: Any, seed: int) -> list[Ints]:
-    if isinstance(folds, Integral):  # Dealt by ranks, so that a monotone change moves no row.
-        count = min(check_count("folds", folds, least=2), frame.nobs)
-        (order,) = resampling.shuffled_rows(frame.covariates, seed, 1)
-        return [np.delete(order, slice(fold, None, count)) for fold in range(count)]
-    training: list[Ints] = [np.flatnonzero(rows) for rows in make_folds(frame, folds, seed).train]
+    ranked = replace(frame, covariates=midranks(frame.covariates))  # as the fit, blind to units
+    splits = make_folds(ranked, folds, seed, stratified=False)
+    training: list[Ints] = [np.flatnonzero(rows) for rows in splits.train]
     if len(training) < 2:
         raise OptionError("folds gives one split, and cross-validation needs at least two.")
     return training

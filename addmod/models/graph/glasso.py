@@ -22,7 +22,7 @@ from addmod.models.graph.sweeps import (
     lasso_sweep,
     optimality_bounds,
     optimality_residual,
-    pull_towards,
+    shrink_towards,
 )
 from addmod.runtime.parallel import single_threaded_blas
 
@@ -96,10 +96,10 @@ class _Descent:
         self.lam = min(lam, self.lam)
         # Should W stop being positive definite, start again nearer to S, and with more care.
         for care, share in enumerate([ratio, 0.0, 0.0, 0.0]):
-            pull_towards(*self._layout(blocks), share)
+            shrink_towards(*self._layout(blocks), share)
             if care:
-                pull = min(lam, 0.1) * 0.03 ** (care - 1)
-                self.covariance *= 1 - pull
+                shrinkage = min(lam, 0.1) * 0.03 ** (care - 1)
+                self.covariance *= 1 - shrinkage
             self.variance[:] = self.problem.variances(lam)[self.linkage.order]
             np.fill_diagonal(self.covariance, self.variance)
             solution = self._iterate(lam, tol, blocks, careful=care > 0)

@@ -1,4 +1,4 @@
-"""Checks on what a graph is given: its data, a correlation matrix, and penalties on edges."""
+"""Checks on what a graph is given: a correlation matrix, and penalties on edges."""
 
 from __future__ import annotations
 
@@ -9,58 +9,13 @@ import numpy as np
 import pandas as pd
 
 from addmod.arrays import Floats
-from addmod.copula.correlations import standardise
+from addmod.copula.checks import check_size
 from addmod.errors import DataError, OptionError, check_number
-from addmod.limits import check_memory
 from addmod.models.graph.components import NO_WEIGHTS
 
-LEAST_ROWS = 3
-_WORKING_MATRICES = 4
 _ROUNDING = 1e-6
 
 Pairs = Iterable[tuple[str, str]]
-
-
-def check_size(size: int) -> None:
-    if size < 2:
-        raise DataError(
-            f"A graph needs at least two variables, not {size}. If the data came from a file, "
-            "check the separator that it was read with."
-        )
-    check_memory(
-        _WORKING_MATRICES * 8 * size * size,
-        f"A graph of {size:,} variables",
-        "Keep fewer variables, such as those that vary most.",
-    )
-
-
-def check_observations(values: Floats, names: Sequence[str]) -> None:
-    size, count = values.shape
-    if size == count and np.allclose(values[0], values[:, 0]) and np.allclose(values, values.T):
-        raise DataError(
-            "The data are a symmetric matrix, not a row for each observation. For correlations, "
-            "use am.Graph.from_correlation(matrix, nobs)."
-        )
-    if count < LEAST_ROWS:
-        raise DataError(f"A graph needs at least {LEAST_ROWS} rows, and there are {count}.")
-    scarce = np.count_nonzero(~np.isnan(values), axis=1) < LEAST_ROWS
-    constant = np.fmin.reduce(values, axis=1) == np.fmax.reduce(values, axis=1)
-    for faulty, fault in (scarce, f"fewer than {LEAST_ROWS} values"), (constant, "only one value"):
-        culprits = [names[position] for position in np.flatnonzero(faulty).tolist()]
-        if culprits:
-            more = f" and {len(culprits) - 5} more" if len(culprits) > 5 else ""
-            first = culprits[0] if culprits[0].isidentifier() else f"`{culprits[0]}`"
-            raise DataError(
-                f"A column with {fault} has no correlations: {', '.join(map(repr, culprits[:5]))}"
-                f"{more}. Leave it out, as in '~ . - {first}'."
-            )
-
-
-def drifts(values: Floats) -> bool:
-    """Whether most variables move little from row to row, as prices do."""
-    sample = standardise(values[:: len(values) // 20 + 1])[0]
-    steps = np.nansum(np.diff(sample) ** 2, axis=1) / np.count_nonzero(~np.isnan(sample), axis=1)
-    return sample.shape[1] >= 30 and bool(np.mean(steps < 0.1) > 0.5)
 
 
 def read_correlation(matrix: Any, names: Sequence[str] | None) -> tuple[Floats, tuple[str, ...]]:
@@ -82,7 +37,7 @@ def read_correlation(matrix: Any, names: Sequence[str] | None) -> tuple[Floats, 
             "am.graph('~ .', data)."
         )
     size = len(values)
-    check_size(size)
+    check_size(size, "A graph")
     labels = tuple(map(str, (f"x{i}" for i in range(size)) if names is None else names))
     if len(labels) != size or len(set(labels)) != size:
         raise OptionError(f"names must be {size} distinct labels, one for each variable.")
@@ -146,6 +101,15 @@ def read_penalties(matrix: Any, names: Sequence[str], option: str) -> Floats:
     if np.isinf(weights.diagonal()).any():
         raise OptionError(f"The diagonal of {option} must be finite.")
     return np.minimum(weights, weights.T, out=weights)
+
+
+def with_penalties(weights: Floats, matrix: Any, names: Sequence[str]) -> Floats:
+    """The weights times a matrix given as `lam`. Known and forbidden edges stay so."""
+    penalties = read_penalties(matrix, names, "lam")
+    if not len(weights):
+        return penalties
+    fixed = (weights == 0) | np.isinf(weights)
+    return np.where(fixed, weights, penalties * np.where(fixed, 1, weights))
 
 
 def read_lams(lams: Any) -> Floats:

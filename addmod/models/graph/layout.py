@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     import networkx as nx
 
 MOST_LABELS = 60
+LONGEST_INNER_LABEL = 4  # a name this short is written inside its node
+_BETWEEN_COMMUNITIES = 0.2  # weakens those springs, so that clusters stand apart
 _MOST_NODES_SPRING = 1200  # springs take quadratic time
 
 
@@ -29,12 +31,31 @@ def layout_nodes(names: pd.Index, edges: pd.DataFrame, seed: int) -> pd.DataFram
     ends = (names.get_indexer(edges[end]).tolist() for end in ("source", "target"))
     network.add_weighted_edges_from(zip(*ends, weights, strict=True))
     components = sorted(map(sorted, nx.connected_components(network)), key=len, reverse=True)
-    gap = 1.7 if len(names) <= MOST_LABELS else 1.0  # a name needs room too
+    named_outside = len(names) <= MOST_LABELS and max(map(len, names)) > LONGEST_INNER_LABEL
+    gap = 1.9 if named_outside else 1.0
     shapes = [_place_component(network, nodes, gap, seed) for nodes in components]
     places = np.empty((len(names), 2))
     for nodes, shape in zip(components, _shelve(shapes, 1.2 * gap), strict=True):
         places[nodes] = shape
     return pd.DataFrame(places, names.rename("variable"), ["x", "y"])
+
+
+def label_offsets(points: Floats, halves: Floats, radius: float) -> Floats:
+    """Where each label goes, from its node, so that it covers least of other labels and nodes.
+
+    `halves` holds half the width and height of each label, in the units of `points`.
+    """
+    sides = np.array([(0, 1), (0, -1), (1, 0), (-1, 0), (0.7, 1), (-0.7, 1), (0.7, -1), (-0.7, -1)])
+    choices = sides * (halves + radius)[:, None]
+    offsets, count = choices[:, 0].copy(), len(points)
+    reach = np.vstack([halves, np.full((count, 2), radius)])
+    for node in np.tile(np.arange(count if count <= MOST_LABELS else 0), 3):
+        centres = np.vstack([points + offsets, points])
+        gaps = np.abs(points[node] + choices[node][:, None] - centres)
+        covered = np.maximum(halves[node] + reach - gaps, 0).prod(axis=2)
+        covered[:, [node, count + node]] = 0
+        offsets[node] = choices[node, covered.sum(axis=1).argmin()]
+    return offsets
 
 
 def _place_component(network: nx.Graph, nodes: list[int], gap: float, seed: int) -> Floats:
@@ -48,16 +69,24 @@ def _place_component(network: nx.Graph, nodes: list[int], gap: float, seed: int)
     if count > _MOST_NODES_SPRING:
         places = _by_distances(links, seed)
     else:
-        # Scaling by degree keeps a dense core from collapsing to a point.
         weights = links.toarray() ** 2
+        community = np.empty(count, int)
+        for label, members in enumerate(
+            nx.community.louvain_communities(nx.from_numpy_array(weights), seed=seed)
+        ):
+            community[list(members)] = label
+        weights *= np.where(community == community[:, None], 1.0, _BETWEEN_COMMUNITIES)
+        # Scaling by degree keeps a dense core from collapsing to a point.
         root = np.sqrt(weights.sum(axis=1))
-        pulls = nx.from_numpy_array(4 * weights / np.outer(root, root))
+        springs = nx.from_numpy_array(4 * weights / np.outer(root, root))
         start = dict(enumerate(_by_distances(links, seed)))
-        found = nx.spring_layout(pulls, pos=start, iterations=200 if count < 500 else 40, seed=seed)
+        found = nx.spring_layout(
+            springs, pos=start, iterations=200 if count < 500 else 40, seed=seed
+        )
         places = np.array([found[node] for node in range(count)])
     places -= places.mean(axis=0)
     places = places @ np.linalg.svd(places, full_matrices=False)[2].T
-    places *= 0.7 * np.sqrt(count / np.square(places).sum(axis=1).mean())
+    places *= 0.8 * np.sqrt(count / np.square(places).sum(axis=1).mean())
     return gap * _spaced(places / gap)
 
 

@@ -3,30 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from addmod.arrays import Floats
-from addmod.copula.correlations import METHODS, estimate_correlation, shared_counts
-from addmod.copula.margins import Margins, fit_margins
-from addmod.copula.repair import Repaired, repair, repaired_correlation
+from addmod.copula.checks import check_no_sum
+from addmod.copula.correlations import METHODS
+from addmod.copula.estimate import LEAST_ROWS, CorrelationEstimate
 from addmod.errors import OptionError, check_choice, check_count, check_flag, check_number
-from addmod.formula import build_frame
 from addmod.models.graph import inputs
-from addmod.models.graph.candidates import Candidates
-from addmod.models.graph.components import NO_WEIGHTS
+from addmod.models.graph.candidates import Candidates, GraphOptions
 from addmod.models.graph.fitting import FitOptions, select_graph
-from addmod.models.graph.glasso import GlassoProblem
 from addmod.models.graph.grid import GRID_SIZE
-from addmod.models.graph.record import GraphSource
-
-if TYPE_CHECKING:
-    from addmod.formula import DesignFrame
-    from addmod.models.graph.path import GraphPath
-    from addmod.models.graph.results import GraphResults
+from addmod.models.graph.groups import GroupResults, fit_groups
+from addmod.models.graph.path import GraphPath
+from addmod.models.graph.results import GraphResults, make_path, make_results
+from addmod.models.graph.samples import read_frame, split_samples
+from addmod.models.graph.training import Training
+from addmod.runtime.parallel import limited_threads
 
 
 class Graph:
@@ -37,12 +33,16 @@ class Graph:
         data: A pandas, polars or Arrow table, or a dict of columns.
         method: The estimate of the correlations: `"spearman"`, `"kendall"`, `"truncated"`
             (Winsorised normal scores) or `"pearson"`, which assumes normal data.
+        adjust: Covariates that the graph is conditional on, as in `"s(age) + gender"`.
+        latent: The number of hidden common factors that the graph is conditional on.
+        by: A column of groups. `fit` then gives a graph for each, and tests their differences.
         penalize_diagonal: Penalise the precision's diagonal too, as R's glasso and huge do.
         penalty: A symmetric matrix that multiplies lambda edge by edge.
         known: Pairs of variables whose edge is not penalised.
         forbidden: Pairs of variables that may have no edge.
         missing: `"pairwise"` correlates each pair on the rows that it shares; or `"drop"`, or
             `"raise"`.
+        independent: Take the rows as independent, even if they repeat or look like time series.
         context: Functions and values that the formula may use.
     """
 
@@ -52,23 +52,26 @@ class Graph:
         data: Any,
         *,
         method: str = "spearman",
+        adjust: str | None = None,
+        latent: int = 0,
+        by: str | None = None,
         penalize_diagonal: bool = False,
         penalty: Any = None,
         known: inputs.Pairs | None = None,
         forbidden: inputs.Pairs | None = None,
         missing: str = "pairwise",
+        independent: bool = False,
         context: Any = None,
     ) -> None:
         check_choice("method", method, METHODS)
         check_choice("missing", missing, ("pairwise", "drop", "raise"))
-        frame = build_frame(formula, data, model="graph", missing=missing, context=context)
-        names = frame.variables.names
-        inputs.check_size(len(names))
-        inputs.check_observations(frame.covariates, names)
-        self._frame: DesignFrame | None = frame
-        self._given: Floats | None = None
-        self._set_up(names, frame.nobs, method, penalize_diagonal)
-        self._weights = inputs.edge_weights(names, penalty, known, forbidden)
+        check_flag("independent", independent)
+        adjusted = read_frame(formula, data, adjust, by, missing, context)
+        names = adjusted.frame.variables.names
+        options = _options(formula, names, penalty, known, forbidden, penalize_diagonal, latent)
+        options = replace(options, adjust=adjusted.adjustment.text if adjusted.adjustment else None)
+        self._by = by
+        self._samples = split_samples(adjusted, data, by, options, method, independent)
 
     @classmethod
     def from_formula(cls, formula: str, data: Any, **options: Any) -> Graph:
@@ -82,6 +85,7 @@ class Graph:
         nobs: int,
         *,
         names: Sequence[str] | None = None,
+        latent: int = 0,
         penalize_diagonal: bool = False,
         penalty: Any = None,
         known: inputs.Pairs | None = None,
@@ -89,46 +93,49 @@ class Graph:
     ) -> Graph:
         """A graph from a correlation matrix that was estimated on `nobs` rows.
 
-        Without the rows there is no StARS, cross-validation, `transform` or `logpdf`.
+        Without the rows there is no StARS, cross-validation, `stability`, `transform` or `logpdf`.
         """
+        given, labels = inputs.read_correlation(matrix, names)
+        estimate = CorrelationEstimate.from_matrix(
+            given, check_count("nobs", nobs, least=LEAST_ROWS)
+        )
+        options = _options(None, labels, penalty, known, forbidden, penalize_diagonal, latent)
         model = cls.__new__(cls)
-        model._frame = None
-        model._given, labels = inputs.read_correlation(matrix, names)
-        nobs = check_count("nobs", nobs, least=inputs.LEAST_ROWS)
-        model._set_up(labels, nobs, "given", penalize_diagonal)
-        model._weights = inputs.edge_weights(labels, penalty, known, forbidden)
+        model._by, model._samples = None, {None: Candidates(options, estimate)}
         return model
 
-    def _set_up(self, names: tuple[str, ...], nobs: int, method: str, diagonal: bool) -> None:
-        self._names, self._nobs, self._method = names, nobs, method
-        self._penalize_diagonal = check_flag("penalize_diagonal", diagonal)
-
     def __repr__(self) -> str:
-        return f"<Graph of {len(self._names):,} variables on {self._nobs:,} rows>"
+        groups = "" if self._by is None else f" in {len(self._samples)} groups"
+        return f"<Graph of {len(self.names):,} variables on {self.nobs:,} rows{groups}>"
 
     @property
     def names(self) -> list[str]:
         """The variables."""
-        return list(self._names)
+        return list(next(iter(self._samples.values())).options.names)
 
     @property
     def nobs(self) -> int:
         """The number of rows used."""
-        return self._nobs
+        return sum(sample.estimate.nobs for sample in self._samples.values())
 
     @property
     def method(self) -> str:
         """The estimate of the correlations."""
-        return self._method
+        return next(iter(self._samples.values())).estimate.method
 
     @property
     def correlation(self) -> pd.DataFrame:
-        """The estimated correlation matrix, before any repair."""
-        if self._frame is None:
-            matrix = np.array(self._given)
-        else:
-            matrix = estimate_correlation(self._frame.covariates, self._method)
-        return pd.DataFrame(matrix, self.names, self.names, copy=False)
+        """The correlations by `method`, before any repair. With `by`, stacked group by group."""
+        return self._labelled([sample.estimate.matrix() for sample in self._samples.values()])
+
+    @property
+    def latent_correlation(self) -> pd.DataFrame:
+        """`correlation`, corrected for binary, ordinal and zero-inflated variables."""
+        return self._labelled([sample.estimate.latent() for sample in self._samples.values()])
+
+    def _labelled(self, matrices: list[np.ndarray]) -> pd.DataFrame:
+        frames = [pd.DataFrame(matrix, self.names, self.names, copy=False) for matrix in matrices]
+        return frames[0] if self._by is None else pd.concat(frames, keys=list(self._samples))
 
     def path(
         self,
@@ -137,7 +144,7 @@ class Graph:
         nlam: int = GRID_SIZE,
         min_ratio: float | None = None,
         tol: float | None = None,
-    ) -> GraphPath:
+    ) -> GraphPath[GraphResults]:
         """The graphical lasso at each lambda, with no selection.
 
         Args:
@@ -148,14 +155,16 @@ class Graph:
             tol: The largest violation of the optimality conditions. The default is 1e-8 up to
                 200 variables, and 1e-3 beyond.
         """
-        candidates = self._candidates(self._weights)
+        if self._by is not None:
+            raise OptionError("With by=, each group has a path: see fit().graphs[level].path.")
+        candidates = self._samples[None]
         if tol is not None:
             tol = check_number("tol", tol, 1e-12, 0.1)
-        if lams is not None:
-            return candidates.path(inputs.read_lams(lams), tol)
         if min_ratio is not None:
             min_ratio = check_number("min_ratio", min_ratio, 0.0, 1.0, strict=True)
-        return candidates.path(candidates.grid(check_count("nlam", nlam), min_ratio), tol)
+        nlam = check_count("nlam", nlam)
+        grid = candidates.grid(nlam, min_ratio) if lams is None else inputs.read_lams(lams)
+        return make_path(Training(self, candidates, candidates.path(grid, tol)))
 
     def fit(
         self,
@@ -170,7 +179,7 @@ class Graph:
         cutoff: float = 0.05,
         seed: int = 0,
         n_jobs: int | None = None,
-    ) -> GraphResults:
+    ) -> GraphResults | GroupResults:
         """Estimate the graph. `fit()` is recommended; `fit(lam=...)` is the plain graphical lasso.
 
         Args:
@@ -184,18 +193,18 @@ class Graph:
             folds: For `"cv"`: a count, a column of group labels, or a scikit-learn splitter.
             subsamples: For `"stars"`: how many to draw.
             cutoff: For `"stars"`: the greatest instability. 0.05 here is huge's 0.1.
-            seed: For folds and subsamples.
+            seed: For folds, subsamples and the permutations that compare groups.
             n_jobs: Cores for folds and subsamples; all by default. It does not change the result.
         """
         check_choice("criterion", criterion, ("ebic", "stars", "cv"))
         if lam is not None and (lams is not None or criterion != "ebic"):
             raise OptionError("lam leaves nothing to choose. Give it without criterion or lams.")
-        weights = self._weights
+        samples = self._samples
         if (
             isinstance(lam, list | np.ndarray | pd.DataFrame)
             and np.ndim(np.array(lam, object)) == 2
         ):
-            weights, lam = self._with_penalties(lam), 1.0
+            samples, lam = {key: _penalised(each, lam) for key, each in samples.items()}, 1.0
         default = lam is None and criterion == "ebic"
         options = FitOptions(
             lam=None if lam is None else check_number("lam", lam, 0.0),
@@ -209,59 +218,43 @@ class Graph:
             seed=check_count("seed", seed, least=0),
             n_jobs=n_jobs,
         )
-        return select_graph(self._candidates(weights), options)
+        with limited_threads(n_jobs):
+            fits = {key: self._fit_sample(each, options) for key, each in samples.items()}
+            return fits[None] if self._by is None else fit_groups(self._by, fits, options.seed)
 
-    def _under(self, method: str) -> Graph:
-        """The same data under another estimate of the correlations."""
-        model = Graph.__new__(Graph)
-        model._frame, model._given, model._weights = self._frame, None, self._weights
-        model._set_up(self._names, self._nobs, method, self._penalize_diagonal)
-        return model
+    def _fit_sample(self, candidates: Candidates, options: FitOptions) -> GraphResults:
+        if options.lam is None:
+            check_no_sum(candidates.estimate.values, candidates.options.names)
+        selected = select_graph(candidates, options)
+        choice = selected.choice
+        training = Training(self, candidates, selected.solutions, choice.risk, selected.refined)
+        return make_results(training, selected.solution, choice)
 
-    def _with_penalties(self, matrix: Any) -> Floats:
-        penalties = inputs.read_penalties(matrix, self._names, "lam")
-        if len(self._weights):
-            fixed = (self._weights == 0) | np.isinf(self._weights)
-            penalties = np.where(
-                fixed, self._weights, penalties * np.where(fixed, 1, self._weights)
-            )
-        return penalties
 
-    @cached_property
-    def _repaired(self) -> Repaired:
-        if self._frame is None:
-            return repair(np.asarray(self._given), self._nobs)
-        return repaired_correlation(self._frame.covariates, self._method)
-
-    @cached_property
-    def _margins(self) -> Margins | None:
-        return fit_margins(self._frame.covariates, self._method) if self._frame else None
-
-    def _candidates(self, weights: Floats) -> Candidates:
-        frame, shared = self._frame, NO_WEIGHTS
-        pair_nobs, least = float(self._nobs), self._nobs
-        if frame is not None and np.isnan(frame.covariates).any():
-            shared = shared_counts(frame.covariates)
-            counts = shared[~np.tri(len(shared), dtype=bool)]
-            pair_nobs, least = max(float(counts.mean()), inputs.LEAST_ROWS), int(counts.min())
-            if least < inputs.LEAST_ROWS:  # Nothing is known of such a pair, not even a zero.
-                given = weights if len(weights) else 1.0
-                weights = np.where(shared < inputs.LEAST_ROWS, np.inf, given)
-        source = GraphSource(
-            formula=frame.formula if frame else None,
-            names=self._names,
-            method=self._method,
-            nobs=self._nobs,
-            pair_nobs=pair_nobs,
-            least_pair_nobs=least,
-            dropped=dict(frame.dropped) if frame else {},
-            repair=self._repaired.change,
-            penalize_diagonal=self._penalize_diagonal,
-            known=int(np.triu(weights == 0, 1).sum()),
-            forbidden=int(np.triu(np.isinf(weights), 1).sum()),
+def _options(
+    formula: str | None,
+    names: tuple[str, ...],
+    penalty: Any,
+    known: inputs.Pairs | None,
+    forbidden: inputs.Pairs | None,
+    penalize_diagonal: bool,
+    latent: int,
+) -> GraphOptions:
+    size, latent = len(names), check_count("latent", latent, least=0)
+    if latent and (latent >= size or (size - latent) ** 2 <= size + latent):  # Ledermann's bound
+        raise OptionError(
+            f"latent={latent} would explain any correlations among {size} variables, and leave "
+            "nothing for edges. Use fewer factors."
         )
-        problem = GlassoProblem(self._repaired.matrix, weights, self._penalize_diagonal)
-        return Candidates(self, source, problem, shared)
+    weights = inputs.edge_weights(names, penalty, known, forbidden)
+    diagonal = check_flag("penalize_diagonal", penalize_diagonal)
+    return GraphOptions(formula, names, weights, diagonal, latent)
+
+
+def _penalised(candidates: Candidates, matrix: Any) -> Candidates:
+    options = candidates.options
+    weights = inputs.with_penalties(options.weights, matrix, options.names)
+    return replace(candidates, options=replace(options, weights=weights))
 
 
 def graph(formula: str, data: Any, **options: Any) -> Graph:

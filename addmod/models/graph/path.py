@@ -2,35 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from addmod.errors import check_number
+from addmod.models.graph.candidates import Candidates
 from addmod.models.graph.ebic import PATH_GAMMA, score_path
 from addmod.models.graph.glasso import FIT_TOLERANCE, GlassoSolution
-from addmod.models.graph.record import GraphChoice
+from addmod.models.graph.plots import plot_path
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from addmod.models.graph.candidates import Candidates
-    from addmod.models.graph.results import GraphResults
+Fitted = TypeVar("Fitted")
 
 
-class GraphPath:
+class GraphPath(Generic[Fitted]):
     """Sparse precision matrices, from the largest lambda to the smallest."""
 
     def __init__(
         self,
         candidates: Candidates,
         solutions: Sequence[GlassoSolution],
-        risk: pd.DataFrame | None = None,
+        risk: pd.DataFrame | None,
+        results_at: Callable[[GlassoSolution], Fitted],
     ) -> None:
+        self._results_at = results_at
         self._candidates, self._solutions, self._given_risk = candidates, solutions, risk
 
     def __len__(self) -> int:
@@ -81,7 +83,7 @@ class GraphPath:
         columns = pd.MultiIndex.from_arrays(ends, names=["source", "target"])
         return pd.DataFrame(table, self.lams, columns)
 
-    def at(self, lam: float) -> GraphResults:
+    def at(self, lam: float) -> Fitted:
         """The results at `lam`, which is solved afresh if it is not on the grid."""
         lam = check_number("lam", lam, 0.0)
         near = np.flatnonzero(np.isclose(self.lams, lam, rtol=1e-12, atol=0))
@@ -89,10 +91,8 @@ class GraphPath:
             solution = self._solutions[near[0]]
         else:
             (solution,) = self._candidates.solve([lam], FIT_TOLERANCE)
-        return self._candidates.results(solution, GraphChoice(), self)
+        return self._results_at(solution)
 
     def plot(self, *, ax: Axes | None = None) -> Figure:
         """Draw `partial_correlations` against lambda."""
-        from addmod.models.graph.plots import plot_path
-
         return plot_path(self.partial_correlations, ax)

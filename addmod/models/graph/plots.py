@@ -1,14 +1,13 @@
-"""Figures of a graph, drawn from its tables."""
+"""Figures of a graph's path, margins and stability, drawn from their tables."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from addmod.errors import OptionError
 from addmod.models.graph.layout import MOST_LABELS
 from addmod.report.figures import line_style, literal, panel_grid, single_axes
 
@@ -16,13 +15,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-# Groups differ in shape as well as in colour; 11 and 10 have no common factor.
-_COLOURS = (
-    *("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00"),
-    *("#F0E442", "#332288", "#882255", "#999999", "#000000"),
-)
-_MARKERS = "os^DvP<X>*"
-_MOST_GROUPS = 30
 _MOST_PATHS = 1000
 _RISK_LABELS = {
     "ebic": "Refitted EBIC",
@@ -30,54 +22,6 @@ _RISK_LABELS = {
     "cv": "Held-out loss",
     "edges": "Edges",
 }
-
-
-def plot_network(
-    names: pd.Index,
-    layout: pd.DataFrame,
-    edges: pd.DataFrame,
-    groups: Any,
-    labels: bool | None,
-    ax: Axes | None,
-) -> Figure:
-    figure, ax, places = _draw_nodes(names, layout, groups, labels, ax)
-    partial = edges["partial_correlation"].to_numpy()
-    fine = len(names) > MOST_LABELS
-    widths = (0.3 + 1.6 * np.abs(partial)) if fine else (0.4 + 3.5 * np.abs(partial))
-    opacity = float(np.clip(np.sqrt(300 / max(len(edges), 1)), 0.15, 0.9))
-    for chosen, colour, dashes in (partial > 0, "#444444", "-"), (partial < 0, "#D55E00", "--"):
-        style = {"linewidths": widths[chosen], "colors": colour, "linestyles": dashes}
-        _draw_edges(ax, places, edges[chosen], alpha=opacity, **style)
-    _legend(ax)
-    return figure
-
-
-def plot_difference(
-    names: pd.Index,
-    layout: pd.DataFrame,
-    edges: pd.DataFrame,
-    sides: Sequence[str],
-    groups: Any,
-    labels: bool | None,
-    ax: Axes | None,
-) -> Figure:
-    if isinstance(sides, str) or len(sides) != 2:
-        raise OptionError(f"names must be two labels, one for each graph, not {sides!r}.")
-    figure, ax, places = _draw_nodes(names, layout, groups, labels, ax)
-    width = 0.7 if len(names) > MOST_LABELS else 1.3
-    for status, label, style in [
-        ("both", "both", {"colors": "#C4C4C4", "linewidths": 0.6 * width}),
-        ("first", f"only {sides[0]}", {"colors": "#003F6B", "linewidths": width}),
-        (
-            "second",
-            f"only {sides[1]}",
-            {"colors": "#D55E00", "linewidths": width, "linestyles": "--"},
-        ),
-    ]:
-        chosen = edges[edges["status"] == status]
-        _draw_edges(ax, places, chosen, label=literal(f"{label} ({len(chosen):,})"), **style)
-    _legend(ax)
-    return figure
 
 
 def plot_transformations(curves: Mapping[str, pd.DataFrame]) -> Figure:
@@ -139,84 +83,37 @@ def _lambda_axis(ax: Axes, lams: pd.Index) -> None:
     ax.set_xlabel("λ")
 
 
-def _draw_nodes(
-    names: pd.Index, layout: pd.DataFrame, groups: Any, labels: bool | None, ax: Axes | None
-) -> tuple[Figure, Axes, pd.DataFrame]:
-    from matplotlib.patheffects import withStroke
-
-    if not isinstance(layout, pd.DataFrame) or not {"x", "y"} <= set(layout.columns):
-        raise OptionError("layout must be a frame with columns x and y, as layout() returns.")
-    places = layout[["x", "y"]].reindex(names)
-    if places.isna().any(axis=None):
-        raise OptionError(f"layout has no place for {places.isna().any(axis=1).idxmax()!r}.")
-    members = _group_members(names, groups)
-    side = float(np.clip(2.5 + 0.9 * np.sqrt(len(names)), 4.0, 9.0))
-    width, height = np.ptp(places.to_numpy(), axis=0) + 2.0
-    shape = (side + 1.8 * (groups is not None), side * float(np.clip(height / width, 0.5, 1.1)))
-    figure, ax = single_axes(ax, shape)
-    area = float(np.clip(14_000 / len(names), 2, 90))
-    for rank, (group, nodes) in enumerate(members.items()):
-        ax.scatter(
-            places.loc[nodes, "x"],
-            places.loc[nodes, "y"],
-            s=area,
-            color=_COLOURS[rank % len(_COLOURS)],
-            marker=_MARKERS[rank % len(_MARKERS)],
-            edgecolors="#222222",
-            linewidths=0.3,
-            zorder=2,
-            label=None if groups is None else literal(group),
-        )
-    if len(names) <= MOST_LABELS if labels is None else labels:
-        style: dict[str, Any] = {
-            "ha": "center",
-            "va": "bottom",
-            "textcoords": "offset points",
-            "zorder": 3,
-        }
-        halo = [withStroke(linewidth=2, foreground="white")]
-        size = 8 if len(names) <= MOST_LABELS else 4
-        for name, x, y in places.itertuples():
-            lift = (0, 1 + np.sqrt(area) / 2)
-            ax.annotate(literal(name), (x, y), lift, fontsize=size, path_effects=halo, **style)
-        # Half the longest name must fit beside the outermost node; a letter is about half an em.
-        overhang = min(0.3 * size * max(map(len, names)) / 72 / side, 0.3)
-        ax.margins(0.03 + overhang / (1 - 2 * overhang), 0.06)
-    else:
-        ax.margins(0.02)
-    ax.set_axis_off()
-    return figure, ax, places
+def plot_centralities(centralities: pd.DataFrame) -> Figure:
+    """A panel for each measure, with the strongest variable on top."""
+    measures = centralities.index.unique("measure")
+    order = centralities.loc["strength"].nlargest(MOST_LABELS, "estimate").index[::-1]
+    figure, axes = panel_grid(len(measures), sharey=True, columns=len(measures))
+    figure.set_figheight(1.2 + 0.17 * len(order))
+    for ax, measure in zip(axes, measures, strict=True):
+        table, rows = centralities.loc[measure].loc[order], np.arange(len(order))
+        ax.hlines(rows, table["lower"], table["upper"], color="#0072B2", linewidth=1)
+        ax.plot(table["estimate"], rows, "o", color="#0072B2", markersize=3.5)
+        ax.set_xlabel(_measure_label(measure))
+        ax.grid(axis="y", color="#EEEEEE")
+        ax.set_axisbelow(True)
+    axes[0].set_yticks(np.arange(len(order)), [literal(name) for name in order], fontsize=8)
+    return figure
 
 
-def _group_members(names: pd.Index, groups: Any) -> dict[Any, pd.Index]:
-    if groups is None:
-        return {None: names}
-    if isinstance(groups, Mapping):
-        groups = pd.Series(dict(groups), dtype=object)
-    if isinstance(groups, pd.Series) and names.isin(groups.index.map(str)).any():
-        groups = groups.rename(str)
-        groups = groups[~groups.index.duplicated()].reindex(names)
-    elif isinstance(groups, pd.Series) and groups.index.dtype.kind != "i":
-        raise OptionError("groups names no variable of the graph. Key it by the variables' names.")
-    elif np.ndim(groups) != 1 or len(groups) != len(names):
-        raise OptionError(f"groups must be keyed by name, or list {len(names)} labels in order.")
-    codes, levels = pd.factorize(pd.Series(groups), sort=True)
-    if len(levels) > _MOST_GROUPS:
-        raise OptionError(
-            f"{len(levels)} groups cannot be told apart. Merge them to {_MOST_GROUPS}."
-        )
-    members = {level: names[codes == code] for code, level in enumerate(levels)}
-    return members | ({"(no group)": names[codes < 0]} if (codes < 0).any() else {})
+def plot_case_dropping(dropping: pd.DataFrame, least: float) -> Figure:
+    figure, ax = single_axes()
+    for position, measure in enumerate(dropping.index.unique("measure")):
+        table, style = dropping.loc[measure], line_style(position)
+        ax.plot(table.index, table["mean"], label=_measure_label(measure), **style)
+        band = {"color": style["color"], "alpha": 0.12, "linewidth": 0}
+        ax.fill_between(table.index, table["lower"], table["mean"], **band)
+    ax.axhline(least, color="#777777", linewidth=0.7)
+    ax.xaxis.set_major_formatter("{x:.0%}")
+    ax.set_xlabel("Rows dropped")
+    ax.set_ylabel("Correlation with all rows\n(mean, and down to the lowest 5%)")
+    ax.legend(frameon=False, loc="lower left")
+    return figure
 
 
-def _draw_edges(ax: Axes, places: pd.DataFrame, edges: pd.DataFrame, **style: Any) -> None:
-    from matplotlib.collections import LineCollection
-
-    ends = [places.loc[edges[end]].to_numpy() for end in ("source", "target")]
-    if len(edges) or "label" in style:
-        ax.add_collection(LineCollection(list(np.stack(ends, axis=1)), zorder=1, **style), False)
-
-
-def _legend(ax: Axes) -> None:
-    if ax.get_legend_handles_labels()[0]:
-        ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
+def _measure_label(measure: str) -> str:
+    return measure.replace("_", " ").capitalize()

@@ -8,8 +8,12 @@ from typing import Any
 import pandas as pd
 
 from addmod.arrays import Floats
+from addmod.copula.margins import Margins
+from addmod.formula import Encoder, Variables
 from addmod.models.graph.precision import SparsePrecision
 from addmod.storage.records import storable
+
+_MOST_PARAMETERS_PER_PAIR = 0.3  # beyond this, intervals under hidden factors lose their level
 
 
 @storable("graph_source")
@@ -28,6 +32,11 @@ class GraphSource:
     penalize_diagonal: bool
     known: int
     forbidden: int
+    adjust: str | None = None
+    latent: int = 0
+    coarse: int = 0  # variables with heavy ties
+    notes: tuple[str, ...] = ()  # from reading the table
+    serial: float = 0.0  # the typical correlation of a variable with its value in the row before
 
 
 @storable("graph_choice")
@@ -53,3 +62,31 @@ class GraphEstimate:
     loglik: float
     residual: float
     converged: bool
+    loadings: Floats | None = None  # variable by hidden factor
+
+    @property
+    def is_ambiguous(self) -> bool:
+        """Whether edges and loadings are so many that other ones would fit as well."""
+        size, edges = self.precision.size, len(self.precision.edges)
+        most = _MOST_PARAMETERS_PER_PAIR * size * (size - 1) / 2
+        return self.loadings is not None and edges + self.loadings.size > most
+
+
+@dataclass(frozen=True, eq=False)
+class GraphRecords:
+    """All that a file holds. The last three are None for a graph of a correlation matrix."""
+
+    source: GraphSource
+    choice: GraphChoice
+    estimate: GraphEstimate
+    margins: Margins | None
+    encoder: Encoder | None
+    variables: Variables | None
+
+    def to_state(self) -> dict[str, Any]:
+        return {**vars(self), "encoder": self.encoder and self.encoder.to_state()}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], context: Any) -> GraphRecords:
+        encoder = state["encoder"] and Encoder.from_state(state["encoder"], context)
+        return cls(**{**state, "encoder": encoder})

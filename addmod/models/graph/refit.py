@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from addmod.arrays import Bools, Floats, Ints
 from addmod.models.graph.components import ranges_from_starts
-from addmod.models.graph.precision import (
-    SparsePrecision,
-    edge_keys,
-    from_regressions,
-    working_matrix,
-)
+from addmod.models.graph.precision import SparsePrecision, edge_keys, working_matrix
 from addmod.models.graph.sweeps import (
     NOT_POSITIVE,
-    pull_towards,
     regression_sweep,
+    shrink_towards,
     spare_variances,
 )
 
 MOST_SWEEPS = 1000
 _NEGLIGIBLE = 1e-4
 _STRETCH = 1.4
+_MOST_STRETCH = 1.85
+_SWEEPS_WATCHED = 8
 # After this many operations, the few slowest of thousands of nodes are held to a looser tolerance.
 _PATIENCE = 2e9
 _SLACK = 10
@@ -37,13 +35,52 @@ class Refit:
     residual: float
     converged: bool
 
+    def with_unit_variances(self, ridge: float) -> Refit:
+        return replace(self, precision=self.precision.scaled(1 + ridge))
+
 
 @dataclass(frozen=True)
-class Gains:
+class EdgeScores:
     edges: Ints
-    gains: Floats  # the loss without the edge, less that with it
+    ratios: Floats  # the loss without the edge, less that with it: a likelihood ratio for one row
     present: Bools
     positive: Bools  # the sign of the partial correlation
+
+
+class GraphFitter(Protocol):
+    """What the stepwise search needs of a likelihood."""
+
+    ridge: float
+    work: float
+
+    def aim_at(self, correlation: Floats, ridge: float) -> None: ...
+
+    def fit(self, edges: Ints, tol: float) -> Refit | None: ...
+
+    def score_edges(self, last: Refit, price: float, scales: Floats) -> EdgeScores: ...
+
+
+class Neighbours(NamedTuple):
+    """Node i has the neighbours `columns[pointers[i]:pointers[i + 1]]`."""
+
+    pointers: Ints
+    rows: Ints
+    columns: Ints
+    edge: Ints  # the position of each entry in the list of edges
+
+    @classmethod
+    def from_ends(cls, first: Ints, second: Ints, size: int) -> Neighbours:
+        rows, columns = np.append(first, second), np.append(second, first)
+        order = np.argsort(rows * size + columns)
+        pointers = np.searchsorted(rows[order], np.arange(size + 1)).astype(np.int32)
+        return cls(
+            pointers, rows[order], columns[order].astype(np.int32), order % max(len(first), 1)
+        )
+
+    def precision_entries(self, slopes: Floats, variances: Floats) -> Floats:
+        """Each edge's entry, as the mean of what the regressions at its two ends imply."""
+        halves = slopes / (-2 * variances[self.rows])
+        return np.bincount(self.edge, halves, len(self.edge) // 2).astype(float)
 
 
 class Refitter:
@@ -66,26 +103,26 @@ class Refitter:
 
     def fit(self, edges: Ints, tol: float) -> Refit | None:
         """None if the likelihood has no maximum on this graph."""
-        pointers, columns = self._neighbours(edges)
+        neighbours = self._neighbours(edges)
         blocks = ranges_from_starts(self._starts(), len(self.order))
-        refit = self._iterate(edges, pointers, columns, blocks, tol, _STRETCH)
+        refit = self._iterate(edges, neighbours, blocks, tol, _STRETCH)
         # The last W may be no start for this graph, whereas S always is.
         for overshoot in (_STRETCH, 1.0):
             if refit is not None:
                 break
-            pull_towards(self.correlation, self.order, blocks, self.covariance, 0.0)
+            shrink_towards(self.correlation, self.order, blocks, self.covariance, 0.0)
             np.fill_diagonal(self.covariance, 1.0 + self.ridge)
-            refit = self._iterate(edges, pointers, columns, blocks, tol, overshoot)
+            refit = self._iterate(edges, neighbours, blocks, tol, overshoot)
         return refit
 
-    def gains(self, last: Refit, price: float, scales: Floats) -> Gains:
-        """Score the last fit's edges, and the absent ones that may gain `price` times `scales`.
+    def score_edges(self, last: Refit, price: float, scales: Floats) -> EdgeScores:
+        """Score the last fit's edges, and the absent ones that may save `price` times `scales`.
 
         Each is scored as a pair of variables given the neighbours that separate them, which is
         exact where the graph is decomposable around the edge, and near it elsewhere.
         """
         size = len(self.order)
-        pointers, columns = self._neighbours(last.edges)
+        pointers, _, columns, _ = self._neighbours(last.edges)
         bounds = np.append(self._starts(), size)
         reach = np.repeat(np.column_stack([bounds[:-1], bounds[1:]]), np.diff(bounds), axis=0)
         pairs, spares = spare_variances(
@@ -101,22 +138,19 @@ class Refitter:
         ends = np.divmod(keys, size)
 
         gaps = self.correlation[ends] - self.covariance[rows[one], others[one]]
-        gains = -np.log1p(-np.minimum(gaps**2 / variance, 1 - 1e-9))
+        ratios = -np.log1p(-np.minimum(gaps**2 / variance, 1 - 1e-9))
         present = np.isin(keys, last.precision.edges, assume_unique=True)
         entries = last.precision.values[np.searchsorted(last.precision.edges, keys[present])]
-        gains[present] = np.log(0.5 + np.sqrt(0.25 + entries**2 * variance[present]))
+        ratios[present] = np.log(0.5 + np.sqrt(0.25 + entries**2 * variance[present]))
         gaps[present] = -entries
-        return Gains(keys, gains, present, gaps > 0)
+        return EdgeScores(keys, ratios, present, gaps > 0)
 
-    def _neighbours(self, edges: Ints) -> tuple[Ints, Ints]:
+    def _neighbours(self, edges: Ints) -> Neighbours:
         size = len(self.order)
         first, second = (self.position[end] for end in np.divmod(edges, size))
-        rows, columns = np.divmod(
-            np.sort(np.append(first * size + second, second * size + first)), size
-        )
-        np.maximum.at(self.furthest, rows, columns)
-        pointers = np.searchsorted(rows, np.arange(size + 1))
-        return pointers.astype(np.int32), columns.astype(np.int32)
+        neighbours = Neighbours.from_ends(first, second, size)
+        np.maximum.at(self.furthest, neighbours.rows, neighbours.columns)
+        return neighbours
 
     def _starts(self) -> Ints:
         """The positions that no edge has ever passed over."""
@@ -124,10 +158,11 @@ class Refitter:
         return np.flatnonzero(covered < np.arange(len(covered)))
 
     def _iterate(
-        self, edges: Ints, pointers: Ints, columns: Ints, blocks: Ints, tol: float, overshoot: float
+        self, edges: Ints, neighbours: Neighbours, blocks: Ints, tol: float, overshoot: float
     ) -> Refit | None:
+        pointers, _, columns, _ = neighbours
         slopes, variance = np.zeros(len(columns)), np.full(len(self.order), 1.0 + self.ridge)
-        change, stretch = 0.0, 1.0
+        change, stretch, history = 0.0, 1.0, []
         degree = np.diff(pointers).astype(float)
         cost = np.sum(degree**3 / 6 + (degree + 4) * np.diff(blocks).max(initial=0))
         for sweep in range(MOST_SWEEPS):
@@ -151,11 +186,51 @@ class Refitter:
             if sweep > 1 and changes.max() > 0.3 * change:
                 stretch = overshoot
             change = float(changes.max())
+            history.append(change)
+            if stretch > 1 and sweep % _SWEEPS_WATCHED == 0:
+                rate = (change / history[-1 - _SWEEPS_WATCHED]) ** (1 / _SWEEPS_WATCHED)
+                stretch = overshoot = _best_stretch(stretch, rate)
             blocks = blocks[changes > tol]
             if sweep * cost > _PATIENCE and change < max(_SLACK * tol, _NEGLIGIBLE):
                 blocks = blocks[:0]
-        matrix = from_regressions(np.diff(pointers), columns, slopes, variance)
-        precision = SparsePrecision.from_matrix(matrix, self.order)
+        entries = neighbours.precision_entries(slopes, variance)
+        precision = SparsePrecision(1 / variance[self.position], edges, entries)
         loss = precision.loss(self.correlation) + self.ridge * precision.diagonal.sum()
         converged = not len(blocks) or change < _NEGLIGIBLE
         return None if np.isnan(loss) else Refit(edges, precision, loss, change, converged)
+
+
+def _best_stretch(stretch: float, rate: float) -> float:
+    """Young's optimal over-relaxation, from the rate of convergence under the present one."""
+    if not stretch - 1 < rate < 1:
+        return stretch
+    plain_rate = (rate + stretch - 1) ** 2 / (rate * stretch**2)
+    return float(min(2 / (1 + np.sqrt(1 - plain_rate)), _MOST_STRETCH))
+
+
+def fit_sparse_graph(correlation: Floats, ridge: float, edges: Ints, tol: float) -> Refit | None:
+    """One fit, which sweeps only the nodes on or between cycles. Trees have a closed form."""
+    size = len(correlation)
+    first, second = np.divmod(edges, size)
+    in_core = np.ones(len(edges), bool)
+    while True:
+        degree = np.bincount(np.append(first[in_core], second[in_core]), minlength=size)
+        leaves = in_core & (np.minimum(degree[first], degree[second]) == 1)
+        if not leaves.any():
+            break
+        in_core &= ~leaves
+    core, variance = np.flatnonzero(degree), 1 + ridge
+    ends = np.searchsorted(core, [first[in_core], second[in_core]])
+    fitter = Refitter(correlation[np.ix_(core, core)], np.arange(len(core), dtype=np.int32), ridge)
+    fit = fitter.fit(ends[0] * len(core) + ends[1], tol)
+    if fit is None:
+        return None
+    diagonal, entries = np.full(size, 1 / variance), np.empty(len(edges))
+    diagonal[core], entries[in_core] = fit.precision.diagonal, fit.precision.values
+    bridges = correlation[first[~in_core], second[~in_core]]
+    entries[~in_core] = -bridges / (variance**2 - bridges**2)
+    for end in (first, second):
+        np.add.at(diagonal, end[~in_core], -entries[~in_core] * bridges / variance)
+    precision = SparsePrecision(diagonal, edges, entries)
+    loss = precision.loss(correlation) + ridge * diagonal.sum()
+    return Refit(edges, precision, loss, fit.residual, fit.converged)

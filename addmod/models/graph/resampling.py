@@ -9,9 +9,8 @@ from functools import partial
 import numpy as np
 
 from addmod.arrays import Floats, Ints
-from addmod.copula.correlations import estimate_correlation
-from addmod.copula.ranks import midranks
-from addmod.copula.repair import repair, repaired_correlation
+from addmod.copula.estimate import CorrelationEstimate
+from addmod.copula.repair import repair
 from addmod.models.graph.glasso import GlassoProblem, glasso_path
 from addmod.runtime.parallel import run_jobs
 from addmod.runtime.progress import progress
@@ -23,8 +22,7 @@ _LAMS_PER_PASS = 5  # after the first pass; the criterion decides whether anothe
 class Resampler:
     """All that a job needs to solve the path on some of the rows."""
 
-    values: Floats
-    method: str
+    estimate: CorrelationEstimate
     weights: Floats
     penalize_diagonal: bool
 
@@ -46,19 +44,6 @@ class Stars:
         return shares
 
 
-def shuffled_rows(values: Floats, seed: int, count: int) -> list[Ints]:
-    """Random orders of the rows that pick the same rows however the frame was sorted or scaled."""
-    ranks = midranks(values)
-    ranks -= np.nanmean(ranks, axis=1, keepdims=True)
-    np.nan_to_num(ranks, copy=False)
-    # Centred ranks are multiples of a half, so that these sums are the same in any order.
-    distances, squares = np.abs(ranks).sum(axis=0), np.square(ranks).sum(axis=0)
-    leanings = np.round(ranks @ distances / len(distances)) @ ranks
-    canonical = np.lexsort([*ranks[:50], leanings, squares, distances])
-    rng = np.random.default_rng(seed)
-    return [canonical[rng.permutation(len(canonical))] for _ in range(count)]
-
-
 def subsample_size(nobs: int) -> int:
     """10 sqrt(n), as Liu, Roeder and Wasserman (2010) advise, and at most 80% of the rows."""
     return int(min(10 * np.sqrt(nobs), 0.8 * nobs))
@@ -72,7 +57,7 @@ def stars(
     n_jobs: int | None,
 ) -> Stars:
     """The smallest lambda before the instability first passes `cutoff`."""
-    size = len(resampler.values)
+    size = resampler.estimate.size
     instability: list[float] = []
     tallies: list[tuple[Ints, Floats]] = []
     first = _count_above_noise(lams, len(subsamples[0]))
@@ -93,7 +78,7 @@ def cross_validate(
     resampler: Resampler, lams: Floats, training: Sequence[Ints], n_jobs: int | None
 ) -> Floats:
     """Each fold's held-out loss, at one lambda after another until their mean turns."""
-    whole = estimate_correlation(resampler.values, resampler.method)
+    whole = resampler.estimate.matrix()
     first = _count_above_noise(lams, len(training[0]))
     losses = np.empty((len(training), 0))
     for part in progress(_passes(lams, first), "Cross-validation"):
@@ -115,14 +100,14 @@ def _passes(lams: Floats, first: int) -> list[Floats]:
 
 
 def _subsample_edges(resampler: Resampler, lams: Floats, rows: Ints) -> list[Ints]:
-    correlation = repaired_correlation(resampler.values[:, rows], resampler.method).matrix
+    correlation = resampler.estimate.take(rows).repaired.matrix
     return [point.precision.edges for point in glasso_path(resampler.problem(correlation), lams)]
 
 
 def _fold_losses(resampler: Resampler, whole: Floats, lams: Floats, rows: Ints) -> list[float]:
-    training = estimate_correlation(resampler.values[:, rows], resampler.method)
+    training = resampler.estimate.take(rows).matrix()
     # What the held-out rows add to the estimate. Ranks within a small fold would be biased.
-    nobs = resampler.values.shape[1]
+    nobs = resampler.estimate.nobs
     held_out = training + (whole - training) * (nobs / (nobs - len(rows)))
     path = glasso_path(resampler.problem(repair(training, len(rows)).matrix), lams)
     return [point.precision.loss(held_out) if point.converged else np.nan for point in path]

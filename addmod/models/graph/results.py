@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,23 +12,23 @@ import pandas as pd
 
 from addmod.arrays import Floats, Ints
 from addmod.copula.margins import Margins, spread_over
-from addmod.errors import OptionError, check_count
-from addmod.formula import Encoder, Variables
+from addmod.errors import OptionError, check_count, check_flag, check_number
 from addmod.limits import check_memory
 from addmod.models.base import Results
-from addmod.models.graph import plots as graph_plots
-from addmod.models.graph import text as graph_text
+from addmod.models.graph import network, plots, tables, text
+from addmod.models.graph.distribution import JointNormal
+from addmod.models.graph.glasso import GlassoSolution
 from addmod.models.graph.layout import layout_nodes
-from addmod.models.graph.precision import edge_keys
-from addmod.models.graph.record import GraphChoice, GraphEstimate, GraphSource
+from addmod.models.graph.path import GraphPath
+from addmod.models.graph.record import GraphChoice, GraphRecords
+from addmod.models.graph.stability import GraphStability, assess_stability, refitting
+from addmod.models.graph.training import Training
 
 if TYPE_CHECKING:
     import networkx as nx
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from addmod.models.graph.model import Graph
-    from addmod.models.graph.path import GraphPath
     from addmod.report.methods import Methods
     from addmod.report.tables import Description, Table
 
@@ -39,20 +41,15 @@ class GraphResults(Results):
 
     kind = "graph"
 
-    def __init__(
-        self,
-        source: GraphSource,
-        choice: GraphChoice,
-        estimate: GraphEstimate,
-        margins: Margins | None,
-        encoder: Encoder | None,
-        variables: Variables | None,
-        path: GraphPath | None = None,
-    ) -> None:
-        self._source, self._choice, self._estimate = source, choice, estimate
-        self._saved_margins, self._encoder, self._variables = margins, encoder, variables
-        self._path, self._precision = path, estimate.precision
-        self._names = pd.Index(source.names)
+    def __init__(self, records: GraphRecords, training: Training | None = None) -> None:
+        self._records, self._training = records, training
+        self._source, self._choice, self._estimate = (
+            records.source,
+            records.choice,
+            records.estimate,
+        )
+        self._precision, self._variables = records.estimate.precision, records.variables
+        self._names = pd.Index(records.source.names)
 
     def __repr__(self) -> str:
         return f"<GraphResults: {self.n_edges:,} edges among {len(self._names):,} variables>"
@@ -93,18 +90,24 @@ class GraphResults(Results):
         return len(self._precision.edges)
 
     @property
-    def path(self) -> GraphPath:
+    def path(self) -> GraphPath[GraphResults]:
         """The graphical lasso at each lambda that was tried. A saved file does not hold it."""
-        if self._path is None:
-            raise AttributeError(
-                "A loaded graph has no path or model. `risk` has the lambdas tried."
-            )
-        return self._path
+        return make_path(self._fitted(AttributeError))
 
     @property
-    def model(self) -> Graph:
-        """The model that was fitted. A saved file does not hold it."""
-        return self.path._candidates.model
+    def model(self) -> Any:
+        """The `Graph` that was fitted. A saved file does not hold it."""
+        return self._fitted(AttributeError).model
+
+    @property
+    def training(self) -> Training | None:
+        """The rows and the problem behind the fit, or None once it is loaded from a file."""
+        return self._training
+
+    @property
+    def records(self) -> GraphRecords:
+        """What `save` writes."""
+        return replace(self._records, margins=self._margins)
 
     @property
     def risk(self) -> pd.DataFrame:
@@ -136,26 +139,89 @@ class GraphResults(Results):
     @property
     def edges(self) -> pd.DataFrame:
         """`source`, `target` and `partial_correlation`, strongest first. StARS adds `stability`."""
-        first, second = self._precision.ends
         partial = self._precision.partial_correlations
-        table = pd.DataFrame(
-            {
-                "source": self._names[first],
-                "target": self._names[second],
-                "partial_correlation": partial,
-            }
-        )
+        table = tables.pair_labels(self._names, *self._precision.ends)
+        table["partial_correlation"] = partial
         if self._choice.stability is not None:
             table["stability"] = self._choice.stability
-        return table.take(np.argsort(-np.abs(partial), kind="stable")).reset_index(drop=True)
+        return tables.sort_rows(table, -np.abs(partial))
 
     @property
     def nodes(self) -> pd.DataFrame:
-        """Each variable's `degree`, and its `strength`: the sum of its absolute edge weights."""
-        weights = np.tile(np.abs(self._precision.partial_correlations), 2)
-        strength = np.bincount(np.concatenate(self._precision.ends), weights, len(self._names))
-        columns = {"degree": self._precision.degree, "strength": strength.astype(float)}
+        """Each variable's `degree`, `strength`, `expected_influence` and `predictability`.
+
+        The middle two sum its weights, without and with their signs. The last is the share of its
+        latent variance that its neighbours explain.
+        """
+        explained = 1 - 1 / (self._precision.diagonal * self._estimate.variances)
+        columns = {
+            "degree": self._precision.degree,
+            **dict(zip(tables.CENTRALITIES, tables.weight_sums(self._precision))),
+            "predictability": np.maximum(explained, 0.0),
+        }
         return pd.DataFrame(columns, self._names.rename("variable"))
+
+    @property
+    def loadings(self) -> pd.DataFrame:
+        """Each variable's correlation with each hidden factor of `latent=`."""
+        loadings = self._estimate.loadings
+        factors = [f"factor {number + 1}" for number in range(self._source.latent)]
+        return pd.DataFrame(loadings, self._names.rename("variable"), factors, float, copy=True)
+
+    def centralities(self) -> pd.DataFrame:
+        """`nodes` with `closeness` and `betweenness`, for which an edge is 1 / |weight| long."""
+        by_paths = tables.path_centralities(self._precision)
+        return self.nodes.assign(**dict(zip(tables.CENTRALITIES[2:], by_paths)))
+
+    def inference(self, *, alpha: float = 0.05) -> pd.DataFrame:
+        """An estimate, an interval and a test for every pair, whether or not it has an edge.
+
+        `lower` and `upper` have the level 1 - `alpha`. `unadjusted` tests one pair, and `pvalue`
+        is adjusted over all pairs by Holm's method. The estimates do not take absent edges to be
+        zero, and so differ a little from those in `edges`.
+        """
+        alpha = check_number("alpha", alpha, 0.0, 1.0, strict=True)
+        if self._estimate.is_ambiguous:
+            raise OptionError(
+                f"Among {len(self._names)} variables, {self.n_edges} edges cannot be told well "
+                "enough from the hidden factors to test them. Add variables, or lower latent=."
+            )
+        size = len(self._names)
+        check_memory(100 * size**2, f"Tests among {size:,} variables", "Keep fewer variables.")
+        return tables.inference_table(self._names, self._fitted(OptionError).pairs, alpha)
+
+    def stability(
+        self,
+        *,
+        subsamples: int = 500,
+        alpha: float = 0.05,
+        seed: int = 0,
+        n_jobs: int | None = None,
+    ) -> GraphStability:
+        """How often each edge is chosen, and how firm the centralities are.
+
+        Args:
+            subsamples: The number of fits. Half of them are on halves of the rows, and the others
+                drop from 5% to 75% of the rows.
+            alpha: One less the level of the centralities' intervals.
+            seed: For the subsamples.
+            n_jobs: Cores to use; all by default. It does not change the result.
+        """
+        training = self._fitted(OptionError)
+        candidates = training.candidates
+        if not candidates.estimate.has_rows:
+            raise OptionError("stability() resamples rows. Give am.graph the observations.")
+        refined = None if self._choice.search is None else training.refined
+        return assess_stability(
+            refitting(candidates, refined, self.lam),
+            self._precision,
+            candidates.estimate.values,
+            self.nodes["predictability"],
+            subsamples=check_count("subsamples", subsamples, least=20),
+            alpha=check_number("alpha", alpha, 0.0, 1.0, strict=True),
+            seed=check_count("seed", seed, least=0),
+            n_jobs=n_jobs,
+        )
 
     def transform(self, data: Any) -> pd.DataFrame:
         """The normal score of each value. A missing value stays missing."""
@@ -165,11 +231,8 @@ class GraphResults(Results):
     def logpdf(self, data: Any) -> pd.Series:
         """The log density of each row, in the variables' own units; NaN if a value is missing."""
         index, scores, log_slopes = self._scores(data)
-        variances = self._estimate.variances
-        scores = scores * np.sqrt(variances)[:, None]
-        distances = (scores * (self._precision.matrix() @ scores)).sum(axis=0)
-        constant = self._estimate.log_determinant + np.log(variances / (2 * np.pi)).sum()
-        return pd.Series((constant - distances) / 2 + log_slopes.sum(axis=0), index, name="logpdf")
+        density = self._joint.logpdf(scores) + log_slopes.sum(axis=0)
+        return pd.Series(density, index, name="logpdf")
 
     def sample(self, n: int, *, seed: int = 0) -> pd.DataFrame:
         """`n` rows from the fitted distribution. From a correlation matrix, they are normal."""
@@ -178,7 +241,7 @@ class GraphResults(Results):
             32 * n * size, f"A sample of {n:,} rows", "Draw it in parts, with other seeds."
         )
         noise = np.random.default_rng(check_count("seed", seed, least=0)).standard_normal((n, size))
-        scores = self._precision.correlate(noise.T) / np.sqrt(self._estimate.variances)[:, None]
+        scores = self._joint.correlate(noise.T)
         values = scores if self._margins is None else self._margins.values(scores)
         return pd.DataFrame(
             {name: self._display(j, values[j]) for j, name in enumerate(self._names)}
@@ -197,26 +260,49 @@ class GraphResults(Results):
             }
         )
 
-    def difference(self, other: GraphResults) -> pd.DataFrame:
-        """The edges of either graph, with `status` "both", "first" (this one) or "second"."""
+    def difference(self, other: GraphResults, *, test: bool = True) -> pd.DataFrame:
+        """The edges of two graphs, with `status` "both", "first" (this one) or "second".
+
+        If the graphs come from different rows, chance alone gives each some edges of its own. Such
+        an edge is then listed only if its `pvalue`, adjusted over all pairs, is under 0.05.
+        `test=False` lists them all. To compare groups, prefer `am.graph(..., by=)`.
+        """
         if not isinstance(other, GraphResults):
             raise OptionError(f"difference takes a fitted graph, not a {type(other).__name__}.")
-        if self._names.intersection(other._names).empty:
+        names = self._union(other)
+        table = tables.difference_table(self.edges, other.edges, names)
+        if not check_flag("test", test) or (table["status"] == "both").all():
+            return table
+        if self.training is None or other.training is None:
+            raise OptionError(
+                "A loaded graph has no rows to test a difference with. Pass test=False to list the "
+                "edges that either graph has, some of which differ only by chance."
+            )
+        if self.training.has_same_rows(other.training):
+            return table
+        inferences = [self.inference(), other.inference()]
+        table["pvalue"] = tables.difference_pvalues(table, inferences, names)
+        by_chance = (table["status"] != "both") & (table["pvalue"] >= 0.05)
+        return table[~by_chance].reset_index(drop=True)
+
+    def _union(self, other: GraphResults) -> pd.Index:
+        names = other.nodes.index.rename(None)
+        if self._names.intersection(names).empty:
             raise OptionError(
                 "The two graphs share no variable. Give their columns the same names."
             )
-        return _difference(self.edges, other.edges, self._names.union(other._names, sort=False))
+        return self._names.union(names, sort=False)
 
     def to_networkx(self) -> nx.Graph:
         """Every variable as a node. Edges hold the columns of `edges`, and an absolute `weight`."""
         import networkx as nx
 
-        network = nx.Graph()
-        network.add_nodes_from(self._source.names)
+        graph = nx.Graph()
+        graph.add_nodes_from(self._source.names)
         for edge in self.edges.to_dict("records"):
             ends = edge.pop("source"), edge.pop("target")
-            network.add_edge(*ends, weight=abs(edge["partial_correlation"]), **edge)
-        return network
+            graph.add_edge(*ends, weight=abs(edge["partial_correlation"]), **edge)
+        return graph
 
     def layout(self, *, seed: int = 0) -> pd.DataFrame:
         """The `x` and `y` at which `plot` puts each variable."""
@@ -226,22 +312,24 @@ class GraphResults(Results):
         self,
         groups: Any = None,
         *,
+        minimum: float = 0.0,
         labels: bool | None = None,
         layout: pd.DataFrame | None = None,
         seed: int = 0,
         ax: Axes | None = None,
     ) -> Figure:
-        """Draw the graph. Stronger edges are thicker, and negative ones dashed.
+        """Draw the graph. Stronger edges are thicker and darker, and negative ones dashed.
 
         Args:
             groups: A label for each variable: a Series or dict by name, or a list in order.
+            minimum: Leave out the edges that are weaker than this.
             labels: Write the variables' names. By default, if there are at most 60.
             layout: Positions from `layout()`, so that two graphs can share them.
             seed: For the layout.
             ax: The axes to draw on.
         """
         places = self.layout(seed=seed) if layout is None else layout
-        return graph_plots.plot_network(self._names, places, self.edges, groups, labels, ax)
+        return network.plot_network(self._names, places, self.edges, groups, labels, minimum, ax)
 
     def plot_difference(
         self,
@@ -249,18 +337,19 @@ class GraphResults(Results):
         groups: Any = None,
         *,
         names: tuple[str, str] = ("first", "second"),
+        test: bool = True,
         labels: bool | None = None,
         layout: pd.DataFrame | None = None,
         seed: int = 0,
         ax: Axes | None = None,
     ) -> Figure:
         """Draw `difference(other)`. `names` are for the legend; the rest is as for `plot`."""
-        edges, nodes = self.difference(other), self._names.union(other._names, sort=False)
+        edges, nodes = self.difference(other, test=test), self._union(other)
         if layout is None:
             weights = edges.filter(like="partial").abs().max(axis=1)
             seed = check_count("seed", seed, least=0)
             layout = layout_nodes(nodes, edges.assign(partial_correlation=weights), seed)
-        return graph_plots.plot_difference(nodes, layout, edges, names, groups, labels, ax)
+        return network.plot_difference(nodes, layout, edges, names, groups, labels, ax)
 
     def plot_transformations(self, variables: str | Sequence[str] | None = None) -> Figure:
         """Draw `transformations`; by default for the 12 variables that are furthest from normal."""
@@ -278,16 +367,33 @@ class GraphResults(Results):
                 if is_factor
                 else curve.assign(value=self._display(position, curve["value"].to_numpy()))
             )
-        return graph_plots.plot_transformations(shown)
+        return plots.plot_transformations(shown)
 
     def plot_risk(self, *, ax: Axes | None = None) -> Figure:
         """Draw the criterion in `risk` against lambda."""
-        return graph_plots.plot_risk(self.risk, self.lam, self._choice.settings.get("cutoff"), ax)
+        return plots.plot_risk(self.risk, self.lam, self._choice.settings.get("cutoff"), ax)
 
     @property
     def _margins(self) -> Margins | None:
-        """The model works them out on first use, which spares a fit that needs only edges."""
-        return self._saved_margins if self._path is None else self.model._margins
+        """The estimate works them out on first use, which spares a fit that needs only edges."""
+        training = self._training
+        return self._records.margins if training is None else training.candidates.estimate.margins
+
+    @cached_property
+    def _joint(self) -> JointNormal:
+        if self._source.adjust:
+            raise OptionError(
+                "An adjusted graph describes what the covariates leave unexplained, and has no "
+                "density or samples of the variables themselves. Fit one without adjust=."
+            )
+        return JointNormal.from_estimate(self._estimate)
+
+    def _fitted(self, error: type[Exception]) -> Training:
+        if self._training is None:
+            raise error(
+                "A loaded graph has no rows, path or model. Fit it again; `risk` has the lambdas."
+            )
+        return self._training
 
     def _fitted_margins(self) -> Margins:
         if self._margins is None:
@@ -299,8 +405,8 @@ class GraphResults(Results):
 
     def _scores(self, data: Any) -> tuple[pd.Index, Floats, Floats]:
         margins = self._fitted_margins()
-        assert self._encoder is not None
-        rows = self._encoder.encode(data)
+        assert self._records.encoder is not None
+        rows = self._records.encoder.encode(data)
         return rows.index, *margins.scores(rows.covariates)
 
     def _display(self, position: int, values: Floats) -> Any:
@@ -325,10 +431,13 @@ class GraphResults(Results):
 
     def _describe(self, *, edges: int | None = 20) -> Description:
         shown = self.n_edges if edges is None else check_count("edges", edges, least=0)
-        return graph_text.describe(self._source, self._choice, self._estimate, self.edges, shown)
+        return text.describe(self._source, self._choice, self._estimate, self.edges, shown)
 
     def _figures(self) -> Iterator[tuple[str, Figure]]:
-        yield "The graph. Stronger edges are thicker, and negative ones dashed.", self.plot()
+        yield (
+            "The graph. Stronger edges are thicker and darker, and negative ones dashed.",
+            self.plot(),
+        )
         if self._choice.risk is not None:
             yield "The criterion along the graphical lasso's path.", self.plot_risk()
         if self._margins is not None and self._source.method != "pearson":
@@ -336,56 +445,35 @@ class GraphResults(Results):
             yield caption, self.plot_transformations()
 
     def _diagnostics(self) -> Sequence[Table]:
-        return graph_text.diagnostics(self._choice, self.nodes)
+        return text.diagnostics(self._choice, self.nodes)
 
     def _methods(self) -> Methods:
-        return graph_text.methods(self._source, self._choice, self._estimate)
+        return text.methods(self._source, self._choice, self._estimate)
 
     def _comparison(self) -> tuple[pd.Series, dict[str, str]]:
-        edges = _ordered_edges(self.edges, self._names.sort_values())
-        return graph_text.comparison(self._source, self._choice, self._estimate, edges)
+        edges = tables.ordered_edges(self.edges, self._names.sort_values())
+        return text.comparison(self._source, self._choice, self._estimate, edges)
 
     def _state(self) -> dict[str, Any]:
-        return {
-            "source": self._source,
-            "choice": self._choice,
-            "estimate": self._estimate,
-            "margins": self._margins,
-            "encoder": None if self._encoder is None else self._encoder.to_state(),
-            "variables": self._variables,
-        }
+        return self.records.to_state()
 
     @classmethod
     def _restore(cls, state: dict[str, Any], context: Any) -> GraphResults:
-        if state["encoder"] is not None:
-            state["encoder"] = Encoder.from_state(state["encoder"], context)
-        return cls(**state)
+        return cls(GraphRecords.from_state(state, context))
 
 
-def _difference(first: pd.DataFrame, second: pd.DataFrame, names: pd.Index) -> pd.DataFrame:
-    keys = [_edge_keys(edges, names) for edges in (first, second)]
-    union = np.union1d(*keys)
-    partials = np.zeros((2, len(union)))
-    for row, key, edges in zip(partials, keys, (first, second), strict=True):
-        row[np.searchsorted(union, key)] = edges["partial_correlation"]
-    status = np.select([partials[1] == 0, partials[0] == 0], ["first", "second"], "both")
-    columns = {
-        "source": names[union // len(names)],
-        "target": names[union % len(names)],
-        "status": status,
-        "partial_correlation_first": partials[0],
-        "partial_correlation_second": partials[1],
-    }
-    order = np.lexsort([-np.abs(partials).max(axis=0), status])
-    return pd.DataFrame(columns).take(order).reset_index(drop=True)
+def make_results(
+    training: Training, solution: GlassoSolution, choice: GraphChoice | None = None
+) -> GraphResults:
+    """The results of a fit, or with no `choice`, those of a point on its path."""
+    candidates, frame = training.candidates, training.candidates.frame
+    estimate = candidates.summarise(solution, training.refined if choice else None)
+    encoder, variables = (frame.encoder, frame.variables) if frame else (None, None)
+    choice = choice or GraphChoice()
+    records = GraphRecords(candidates.source, choice, estimate, None, encoder, variables)
+    return GraphResults(records, training)
 
 
-def _edge_keys(edges: pd.DataFrame, names: pd.Index) -> Ints:
-    source, target = (names.get_indexer(edges[end]) for end in ("source", "target"))
-    return edge_keys(source, target, len(names))
-
-
-def _ordered_edges(edges: pd.DataFrame, names: pd.Index) -> pd.DataFrame:
-    """The same edges, each written with its ends in the order of `names`."""
-    ends = np.divmod(_edge_keys(edges, names), len(names))
-    return edges[["partial_correlation"]].assign(source=names[ends[0]], target=names[ends[1]])
+def make_path(training: Training) -> GraphPath[GraphResults]:
+    results_at = partial(make_results, training)
+    return GraphPath(training.candidates, training.solutions, training.risk, results_at)

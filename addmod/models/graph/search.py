@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
 from scipy.special import chdtrc, chdtri
 
 from addmod.arrays import Bools, Floats, Ints
-from addmod.copula.completion import Completion
-from addmod.models.graph.glasso import FIT_TOLERANCE, GlassoProblem
-from addmod.models.graph.refit import Refit, Refitter
+from addmod.models.graph.refit import GraphFitter, Refit
 from addmod.models.graph.signs import SignPattern, learn_signs
+from addmod.models.graph.target import Target
+from addmod.models.graph.thresholds import learn_thresholds
 from addmod.runtime.progress import progress
 
 GAMMAS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1.0)
@@ -23,8 +23,6 @@ _MOST_WORK = 4e10  # for one descent: some ten seconds, counted so as to be repe
 _LEAST_ROUNDS = 2
 _MOST_REFUSALS = 4
 _MOST_EM_STEPS = 4
-_RIDGE = 1e-3
-_INFLATION = np.pi**2 / 9  # n times the null variance of a sine-transformed rank correlation
 
 
 @dataclass(frozen=True)
@@ -32,35 +30,39 @@ class Evidence:
     """How much the data say about each edge."""
 
     nobs: float  # behind a typical correlation
-    singular: bool
-    completion: Completion | None  # if values are missing
+    inflation: float  # nobs times the variance of a correlation between independent variables
     scales: Floats  # of each pair's price: 0 if known, inf if forbidden; empty if all are 1
 
 
-def price_scales(weights: Floats, shared: Floats, nobs: float) -> Floats:
-    """Known edges are free and forbidden ones priceless. Fewer shared rows make a pair dearer."""
-    scales = nobs / np.maximum(shared, 1)
+def price_scales(weights: Floats, shared: Floats | None, nobs: float) -> Floats:
+    """A known edge costs 0, a forbidden one infinity, and one with fewer shared rows more."""
+    scales = np.empty((0, 0)) if shared is None else nobs / np.maximum(shared, 1)
     if len(weights):
         fixed = (weights == 0) | np.isinf(weights)
-        return np.where(fixed, weights, scales if len(shared) else 1.0)
+        return np.where(fixed, weights, scales if len(scales) else 1.0)
     return scales
 
 
 @dataclass(frozen=True)
-class Tariff:
+class Prices:
     """What an edge must add to twice the log-likelihood."""
 
     penalty: float
     pattern: SignPattern | None = None
+    by_pair: Floats | None = None  # in place of `penalty`, which is then the least of them
 
     @property
     def by_sign(self) -> Floats:
         return self.penalty + (self.pattern.surcharges if self.pattern else np.zeros(2))
 
     def charges(self, edges: Ints, positive: Bools) -> Floats:
-        if self.pattern is None:
-            return np.full(len(edges), self.penalty)
-        return np.select(self.pattern.verdicts(edges, positive), list(self.by_sign), self.penalty)
+        charges = np.full(len(edges), self.penalty)
+        if self.by_pair is not None:
+            charges = self.by_pair.ravel()[edges]
+        if self.pattern is not None:
+            fits, breaks = self.pattern.verdicts(edges, positive)
+            charges += self.pattern.surcharges @ [fits, breaks]
+        return charges
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,7 @@ class Stage:
     gamma: float
     refit: Refit
     false_edges: float  # expected among the absent ones
+    prices: Prices
 
     @property
     def merit(self) -> float:
@@ -79,22 +82,29 @@ class EdgeSearch:
     """Refits graphs, and moves between them."""
 
     def __init__(
-        self, problem: GlassoProblem, order: Ints, evidence: Evidence, *, rough: bool
+        self, fitter: GraphFitter, target: Target, evidence: Evidence, *, rough: bool
     ) -> None:
-        self.evidence, self.size = evidence, len(order)
+        self.fitter, self.target, self.evidence = fitter, target, evidence
+        self.size = len(target.matrix)
+        self.pairs = self.size * (self.size - 1) // 2
         self.cut_short = False
-        self.refitter = Refitter(problem.correlation, order, _RIDGE * evidence.singular)
         # The loss is second order in the error, which this holds far below one unit of EBIC.
         self.tol = min(3e-3, 0.3 / np.sqrt(evidence.nobs * self.size))
         if rough:  # A search needs only that errors in W are small beside the sampling error.
             self.tol = 0.02 * np.sqrt(min(self.size, 400) / evidence.nobs)
 
     def refit(self, edges: Ints) -> Refit | None:
-        return self.refitter.fit(edges, self.tol)
+        return self.fitter.fit(edges, self.tol)
 
     def penalty(self, gamma: float) -> float:
         """What the extended BIC charges for an edge."""
         return float(np.log(self.evidence.nobs) + 4 * gamma * np.log(self.size))
+
+    @property
+    def loosest(self) -> float:
+        """The price at which a search begins."""
+        chance = min(0.05, min(2 * self.size, _MOST_FALSE_EDGES) / self.pairs)
+        return float(chdtri(1, chance) * self._null_scale(0))
 
     def edge_count(self, edges: Ints) -> float:
         scales = self.evidence.scales
@@ -102,66 +112,80 @@ class EdgeSearch:
 
     def stages(self, start: Refit, gamma: float | None) -> list[Stage]:
         """Search at a rising gamma: edges that mask each other enter early, and the weak leave."""
-        pairs = self.size * (self.size - 1) / 2
-        loosest = chdtri(1, min(0.05, min(2 * self.size, _MOST_FALSE_EDGES) / pairs))
-        loosest *= self._null_scale(0)
+        loosest = self.loosest
         gammas = [g for g in GAMMAS if self.penalty(g) > loosest] or [GAMMAS[-1]]
         if gamma is not None:
             gammas = [*(g for g in gammas if g < gamma), gamma]
-        current = self._settle(start, Tariff(loosest))
-        false_edges = self._false_edges(current, Tariff(loosest))
+        current = self.settle(start, Prices(loosest))
+        false_edges = self._false_edges(current, Prices(loosest))
         stages = []
         for value in progress(gammas, "Refining the graph", len(gammas)):
             firm = round(len(current.edges) - false_edges)
             pattern = learn_signs(current.precision, firm) if gamma is None else None
-            tariff = Tariff(self.penalty(value), pattern)
-            current = self._settle(current, tariff)
-            false_edges = self._false_edges(current, tariff)
-            stages.append(Stage(value, current, false_edges))
+            prices = Prices(self.penalty(value), pattern)
+            current = self.settle(current, prices)
+            false_edges = self._false_edges(current, prices)
+            stages.append(Stage(value, current, false_edges, prices))
             # Stricter stages keep fewer edges, and so cannot make up such a gap.
             if gamma is None and len(current.edges) < max(stage.merit for stage in stages):
                 break
         return stages
 
-    def finish(self, refit: Refit) -> Refit | None:
-        """The maximum likelihood fit on a graph, to full accuracy and with unit variances."""
-        for _ in range(_MOST_EM_STEPS):
-            refit = self._expect(refit)
-        final = self.refitter.fit(refit.edges, FIT_TOLERANCE)
-        return final and replace(final, precision=final.precision.scaled(1 + self.refitter.ridge))
+    def learn_prices(self, current: Refit, reliabilities: Floats) -> Prices:
+        """A price for each pair, between those of gamma 0 and 1, at which an edge has even odds."""
+        scored = self.fitter.score_edges(current, 0.0, self.evidence.scales)
+        scale = self._null_scale(len(current.edges)) / self.evidence.inflation
+        scales = self.evidence.scales.ravel()[scored.edges] if len(self.evidence.scales) else 1.0
+        ratios = self.evidence.nobs * scored.ratios / scale / np.maximum(scales, 1e-9)
+        information = np.outer(reliabilities, reliabilities)
+        found = information.ravel()[scored.edges]
+        bars = scale * learn_thresholds(np.sqrt(ratios), found, self.pairs, information)
+        bars = np.clip(bars, self.penalty(0.0), self.penalty(1.0))
+        firm = scored.edges[scored.present & (scale * ratios > bars.ravel()[scored.edges])]
+        return Prices(float(bars.min()), learn_signs(current.precision, len(firm)), bars)
 
-    def _settle(self, current: Refit, tariff: Tariff) -> Refit:
-        """Descend. With missing values, alternate with expecting them (Friedman, 1997)."""
-        for _ in range(_MOST_EM_STEPS if self.evidence.completion else 1):
+    def finish(self, refit: Refit, tol: float) -> Refit | None:
+        """The maximum likelihood fit on a graph, with unit variances."""
+        for _ in range(_MOST_EM_STEPS):
+            refit = self.expect(refit)
+        final = self.fitter.fit(refit.edges, tol)
+        return final and final.with_unit_variances(self.fitter.ridge)
+
+    def settle(self, current: Refit, prices: Prices) -> Refit:
+        """Descend. If some values are unseen, alternate with expecting them (Friedman, 1997)."""
+        for _ in range(_MOST_EM_STEPS if self.target.steps else 1):
             edges = current.edges
-            current = self._descend(self._expect(current), tariff)
+            current = self._descend(self.expect(current), prices)
             if np.array_equal(edges, current.edges):
                 break
         return current
 
-    def _expect(self, current: Refit) -> Refit:
-        if self.evidence.completion is None:
-            return current
-        completed = self.evidence.completion.correlation(current.precision.dense())
-        self.refitter.aim_at(completed.matrix, _RIDGE * completed.singular)
-        return self.refit(current.edges) or current
+    def expect(self, current: Refit) -> Refit:
+        """EM steps on the same graph, for missing values and hidden factors."""
+        for _ in range(self.target.steps):
+            change = self.target.update(current.precision)
+            self.fitter.aim_at(self.target.matrix, self.target.ridge)
+            current = self.refit(current.edges) or current
+            if change < 0.02 / np.sqrt(self.evidence.nobs):
+                break
+        return current
 
-    def _descend(self, current: Refit, tariff: Tariff) -> Refit:
+    def _descend(self, current: Refit, prices: Prices) -> Refit:
         """Add and drop edges while the criterion falls."""
         refused: list[int] = []
-        allowed = self.refitter.work + _MOST_WORK
+        allowed = self.fitter.work + _MOST_WORK
         for rounds in count():
-            if rounds >= _LEAST_ROUNDS and self.refitter.work > allowed:
+            if rounds >= _LEAST_ROUNDS and self.fitter.work > allowed:
                 self.cut_short = True
                 break
-            moves = self._moves(current, tariff)
+            moves = self._moves(current, prices)
             moves = self._allowed(moves[~np.isin(moves, refused)], current)
             if not len(moves) or len(refused) == _MOST_REFUSALS:
                 break
-            bar = self._criterion(current, tariff)
+            bar = self.criterion(current, prices)
             for batch in _batches(moves, self.size):
                 trial = self.refit(np.setxor1d(current.edges, batch, assume_unique=True))
-                if trial is not None and self._criterion(trial, tariff) < bar:
+                if trial is not None and self.criterion(trial, prices) < bar:
                     current = trial
                     break
             else:
@@ -170,30 +194,30 @@ class EdgeSearch:
             # Among thousands of edges, the last few close calls are not worth a refit each.
             if (
                 len(batch) < len(current.edges) / 500
-                and bar - self._criterion(current, tariff) < tariff.penalty
+                and bar - self.criterion(current, prices) < prices.penalty
             ):
                 break
         return current
 
-    def _moves(self, current: Refit, tariff: Tariff) -> Ints:
+    def _moves(self, current: Refit, prices: Prices) -> Ints:
         """The edges that promise to be worth adding or dropping, best first."""
         nobs = self.evidence.nobs
-        scored = self.refitter.gains(current, tariff.by_sign.min() / nobs, self.evidence.scales)
-        worth = nobs * scored.gains - self._costs(scored.edges, scored.positive, tariff)
+        scored = self.fitter.score_edges(current, prices.by_sign.min() / nobs, self.evidence.scales)
+        worth = nobs * scored.ratios - self._costs(scored.edges, scored.positive, prices)
         savings = np.where(scored.present, -worth, worth)
         return scored.edges[np.argsort(-savings, kind="stable")[: np.count_nonzero(savings > 0)]]
 
-    def _costs(self, edges: Ints, positive: Bools, tariff: Tariff) -> Floats:
+    def _costs(self, edges: Ints, positive: Bools, prices: Prices) -> Floats:
         scales = self.evidence.scales
-        return tariff.charges(edges, positive) * (scales.ravel()[edges] if len(scales) else 1.0)
+        return prices.charges(edges, positive) * (scales.ravel()[edges] if len(scales) else 1.0)
 
-    def _criterion(self, refit: Refit, tariff: Tariff) -> float:
-        costs = self._costs(refit.precision.edges, refit.precision.values < 0, tariff)
+    def criterion(self, refit: Refit, prices: Prices) -> float:
+        costs = self._costs(refit.precision.edges, refit.precision.values < 0, prices)
         return float(self.evidence.nobs * refit.loss + costs.sum())
 
-    def _false_edges(self, refit: Refit, tariff: Tariff) -> float:
-        absent = self.size * (self.size - 1) / 2 - len(refit.edges)
-        return float(absent * chdtrc(1, tariff.by_sign / self._null_scale(len(refit.edges))).mean())
+    def _false_edges(self, refit: Refit, prices: Prices) -> float:
+        absent = self.pairs - len(refit.edges)
+        return float(absent * chdtrc(1, prices.by_sign / self._null_scale(len(refit.edges))).mean())
 
     def _allowed(self, moves: Ints, current: Refit) -> Ints:
         """Join no two nodes that both have so many neighbours that few rows are left to judge."""
@@ -205,7 +229,7 @@ class EdgeSearch:
     def _null_scale(self, edges: int) -> float:
         """The mean of an absent edge's likelihood ratio statistic, with Bartlett's correction."""
         nobs = self.evidence.nobs
-        return _INFLATION * nobs / max(nobs - 2.5 - 2 * edges / self.size, 1.0)
+        return self.evidence.inflation * nobs / max(nobs - 2.5 - 2 * edges / self.size, 1.0)
 
 
 def _batches(moves: Ints, size: int) -> Iterator[Ints]:

@@ -22,7 +22,7 @@ _PRIOR_CYCLES = 3  # of each kind, so that a few cycles prove little
 @dataclass(frozen=True)
 class SignPattern:
     common: bool  # whether the shared sign is positive
-    camps: Ints  # a label for each variable as it is (row 0), and for it reversed (row 1)
+    sides: Ints  # a label for each variable as it is (row 0), and for it reversed (row 1)
     share: float = 0.5  # of edges that fit
 
     @property
@@ -32,9 +32,9 @@ class SignPattern:
 
     def verdicts(self, edges: Ints, positive: Bools) -> tuple[Bools, Bools]:
         """Which edges fit, and which do not. One between separate components does neither."""
-        first, second = np.divmod(edges, self.camps.shape[1])
-        turned, own = (positive != self.common).astype(int), self.camps[0, first]
-        return own == self.camps[turned, second], own == self.camps[1 - turned, second]
+        first, second = np.divmod(edges, self.sides.shape[1])
+        turned, own = (positive != self.common).astype(int), self.sides[0, first]
+        return own == self.sides[turned, second], own == self.sides[1 - turned, second]
 
 
 def learn_signs(precision: SparsePrecision, firm_count: int) -> SignPattern | None:
@@ -46,23 +46,23 @@ def learn_signs(precision: SparsePrecision, firm_count: int) -> SignPattern | No
     ranks = sparse.csr_array((np.arange(1.0, len(firm) + 1), (first, second)), shape=(size, size))
     forest = minimum_spanning_tree(ranks).tocoo()
     in_forest = np.isin(edges, edge_keys(forest.row, forest.col, size))
-    camps, fitting = [], []
+    sides, fitting = [], []
     for common in (False, True):
         turned = positive[in_forest] != common
-        camps.append(_camps(first[in_forest], second[in_forest], turned, size))
-        fits, _ = SignPattern(common, camps[-1]).verdicts(edges, positive)
+        sides.append(_sides(first[in_forest], second[in_forest], turned, size))
+        fits, _ = SignPattern(common, sides[-1]).verdicts(edges, positive)
         fitting.append(np.count_nonzero(fits & ~in_forest))
     cycles, better = np.count_nonzero(~in_forest), int(np.argmax(fitting))
     if fitting[0] == fitting[1] or 2 * fitting[better] <= cycles:
         return None
     share = (fitting[better] + _PRIOR_CYCLES) / (cycles + 2 * _PRIOR_CYCLES)
-    return SignPattern(bool(better), camps[better], share)
+    return SignPattern(bool(better), sides[better], share)
 
 
-def _camps(first: Ints, second: Ints, turned: Bools, size: int) -> Ints:
+def _sides(first: Ints, second: Ints, turned: Bools, size: int) -> Ints:
     """Components of the graph on each variable and its reverse."""
     rows = np.append(first, first + size).astype(np.int32)
     columns = np.append(second + size * turned, second + size * ~turned).astype(np.int32)
     links = sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=(2 * size, 2 * size))
-    camps: Ints = connected_components(links, directed=False)[1].reshape(2, size)
-    return camps
+    sides: Ints = connected_components(links, directed=False)[1].reshape(2, size)
+    return sides

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from addmod.arrays import Floats, Ints
+from addmod.arrays import Bools, Floats, Ints
 from addmod.runtime.compiled import bare_subkernel, kernel, scalar_subkernel, subkernel
 
 # What a sweep reports in place of a change.
@@ -23,6 +23,7 @@ _count: Any = np.int64
 
 _LEAST_VARIANCE = 1e-10
 _MOST_CANDIDATES = 100
+_NODEWISE_CANDIDATES = 32
 _MOST_PASSES = 2000
 
 
@@ -171,9 +172,9 @@ def _descend(
         largest = 0.0
         for a in range(count):
             gram = space[width * (a + 1) : width * (a + 2)]
-            pull = gradient[a] + gram[a] * slopes[a]
+            partial = gradient[a] + gram[a] * slopes[a]
             bound = penalty[rows[a] - start]
-            slope = (pull - min(max(pull, -bound), bound)) * (1.0 / gram[a])
+            slope = (partial - min(max(partial, -bound), bound)) * (1.0 / gram[a])
             step = slope - slopes[a]
             if step != 0.0:
                 slopes[a] = slope
@@ -286,7 +287,7 @@ def lasso_sweep(
 
 
 @kernel
-def pull_towards(
+def shrink_towards(
     correlation: Floats, order: Ints, blocks: Ints, covariance: Floats, ratio: float
 ) -> None:
     """W = S + ratio (W - S) off the diagonal, which keeps W feasible when lam shrinks by ratio."""
@@ -519,3 +520,80 @@ def spare_variances(
                 pairs.append(node * size + i)
                 spares.append(spare[i])
     return np.array(pairs), np.array(spares)
+
+
+@kernel
+def nodewise_regressions(
+    correlation: Floats, ridge: float, pointers: Ints, columns: Ints, stale: Bools, partials: Any
+) -> tuple[Floats, Floats]:
+    """The slopes and residual variance of each node on its neighbours under S; 0 if there is none.
+
+    For a `stale` node, also its signed squared partial correlation with each other node.
+    """
+    size, room = len(correlation), np.max(pointers[1:] - pointers[:-1])
+    slopes, variances = np.empty(len(columns)), np.zeros(size)
+    block, factor, unit = np.empty((room, room)), np.empty((room, room)), np.empty(room)
+    whitened, lines = np.empty((room, size)), np.empty((3, size))
+    line, spare, gap = lines[0], lines[1], lines[2]
+    everyone = np.arange(size).astype(np.int32)
+    for node in range(size):
+        first, last = pointers[node], pointers[node + 1]
+        rows, beta, count = columns[first:last], slopes[first:last], _count(last - first)
+        for a in range(count):
+            beta[a] = correlation[node, rows[a]]
+            _gather(correlation[rows[a]], rows, a, block[a])
+            block[a, a] = 1.0 + ridge
+        if not _factor(block, everyone[:count], factor):
+            continue
+        left = 1.0 + ridge - _solve_lower(factor, beta, count)
+        variances[node] = left if left > _LEAST_VARIANCE else 0.0
+        if stale[node]:
+            for i in range(size):
+                spare[i], gap[i] = 1.0 + ridge, correlation[node, i]
+            for a in range(count):
+                _combine_rows(whitened, _count(0), everyone, factor[a], a, line)
+                source, row, pivot, slope = correlation[rows[a]], whitened[a], factor[a, a], beta[a]
+                for i in range(size):
+                    value = (source[i] - line[i]) * pivot
+                    row[i] = value
+                    spare[i] -= value * value
+                    gap[i] -= slope * value
+            out = partials[node]
+            for i in range(size):
+                out[i] = gap[i] * abs(gap[i]) / (max(spare[i], 1e-6) * left)
+            out[node] = 0.0
+        _solve_upper(factor, beta, count)
+        for a in range(count if stale[node] else 0):
+            for b in range(count):
+                unit[b] = b == a
+            explained = beta[a] * abs(beta[a]) / _solve_lower(factor, unit, count)
+            partials[node, rows[a]] = explained / (left + abs(explained))
+    return slopes, variances
+
+
+@kernel
+def nodewise_candidates(partials: Any, bar: float) -> Ints:
+    """For each node, the few others with the largest squared partial correlations at both ends.
+
+    A pair is listed only from an end where it passes `bar`. Spare places hold -1.
+    """
+    size = len(partials)
+    best, strengths = np.full((size, _NODEWISE_CANDIDATES), -1), np.empty(_NODEWISE_CANDIDATES)
+    for node in range(size):
+        row, weakest, floor = partials[node], 0, 0.0
+        for a in range(_NODEWISE_CANDIDATES):
+            strengths[a] = 0.0
+        for start in range(0, size, 64):
+            part, above = row[start : start + 64], 0
+            for i in range(len(part)):
+                above += abs(part[i]) > bar
+            for i in range(len(part) if above else 0):
+                own, other = abs(part[i]), start + i
+                if own > bar and 2 * own > floor:
+                    strength = own + abs(partials[other, node])
+                    if strength > floor:
+                        best[node, weakest], strengths[weakest] = other, strength
+                        for a in range(_NODEWISE_CANDIDATES):
+                            weakest = a if strengths[a] < strengths[weakest] else weakest
+                        floor = strengths[weakest]
+    return best

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 import pandas as pd
 
-from addmod.models.graph.record import GraphChoice, GraphEstimate, GraphSource
+from addmod.models.graph.record import GraphChoice, GraphEstimate, GraphRecords, GraphSource
 from addmod.report.methods import Methods
-from addmod.report.tables import Description, Facts, Table, number
+from addmod.report.tables import Description, Facts, Table, number, pvalue
 
 _LABELS = {
     "spearman": "Spearman",
@@ -27,6 +30,12 @@ _TUNED = (
     ", the value with the fewest expected wrong edges, adjusting the penalty for any pattern of "
     "signs among the stronger edges"
 )
+_WITH_NOISE = (
+    "on the latent correlations, treating each normal score as its latent "
+    "variable plus an error of known variance"
+)
+_OWN_PRICES = ", and kept the edges whose empirical Bayes probability exceeded one half"
+_NOTABLE_SERIAL_CORRELATION = 0.5
 _MOST_HUBS = 15
 
 
@@ -39,6 +48,7 @@ def describe(
 ) -> Description:
     size, degree = len(source.names), estimate.precision.degree
     facts = [("Formula", source.formula)] if source.formula else []
+    facts += _conditions(source)
     facts += [("Observations", number(source.nobs))]
     facts += [(f"Dropped ({why})", number(count)) for why, count in source.dropped.items()]
     if source.least_pair_nobs < source.nobs:
@@ -48,16 +58,19 @@ def describe(
         ]
     facts += [
         ("Variables", number(size)),
-        ("Correlation", _LABELS[source.method]),
+        ("Correlation", _correlation(source, choice)),
         ("Repair", number(source.repair, 2) if source.repair else "none needed"),
         ("Edges", number(len(edges))),
         ("Density", f"{2 * len(edges) / (size * (size - 1)):.2%}"),
         ("Isolated variables", number(int((degree == 0).sum()))),
         ("Estimator", _estimator(choice)),
-        ("Lambda" if choice.search is None else "Starting lambda", number(estimate.lam)),
-        ("Lambda chosen by", _CRITERIA[choice.criterion] if choice.criterion else "the user"),
     ]
-    if choice.gamma is not None:
+    if not choice.settings.get("nodewise"):
+        facts += [
+            ("Lambda" if choice.search is None else "Starting lambda", number(estimate.lam)),
+            ("Lambda chosen by", _CRITERIA[choice.criterion] if choice.criterion else "the user"),
+        ]
+    if choice.gamma is not None and not _has_own_prices(choice):
         facts += [("EBIC gamma", f"{choice.gamma:g}")]
     if source.penalize_diagonal:
         facts += [("Diagonal penalised", "yes")]
@@ -72,14 +85,14 @@ def describe(
         table = edges.head(shown).rename(columns={"partial_correlation": "partial correlation"})
         formats = {"partial correlation": ".3f", "stability": ".2f"}
         blocks.append(Table(title, table, {name: formats[name] for name in table.columns[2:]}))
-    return Description(_title(source), blocks, _notes(source, choice, len(edges)))
+    return Description(_title(source), blocks, _notes(source, choice, estimate))
 
 
 def diagnostics(choice: GraphChoice, nodes: pd.DataFrame) -> list[Table]:
     hubs = nodes.sort_values(["degree", "strength"], ascending=False, kind="stable").head(
         _MOST_HUBS
     )
-    tables = [Table("The most connected variables", hubs, {"strength": ".2f"})]
+    tables = [Table("The most connected variables", hubs, dict.fromkeys(hubs.columns[1:], ".2f"))]
     if choice.search is not None:
         stages = choice.search.reset_index().rename(columns={"false_edges": "false by chance"})
         tables.append(Table("Refining", stages, {"gamma": ".2f", "false by chance": ".2f"}))
@@ -100,7 +113,7 @@ def comparison(
         "Observations": number(source.nobs),
         "Variables": number(len(source.names)),
         "Edges": number(len(edges)),
-        "Correlation": _LABELS[source.method],
+        "Correlation": _correlation(source, choice),
         "Estimator": _estimator(choice),
         "Criterion": _CRITERIA[choice.criterion],
         "Lambda": number(estimate.lam),
@@ -116,30 +129,113 @@ def methods(source: GraphSource, choice: GraphChoice, estimate: GraphEstimate) -
         f"{' (Liu, Lafferty and Wasserman, 2009)' if ranked else ''}.",
         f"The correlations were {_ESTIMATES[source.method]}.",
     ]
-    citations = ["nonparanormal"] * ranked + ["skeptic"] * (
-        source.method in ("spearman", "kendall")
-    )
-    if source.dropped:
-        sentences.append(f"We left out {sum(source.dropped.values()):,} rows with missing values.")
+    if source.adjust:
+        model = "an ordered probit with a level for each value" if ranked else "least squares"
+        sentences[1] = (
+            f"Each variable was regressed on {source.adjust} by {model}, and the correlations were "
+            "those of the residuals."
+        )
+    if source.latent:
+        sentences.append(
+            f"The model had {source.latent} hidden common factor{'s' * (source.latent > 1)}, with "
+            "loadings estimated by maximum likelihood."
+        )
+    by_ranks = source.method in ("spearman", "kendall") and not source.adjust
+    citations = ["nonparanormal"] * ranked + ["skeptic"] * by_ranks
+    if lost := sum(count for why, count in source.dropped.items() if why != "repeated"):
+        sentences.append(f"We left out {lost:,} rows with missing values.")
     sentences += _data_notes(source, choice)
     diagonal = "penalising" if source.penalize_diagonal else "not penalising"
-    sentences.append(
-        f"We applied the graphical lasso (Friedman, Hastie and Tibshirani, 2008), {diagonal} the "
-        f"diagonal, at λ = {number(estimate.lam)}{_tuning(choice)}."
-    )
-    citations += ["glasso"] + ["stars"] * (choice.criterion == "stars")
+    if not choice.settings.get("nodewise"):
+        sentences.append(
+            "We applied the graphical lasso (Friedman, Hastie and Tibshirani, 2008), "
+            f"{diagonal} the diagonal, at λ = {number(estimate.lam)}{_tuning(choice)}."
+        )
+        citations += ["glasso"] + ["stars"] * (choice.criterion == "stars")
     if source.known or source.forbidden:
         sentences.append(f"Unpenalised edges: {source.known:,}; excluded: {source.forbidden:,}.")
     if choice.search is not None:
+        start = "the empty graph" if choice.settings.get("nodewise") else "that graph"
         sentences.append(
-            "From that graph we added and removed edges stepwise, to minimise the extended BIC "
+            f"From {start} we added and removed edges stepwise, to minimise the extended BIC "
             f"(Foygel and Drton, 2010) with γ = {choice.gamma:g}"
-            f"{_TUNED if choice.settings['tuned'] else ''}. "
+            f"{_TUNED if choice.settings['tuned'] else ''}."
+        )
+        if choice.settings.get("nodewise"):
+            sentences.append("The search used the pseudo-likelihood of nodewise regressions.")
+        if choice.settings.get("latent_search"):
+            how = _WITH_NOISE if source.coarse else "by the joint likelihood of edges and loadings"
+            prices = _OWN_PRICES if _has_own_prices(choice) else ""
+            sentences.append(f"We then searched again {how}{prices}.")
+        sentences.append(
             "Partial correlations are maximum likelihood estimates on the final graph."
         )
     if choice.gamma is not None:
         citations.append("ebic_graph")
     return Methods(" ".join(sentences), citations)
+
+
+def describe_groups(
+    source: GraphSource,
+    by: str,
+    sizes: Mapping[Any, tuple[int, int]],
+    any_difference: float,
+    permutations: int,
+    differences: pd.DataFrame,
+    shown: int,
+) -> Description:
+    facts = [("Formula", source.formula or ""), *_conditions(source)]
+    facts += [
+        ("Groups by", by),
+        ("Variables", number(len(source.names))),
+        ("Any difference, p", pvalue(any_difference)),
+        ("Permutations", number(permutations)),
+        ("Pairs with p < 0.05", number(int((differences["pvalue"] < 0.05).sum()))),
+    ]
+    levels = pd.Index(map(str, sizes), name=by)
+    groups = pd.DataFrame(list(sizes.values()), levels, ["observations", "edges"])
+    blocks: list[Facts | Table] = [Facts(facts), Table("Groups", groups)]
+    if shown:
+        headings = [*differences.columns[:4], *(f"in {level}" for level in sizes)]
+        table = differences.head(shown).set_axis(headings, axis=1)
+        formats = dict.fromkeys(headings[2:], ".3f") | {"pvalue": "pvalue"}
+        blocks.append(
+            Table(f"The clearest differences of {len(differences):,} pairs", table, formats)
+        )
+    gap = f"{levels[1]} less {levels[0]}" if len(levels) == 2 else "the largest less the smallest"
+    notes = [
+        f"A difference is between partial correlations, {gap}. Its p-value is adjusted over all "
+        "pairs. An edge that only one group's graph has need not differ.",
+        *source.notes,
+    ]
+    return Description(f"{_title(source)}s by group", blocks, notes)
+
+
+def group_methods(by: str, records: Mapping[Any, GraphRecords], permutations: int) -> Methods:
+    each = {level: methods(r.source, r.choice, r.estimate) for level, r in records.items()}
+    sentences = [f"Where {by} is {level}: {own.text}" for level, own in each.items()]
+    sentences.append(
+        f"We compared the groups' partial correlations on {permutations:,} permutations of the "
+        "rows, by the sum and the maximum of Cochran's Q over all pairs. The maximum's "
+        "distribution also adjusted each pair's p-value (Westfall and Young, 1993)."
+    )
+    citations = [key for own in each.values() for key in own.citations]
+    return Methods(" ".join(sentences), [*dict.fromkeys(citations), "westfall_young"])
+
+
+def _conditions(source: GraphSource) -> list[tuple[str, str]]:
+    facts = [("Adjusted for", source.adjust)] if source.adjust else []
+    return facts + [("Hidden factors", number(source.latent))] * bool(source.latent)
+
+
+def _correlation(source: GraphSource, choice: GraphChoice) -> str:
+    if source.coarse and choice.search is not None:
+        return "latent"
+    return "of residuals" if source.adjust else _LABELS[source.method]
+
+
+def _has_own_prices(choice: GraphChoice) -> bool:
+    return bool(choice.settings.get("latent_search") and choice.settings["tuned"])
 
 
 def _title(source: GraphSource) -> str:
@@ -168,7 +264,14 @@ def _tuning(choice: GraphChoice) -> str:
 
 
 def _data_notes(source: GraphSource, choice: GraphChoice) -> list[str]:
-    notes = []
+    notes = list(source.notes)
+    if count := source.dropped.get("repeated"):
+        notes.append(f"Rows that repeat another, too often for chance, were left out: {count:,}.")
+    if source.coarse and choice.search is not None:
+        notes.append(
+            f"Variables with heavy ties ({source.coarse:,}) are taken as cuts of latent normal "
+            "ones, and the weights are on that latent scale."
+        )
     if source.least_pair_nobs < source.nobs:
         notes.append(
             "Each correlation uses the rows where both variables are observed, and the likelihood "
@@ -190,10 +293,25 @@ def _data_notes(source: GraphSource, choice: GraphChoice) -> list[str]:
     return notes
 
 
-def _notes(source: GraphSource, choice: GraphChoice, edges: int) -> list[str]:
-    notes = _data_notes(source, choice)
+def _notes(source: GraphSource, choice: GraphChoice, estimate: GraphEstimate) -> list[str]:
+    notes, edges = _data_notes(source, choice), len(estimate.precision.edges)
+    if estimate.is_ambiguous:
+        notes.append(
+            "The graph is dense for a model with hidden factors. Other edges with other loadings "
+            "may fit as well."
+        )
     if choice.criterion == "stars" and 4 * edges < len(source.names) < 30:
         notes.append("Among so few variables, a single unsettled edge can stop StARS early.")
+    if source.coarse and choice.search is None:
+        notes.append(
+            "Heavy ties shrink these weights further. fit() with no lam or criterion, or with "
+            "refine=True, gives weights on the latent scale."
+        )
+    if source.serial > _NOTABLE_SERIAL_CORRELATION:
+        notes.append(
+            f"Neighbouring rows are alike (correlation {source.serial:.2f}). If they are close in "
+            "time or space, weak edges may be false and p-values too small."
+        )
     if choice.settings.get("drifting"):
         notes.append(
             "Most variables change little from row to row. If they are time series, the rows are "
