@@ -264,12 +264,17 @@ def without_point(label: str) -> str:
     return label[:-2] if _WHOLE.fullmatch(label) else label
 
 
+def parse_dates(labels: tuple[str, ...]) -> pd.DatetimeIndex:
+    """In UTC, with NaT for what is not a date in ISO form."""
+    return pd.to_datetime(labels, format="ISO8601", utc=True, errors="coerce")
+
+
 def as_dates(column: Column) -> Column:
     """Text as dates, if all of it is in ISO form. Any other column is returned as it is."""
     levels = column.scale.levels
     if not column.text or not all(map(_ISO_DATE.match, levels)):
         return column
-    dates = pd.to_datetime(levels, format="ISO8601", utc=True, errors="coerce")
+    dates = parse_dates(levels)
     zoned = {bool(_ISO_ZONE.search(level)) for level in levels}
     if dates.hasnans or len(zoned) > 1:
         return column

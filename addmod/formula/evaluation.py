@@ -158,8 +158,7 @@ class _Walk:
         if function is not None:
             return _plain(function(*map(_numbers, arguments)))
         if name == "where":
-            choices = (c if isinstance(c, str) else _numbers(c) for c in arguments[1:])
-            return np.where(_numbers(arguments[0]) != 0, *choices)
+            return np.where(_numbers(arguments[0]) != 0, *map(_choice, arguments[1:]))
         return arguments[0]
 
     def _state(self) -> State:
@@ -187,6 +186,15 @@ class _Walk:
 
 def _column(value: Any) -> Column:
     return value if isinstance(value, Column) else read_column("The value", np.asarray(value))
+
+
+def _choice(value: Any) -> Any:
+    """A branch of where(), which may hold labels."""
+    if isinstance(value, Column) and value.scale.kind == "factor":
+        check_text(value)
+        return value.scale.display(value.values)
+    is_text = isinstance(value, str | np.ndarray) and np.asarray(value).dtype.kind in "UO"
+    return value if is_text else _numbers(value)
 
 
 def _plain(value: Any) -> Any:

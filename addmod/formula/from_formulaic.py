@@ -74,6 +74,10 @@ def basis(
             limits.check_limit(int(size), limits.KNOTS, f"The size of {name}()", "Ask for fewer.")
     if any(option.startswith("_") for option in options):
         raise TypeError("options do not start with an underscore")
+    if "Boundary.knots" in options:  # R's names for the options of bs()
+        options["lower_bound"], options["upper_bound"] = options.pop("Boundary.knots")
+    if "intercept" in options:
+        options["include_intercept"] = options.pop("intercept")
     learned = copy.deepcopy(state)
     columns = TRANSFORMS[name](x, *arguments, **options, _state=learned)
     if not state:

@@ -60,7 +60,9 @@ def _scale(
     return (x - state["center"]) / state["scale"]
 
 
-def _statistic(statistic: Callable[[Floats], Any], state: State, x: Floats) -> float:
+def _statistic(statistic: Callable[[Floats], Any], state: State, x: Floats, *others: Any) -> float:
+    if others:
+        raise TypeError("it takes one column. To compare row by row, write pmax() or pmin()")
     if not state:
         state["value"] = float(statistic(x))
     return state["value"]
@@ -127,6 +129,7 @@ _R_NAMES = {
     "as.ordered": "ordered",
     "as.double": "as.numeric",
     "as.integer": "trunc",
+    "as.character": "factor",
     "qlogis": "logit",
 }
 FUNCTION_NAMES = frozenset({"I", "c", "cut", "seq", "where", *FACTORS, *ELEMENTWISE, *LEARNING})

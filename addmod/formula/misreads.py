@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from addmod.arrays import Floats
 from addmod.errors import DataError
-from addmod.formula.columns import Column
+from addmod.formula.columns import Column, parse_dates
 from addmod.formula.tables import Table
 from addmod.formula.wording import listing, near_match, quote, shorten, spelling
 
@@ -21,7 +22,7 @@ NAMELESS = re.compile(r"Unnamed: \d+(\.\d+)?|_duplicated_\d+|__index_level_\d+__
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?[\d.\s]*,\d+([eE][-+]?\d+)?")
 _NUMBER_WITH_SIGNS = re.compile(r"(\W|USD|EUR|GBP|CHF)*\d[\d.,'’_\s]*([eE][-+]?\d+)?\D{0,4}")
-_CODE = re.compile(r"0\d+")
+_CODE = re.compile(r"(?P<zero>0)?\d+ ?(?P<ending>[A-Za-z]*)")
 _MISSING = re.compile(r"(?i)[-–—?.*_/]+|n\.?/?[ad]\.?|#.+|nan|null|missing")
 _DATE = re.compile(
     r"\d{1,4}([-/.])(\d{1,2}|[A-Za-z]{3})\1\d{2,4}([ T].*)?"
@@ -38,10 +39,10 @@ def check_text(column: Column) -> None:
     levels = column.scale.levels
     few = len(levels) <= FEW_LEVELS
     if not few and _mostly(_DATE, levels):
-        odd = next((level for level in levels if not _DATE.fullmatch(level)), levels[0])
+        odd = levels[parse_dates(levels).isna().argmax()]
         problem = (
-            f"holds dates as text, but {quote(odd)} cannot be read as year-month-day. "
-            "Convert it with pd.to_datetime(..., format=...)."
+            f"holds dates as text, and {quote(odd)} cannot be read as year-month-day. "
+            "Correct it, or convert the column with pd.to_datetime(..., format=...)."
         )
     elif _holds_numbers(column):
         problem = _numbers_as_text(column)
@@ -61,10 +62,12 @@ def _mostly(pattern: re.Pattern[str], levels: Sequence[str]) -> bool:
 
 
 def _holds_numbers(column: Column) -> bool:
-    """Codes such as 007, and a few labels such as yes, 2, 3, are not numbers."""
+    """Codes such as 007 or 12, 12a, 12b, and a few labels such as yes, 2, 3, are not numbers."""
     levels = column.scale.levels
-    if any(map(_CODE.fullmatch, levels)):
-        return False
+    if _mostly(_CODE, levels):
+        codes = list(filter(None, map(_CODE.fullmatch, levels)))
+        if any(code["zero"] for code in codes) or len({code["ending"] for code in codes}) > 2:
+            return False
     if len(levels) > FEW_LEVELS:
         return _mostly(_NUMBER_WITH_SIGNS, levels)
     if column.padded is None and all(level.lstrip("-").isdecimal() for level in levels):
@@ -102,7 +105,7 @@ def respelling(levels: Sequence[str]) -> str | None:
     """Two labels that differ only in case or a full stop. Short ones, like Aa and aa, may."""
     seen: dict[str, str] = {}
     for level in levels:
-        key = level.casefold().rstrip(".")
+        key = unicodedata.normalize("NFKC", level).casefold().rstrip(".")
         if len(key) > 2 and seen.setdefault(key, level) != level:
             return f"{quote(seen[key])} and {quote(level)}"
     return None
@@ -162,6 +165,8 @@ def absent_column(table: Table, name: str) -> str:
 def misread_header(table: Table, name: str | None = None) -> str | None:
     """The cause, if the header seems to be unsplit, or below the top of the file."""
     names = table.names
+    if names and names[0].startswith("sep="):
+        return 'The file starts with a line "sep=": read it with that separator and skiprows=1.'
     for separator, written in _SEPARATORS.items():
         parts = [part.strip(' "') for part in names[0].split(separator)] if names else []
         if len(parts) > 1 and (name in parts or (len(names) == 1 and separator not in ", ")):

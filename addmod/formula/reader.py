@@ -20,7 +20,7 @@ from addmod.formula.recipes import Recipe, check_no_infinity, learn_recipe
 from addmod.formula.tables import Table
 from addmod.formula.terms import Variables
 from addmod.formula.usable import check_not_identifier
-from addmod.formula.wording import quote, shorten, with_counts
+from addmod.formula.wording import listing, quote, shorten
 
 
 class Reader:
@@ -121,7 +121,8 @@ class Reader:
             if (twins := misreads.respelling(column.scale.levels))
         ]
         rows = sorted([*self._not_finite, *self._computed]) if terms_with_level else []
-        gaps = {row: int(np.isnan(self.covariates[row]).sum()) for row in rows}
-        if counts := {label_of(self._sources[row]): count for row, count in gaps.items() if count}:
-            notes.append(f"Missing values have a level of their own in {with_counts(counts)}.")
+        if names := [
+            label_of(self._sources[i]) for i in rows if np.isnan(self.covariates[i]).any()
+        ]:
+            notes.append(f"Missing values have a level of their own in {listing(names, 8)}.")
         return notes

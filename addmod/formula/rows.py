@@ -15,7 +15,7 @@ from addmod.formula.columns import read_column
 from addmod.formula.misreads import check_text
 from addmod.formula.recipes import require_columns
 from addmod.formula.tables import Table, as_array
-from addmod.formula.wording import quote, with_counts
+from addmod.formula.wording import quote
 
 
 def read_weights(weights: Any, table: Table) -> tuple[Floats | None, str | None]:
@@ -156,4 +156,5 @@ def _worst(counts: dict[str, int], table: Table) -> str:
 
 
 def most_missing(counts: dict[str, int]) -> str:
-    return f"Most are missing in {with_counts(counts)}."
+    worst = sorted(counts, key=counts.__getitem__, reverse=True)[:4]
+    return f"Most are missing in {', '.join(f'{quote(n)} ({counts[n]:,})' for n in worst)}."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -9,7 +10,8 @@ import numpy as np
 
 from addmod import limits
 from addmod.formula.columns import Scale
-from addmod.formula.expressions import Source, label_of
+from addmod.formula.expressions import Source, as_source, called, label_of
+from addmod.formula.functions import FACTORS, table_name
 from addmod.formula.options import SmoothOptions
 from addmod.formula.parametric import check_distinct
 from addmod.formula.plan import Group, Plan, Random, Search
@@ -173,14 +175,18 @@ def missing_main_effects(
     factors = [by for by in dict.fromkeys(factors) if rows[by] in variables.levels]
     if not factors:
         return []
-    present = {label_of(term[0]) for term in plan.parametric if len(term) == 1}
-    for group in plan.groups:
-        if group.atom.kind == "s" and group.atom.by is None:
-            present.update(map(label_of, group.sources))
+    alone = [term[0] for term in plan.parametric if len(term) == 1]
+    alone += [s for g in plan.groups if g.atom.kind == "s" and g.atom.by is None for s in g.sources]
+    # A plain column beside by=factor(k) may be a number, and is then no main effect of the factor.
+    present = {*alone, *(_without_coding(source) for source in alone)}
+    recoded = {_without_coding(source) for source in alone if not isinstance(source, str)}
+    return [(by,) for by in factors if by not in present and _without_coding(by) not in recoded]
 
-    coded = {label.partition(",")[0] + ")" for label in present if label.startswith("C(")}
-    return [
-        (by,)
-        for by in factors
-        if label_of(by) not in present and f"C({label_of(by)})" not in present | coded
-    ]
+
+def _without_coding(source: Source) -> Source:
+    """g, for C(g, Sum), factor(g) or relevel(g, "b")."""
+    if isinstance(source, str) or not isinstance(source.tree, ast.Call) or not source.tree.args:
+        return source
+    if table_name(called(source.tree) or "") not in set(FACTORS) - {"interaction"}:
+        return source
+    return _without_coding(as_source(source.tree.args[0]))

@@ -1,7 +1,7 @@
 """Cut a formula into operands and operators, each of which knows its place in the text.
 
-A call is one token. formulaic's tokenizer sees only the operators between aliases (`algebra`),
-because it miscounts brackets inside strings, and importing it takes longer than a small fit.
+A call is one token. formulaic's tokenizer is not used, because it miscounts brackets inside
+strings, and importing it takes longer than a small fit.
 """
 
 from __future__ import annotations
@@ -65,15 +65,26 @@ def split_tokens(formula: str) -> list[Token]:
         "The formula's length",
         'Write s(.) or s(matches("...")) in place of a list of terms.',
     )
-    tokens = []
+    tokens: list[Token] = []
     position = 0
+    opened: list[int] = []  # the tokens of the brackets that are still open
     while match := _TOKEN.match(formula, position):
         kind = match.lastgroup or ""
         start, position = match.span(kind)
         if kind == "opening":
             kind, position = "call", _closing(Token(kind, match[kind], start, formula))
         token = Token(kind, formula[start:position], start, formula)
-        if kind == "stray":
+        if token.text == "(":
+            opened.append(len(tokens))
+        elif token.text == ")" and opened:
+            opened.pop()
+        elif token.text in ("<", ">", "=", "!") and opened:  # As in R, (x > 0) is I(x > 0).
+            bracket = tokens[opened[-1]]
+            whole = bracket._replace(kind="call", text=formula[bracket.start : _closing(bracket)])
+            if "|" not in whole.text:
+                del tokens[opened.pop() :]
+                token, position = whole, whole.start + len(whole.text)
+        if token.kind == "stray":
             remedy = "A name that holds it goes in back-quotes, as in `crime rate`."
             raise token.error(_STRAY.get(token.text, f"{token.text!r} has no meaning. {remedy}"))
         tokens.append(token)

@@ -23,13 +23,6 @@ def listing(values: Sequence[object], most: int = 5) -> str:
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
 
 
-def with_counts(counts: dict[str, int], most: int = 4) -> str:
-    """The names with the largest counts, each with its count."""
-    worst = sorted(counts, key=counts.__getitem__, reverse=True)[:most]
-    shown = ", ".join(f"{quote(name)} ({counts[name]:,})" for name in worst)
-    return shown if len(counts) <= most else f"{shown} and {len(counts) - most:,} more"
-
-
 def spelling(name: str) -> str:
     """A column's name as a formula must have it."""
     if _BARE_NAME.fullmatch(name) and name not in KEYWORDS:

@@ -79,6 +79,8 @@ HARMFUL = {
     "mark among few values": (with_cell("rooms", "-"), "na_values=['-']"),
     "blank among few values": (with_cell("rooms", " "), "numbers as text, such as ' '"),
     "currency": (with_cell("price", "$12.50"), "'$12.50'"),
+    "wide letters": (with_cell("city", "Ｏslo"), "one spelling"),
+    "line that names the separator": (lines("sep=,", HEADER, *LINES), "skiprows=1"),
     "other case": (with_cell("city", "OSLO"), "'OSLO' and 'Oslo'"),
 }
 
@@ -127,8 +129,9 @@ def test_numbers_as_text_are_named_with_a_value(build, data, term, spoil, exampl
 
 def test_dates_as_text_are_named(build, data):
     days = pd.date_range("2020", periods=20).repeat(2)
-    with pytest.raises(DataError, match=r"'day' holds dates.*'\?'"):
-        build("y ~ s(.)", data.assign(day=["?", *days.strftime("%Y-%m-%d")[1:]]))
+    for odd in ("unknown", "2020-02-30"):
+        with pytest.raises(DataError, match=rf"'day' holds dates.*'{odd}'"):
+            build("y ~ s(.)", data.assign(day=[odd, *days.strftime("%Y-%m-%d")[1:]]))
     data["day"] = days.strftime("%d/%m/%Y")
     with pytest.raises(DataError, match=r"'day' holds dates.*'01/01/2020'.*to_datetime"):
         build("y ~ s(.)", data)
@@ -187,6 +190,7 @@ def test_two_spellings_among_many_labels_are_remarked_on(build, data):
         ["yes", "2", "3"],
         ["01", "23", "7p"],
         ["5%", "10%"],
+        [*map(str, range(100, 116)), "207a", "207b"],
         [*map(str, range(2, 11)), *"JQKA"],
         [f"{i:03}" for i in range(20)],
         [f"{5 * i}-{5 * i + 4}" for i in range(20)],

@@ -46,6 +46,7 @@ def test_expression_has_its_value_in_r(build, data, expression, expected):
         ("factor(n, c(10, 2, 1), c('top', 'mid', 'low'), ordered=TRUE)", "top mid low"),
         ("relevel(g, ref='q')", "q p r"),
         ("relevel(factor(n), '10')", "10 1 2"),
+        ("ifelse(n > 5, g, ifelse(n > 1, 'mid', 'low'))", "low mid p q r"),
         ("relevel(g, 3)", "r p q"),
         ("cut(n, c(0, 2, Inf))", "(0,2] (2,inf]"),
         ("cut(n, c(1, 2, 10), include.lowest=TRUE)", "[1,2] (2,10]"),
@@ -113,6 +114,12 @@ def test_spline_basis_leaves_the_constant_to_the_intercept(build, data, terms):
     assert len(frame.parametric) + frame.intercept == 5
     assert np.linalg.matrix_rank(np.vstack([frame.parametric, np.ones(40)])) == 5
     assert frame.parametric_names[0] == terms.removeprefix("0 + ") + "[1]"
+
+
+def test_options_of_bs_have_their_names_in_r(build, data):
+    frame = build("y ~ 0 + bs(a, df=5, intercept=TRUE, Boundary.knots=c(0, 3))", data)
+    ends = frame.encoder.encode({"a": [0, 3]}).parametric
+    assert_allclose(ends.T, [[1, 0, 0, 0, 0], [0, 0, 0, 0, 1]])
 
 
 def test_options_of_mgcv_are_read(build, data):
