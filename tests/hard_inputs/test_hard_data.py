@@ -151,6 +151,7 @@ def test_awkward_covariates_keep_their_curves(kind, change):
 def test_rare_levels_and_aliased_terms_are_harmless(kind, right):
     g = np.where(DATA.index == 7, "rare", np.resize(["u", "v"], 200))
     data = DATA.assign(g=g, twice=2 * DATA.c)
+    right = "s(g)" if (kind, right) == ("cca", "g") else right  # CCA takes factors inside s() only.
     results = fit(kind, data, f"s(a) + s(b) + {right}")
     assert_finds_the_signal(results, data)
     assert "nan" not in str(results.summary()).split()
