@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 from addmod import AddmodError, FormulaError
 from addmod.formula import build_frame
 from tests.formula.test_encoder import through_file
+from tests.formula.test_special_terms import EVERYTHING
 
 RNG = np.random.default_rng(5)
 DATA = pd.DataFrame(
@@ -88,7 +89,7 @@ def test_codings_and_bases_agree_with_formulaic(terms):
 
 def ends_well(formula, model, missing="drop"):
     try:
-        frame = build_frame(formula, UNTIDY, model=model, missing=missing)
+        frame = build_frame(formula, UNTIDY, model=model, missing=missing, accepts=EVERYTHING)
     except AddmodError as error:
         assert 0 < len(str(error)) < 700
         return
@@ -100,9 +101,9 @@ def ends_well(formula, model, missing="drop"):
         assert_allclose(getattr(again, part), getattr(frame, part), atol=1e-9)
 
 
-SIGNS = "+ - * / : ** ^ ( ) ( ) , ~ ` ' \" [ ] { } = == < | % \\ %in%"
+SIGNS = "+ - * / : ** ^ ( ) ( ) , ~ ` ' \" [ ] { } = == < | % \\ %in% || & ! ::"
 WORDS = "a b g f t y . 0 1 2.5 1e999 'p' k= by= bs= True None not in"
-CALLS = "s( ti( C( I( log( offset( cbind( matches( poly("
+CALLS = "s( ti( C( I( log( offset( cbind( matches( poly( te( Surv( strata( (1|"
 PIECES = [*SIGNS.split(), *WORDS.split(), *CALLS.split()]
 
 
@@ -116,15 +117,20 @@ def test_any_text_ends_in_a_frame_or_an_addmod_error(start, pieces, model):
     ends_well(start + "".join(pieces), model)
 
 
-FUNCTIONS = "s s s ti offset cbind matches I C Q log scale center mean poly bs cr where clip round"
+FUNCTIONS = (
+    "s s s ti offset cbind matches I C Q log scale center mean poly bs cr where clip round "
+    "te Surv strata c seq ns factor ordered relevel cut interaction pmax"
+)
 KEYWORDS = [
     "",
     "",
     "",
     "",
     *(f"{k}=" for k in ["k", "by", "bs", "df", "h", "knots", "fx", "levels", "degree", "center"]),
+    *(f"{k}=" for k in ["shape", "labels", "ref", "event"]),
 ]
 VALUES = "a a b g h f t y . 0 3 -1 0.5 1e999 True None 'p' 'cc' '2020' [] [1,2,3] ['p','q','r'] Sum"
+VALUES += " 're' 'fs' 'tp' 'convex' 1:3 TRUE"
 EXPRESSIONS = st.recursive(
     st.sampled_from(VALUES.split()),
     lambda inner: st.one_of(
@@ -144,10 +150,21 @@ EXPRESSIONS = st.recursive(
 
 @examples(600)
 @given(
-    st.sampled_from(["y ~ {}", "y ~ s({})", "y ~ I({})", "{} ~ c", "y ~ s(c, by={})"]),
+    st.sampled_from(
+        [
+            "y ~ {}",
+            "y ~ s({})",
+            "y ~ I({})",
+            "{} ~ c",
+            "y ~ s(c, by={})",
+            "y ~ ({} | h)",
+            "y ~ (1 | {})",
+            "Surv(y, f) ~ c + {}",
+        ]
+    ),
     EXPRESSIONS,
     st.sampled_from(["spam", "spam", "cram", "cca"]),
-    st.sampled_from(["drop", "level"]),
+    st.sampled_from(["auto", "drop", "level"]),
 )
 def test_any_call_ends_in_a_frame_or_an_addmod_error(template, expression, model, missing):
     ends_well(template.format(expression), model, missing)
