@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from addmod.models.cram.model import CRAM, cram
     from addmod.models.dispatch import model
     from addmod.models.graph.model import Graph, graph
+    from addmod.models.pca.model import PCA, pca
     from addmod.models.rkhs.model import RKHS, rkhs
     from addmod.models.spam.model import SpAM, spam
     from addmod.storage.model_file import load
@@ -31,6 +32,7 @@ _MODULES = {
     "CCA": "addmod.models.cca.model",
     "CRAM": "addmod.models.cram.model",
     "Graph": "addmod.models.graph.model",
+    "PCA": "addmod.models.pca.model",
     "RKHS": "addmod.models.rkhs.model",
     "SpAM": "addmod.models.spam.model",
     "cca": "addmod.models.cca.model",
@@ -40,6 +42,7 @@ _MODULES = {
     "graph": "addmod.models.graph.model",
     "load": "addmod.storage.model_file",
     "model": "addmod.models.dispatch",
+    "pca": "addmod.models.pca.model",
     "rkhs": "addmod.models.rkhs.model",
     "spam": "addmod.models.spam.model",
 }
@@ -47,6 +50,7 @@ _MODULES = {
 __all__ = [
     "CCA",
     "CRAM",
+    "PCA",
     "RKHS",
     "AddmodError",
     "ConvergenceWarning",
@@ -64,6 +68,7 @@ __all__ = [
     "graph",
     "load",
     "model",
+    "pca",
     "rkhs",
     "spam",
 ]

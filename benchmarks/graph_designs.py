@@ -45,13 +45,13 @@ def skewed(normal):
 COLUMN_KINDS = ("binary", "ordinal", "zero-inflated", "continuous")
 
 
-def weighted_graph(size, count, rng, low=0.2, high=0.35, positive=0.5):
-    """The partial correlations of `count` random edges, with zeros on the diagonal."""
+def weighted_graph(size, count, rng):
+    """The partial correlations of `count` random edges of size 0.2 to 0.35, with zeros on the diagonal."""
     first, second = np.triu_indices(size, 1)
     partial = np.zeros((size, size))
     for pair in rng.permutation(len(first)):
         trial = partial.copy()
-        weight = rng.uniform(low, high) * (1 if rng.random() < positive else -1)
+        weight = rng.uniform(0.2, 0.35) * (1 if rng.random() < 0.5 else -1)
         trial[first[pair], second[pair]] = trial[second[pair], first[pair]] = weight
         if linalg.eigvalsh(trial)[-1] < 0.9:
             partial = trial
@@ -76,3 +76,18 @@ def coarsened(normal, rng):
         np.exp,
     ]
     return pd.DataFrame({name: maps[j % 4](normal[name]) for j, name in enumerate(normal)})
+
+
+def confounded(normal, rng):
+    """Standardised columns that share a curve in age and a shift by sex, and those covariates."""
+    rows, size = normal.shape
+    covariates = {"age": rng.uniform(20, 80, rows), "sex": rng.choice(["f", "m"], rows)}
+    shifted = normal + np.outer(np.sin(covariates["age"] / 10), rng.uniform(0.5, 1.5, size))
+    shifted += np.outer(covariates["sex"] == "m", rng.uniform(0, 2, size))
+    return (shifted - shifted.mean()) / shifted.std(), covariates
+
+
+def with_factor(normal, rng):
+    """Standard normal columns that share one hidden factor."""
+    loadings = rng.uniform(0.5, 1.2, normal.shape[1])
+    return (normal + np.outer(rng.normal(size=len(normal)), loadings)) / np.sqrt(1 + loadings**2)

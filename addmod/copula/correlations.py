@@ -10,6 +10,20 @@ from addmod.copula.kendall import kendall_tau
 from addmod.copula.ranks import midranks
 
 METHODS = ("spearman", "kendall", "truncated", "pearson")
+METHOD_LABELS = {
+    "spearman": "Spearman",
+    "kendall": "Kendall",
+    "truncated": "normal scores",
+    "pearson": "Pearson",
+    "given": "as given",
+}
+METHOD_PHRASES = {
+    "spearman": "estimated as 2 sin(πρ/6) from Spearman's ρ (Liu et al., 2012)",
+    "kendall": "estimated as sin(πτ/2) from Kendall's τ-b (Liu et al., 2012)",
+    "truncated": "those of the Winsorised normal scores",
+    "pearson": "Pearson's",
+    "given": "supplied as a matrix",
+}
 
 
 def estimate_correlation(values: Floats, method: str) -> Floats:

@@ -17,6 +17,7 @@ from addmod.copula.repair import Repaired, repair, repaired_correlation
 from addmod.copula.scores import Scores, is_coarse, normal_scores
 
 LEAST_ROWS = 3
+RANK_INFLATION = np.pi**2 / 9  # n times the null variance of a sine-transformed rank correlation
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +114,18 @@ class CorrelationEstimate:
         if self.method == "pearson":
             return Scores.exact(standardise(self.values)[0])
         return normal_scores(self.values, self.coarse)
+
+    @property
+    def total_noise(self) -> Floats:
+        """Each variable's error of measurement, with its missing values counted as more of it."""
+        noise = self.scores.noise if self.coarse.any() else 0.0
+        return np.asarray((1 + noise) * self.nobs / np.maximum(self.counts.diagonal(), 1) - 1)
+
+    @property
+    def inflation(self) -> float:
+        """n times the variance of an entry of `latent` for independent, exact variables."""
+        by_sine = self.method in ("spearman", "kendall") and not self.coarse.any()
+        return RANK_INFLATION if by_sine else 1.0
 
     @cached_property
     def of_scores(self) -> Floats:

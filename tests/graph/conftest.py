@@ -22,6 +22,32 @@ def chain():
 
 
 @pytest.fixture(scope="session")
+def chain_partials():
+    """The true partial correlations of `chain`, with zeros on the diagonal."""
+
+    def matrix(size, strength=0.5):
+        precision = np.linalg.inv(strength ** np.abs(np.subtract.outer(range(size), range(size))))
+        scale = np.sqrt(precision.diagonal())
+        return (np.eye(size) - precision / np.outer(scale, scale)).round(12)
+
+    return matrix
+
+
+@pytest.fixture(scope="session")
+def coarsen():
+    """Binary, five-level, zero-inflated and lognormal columns in turn."""
+    maps = [
+        lambda z: 1.0 * (z > 0.4),
+        lambda z: np.digitize(z, [-1, -0.2, 0.5, 1.3]),
+        lambda z: np.maximum(z - 0.2, 0) ** 2,
+        np.exp,
+    ]
+    return lambda frame: pd.DataFrame(
+        {name: maps[j % 4](frame[name]) for j, name in enumerate(frame)}
+    )
+
+
+@pytest.fixture(scope="session")
 def wrong_edges():
     """False plus missed edges, against a chain unless another graph is given."""
 

@@ -128,3 +128,62 @@ def test_real_data_give_a_connected_converged_graph(real_data, name):
     results = am.graph("~ .", real_data(name).select_dtypes("number")).fit()
     assert results.converged
     assert (results.nodes["degree"] > 0).mean() > 0.8
+
+
+@pytest.mark.parametrize(("rows", "size", "drift"), [(60, 20, 0), (300, 4, 0), (100, 10, 0.5)])
+def test_random_walks_are_refused_unless_the_user_insists(chain, rows, size, drift):
+    walks = (chain(rows, size, 0) + drift).cumsum()
+    with pytest.raises(am.DataError, match=r"differences.*independent=True"):
+        am.graph("~ .", walks)
+    assert am.graph("~ .", walks, independent=True).fit().n_edges
+    assert am.graph("~ .", walks.diff()).fit().n_edges <= 2
+
+
+@pytest.mark.parametrize("strength", [0.5, 0.99, 0.99999])
+def test_sorted_rows_are_no_time_series(chain, strength):
+    frame = chain(200, 6, strength)
+    for ordered in frame.sort_values("x2"), frame.round(1).sort_values(["x0", "x1"]):
+        assert "Neighbouring rows" not in str(am.graph("~ .", ordered).fit(lam=0.5).summary())
+
+
+@pytest.mark.parametrize("coarse", [False, True])
+def test_repeated_rows_count_once(chain, coarsen, coarse):
+    frame = (coarsen if coarse else np.exp)(chain(300, 16)).sample(
+        frac=1, replace=True, random_state=0
+    )
+    results = am.graph("~ .", frame).fit()
+    pd.testing.assert_frame_equal(
+        results.edges, am.graph("~ .", frame.drop_duplicates()).fit().edges
+    )
+    assert "repeat another" in str(results.summary())
+    assert am.graph("~ .", frame, independent=True).nobs == 300
+
+
+@pytest.mark.parametrize(("size", "cuts"), [(3, [0]), (12, [0]), (6, [-1, 0, 1]), (20, [1.5])])
+def test_rows_that_are_equal_by_chance_all_stay(chain, size, cuts):
+    items = chain(500, size, 0.7).apply(np.digitize, bins=cuts)
+    assert items.duplicated().any()
+    assert am.graph("~ .", items).nobs == 500
+
+
+@pytest.mark.parametrize(
+    "total",
+    [
+        lambda frame: frame.sum(axis=1),
+        lambda frame: frame.iloc[:, 1:4].mean(axis=1).round(2),
+        lambda frame: 2 * frame.x0 + 0.3 * frame.x4,
+    ],
+)
+@pytest.mark.parametrize("first", [False, True])
+def test_a_sum_of_columns_is_named(chain, total, first):
+    frame = np.exp(chain(200, 6))
+    frame.insert(0 if first else 6, "total", total(frame))
+    frame.iloc[::7, 2] = np.nan
+    model = am.graph("~ .", frame)
+    with pytest.raises(am.DataError, match=r"'total' is a sum.*- total"):
+        model.fit()
+    assert model.fit(lam=0.2).converged
+
+
+def test_nearly_collinear_spectra_are_no_sum():
+    assert am.graph("~ .", am.datasets.load("tecator").iloc[:, 40:55]).fit().n_edges >= 14

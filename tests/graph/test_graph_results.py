@@ -147,3 +147,17 @@ def test_plots_draw_their_tables_on_the_given_axes(results):
     np.testing.assert_array_equal(axes[1].lines[0].get_ydata(), results.risk["ebic"])
     curve = results.plot_transformations("x2").axes[0].lines[-1].get_xydata()
     np.testing.assert_array_equal(curve, results.transformations("x2")[["value", "score"]])
+
+
+def test_only_negative_edges_are_dashed_and_weak_ones_fade_or_go(chain):
+    frame = chain(400, 5) * [1, -1, 1, 1, 1]
+    fitted = am.graph("~ .", frame.assign(x5=frame.x4 + 3 * chain(400, 1, seed=1).x0)).fit(gamma=1)
+    weights, ax = fitted.edges["partial_correlation"][::-1], fitted.plot().axes[0]
+    lines = ax.collections[-1]
+    assert [dashes is not None for _, dashes in lines.get_linestyles()] == list(weights < 0)
+    assert (np.diff(lines.get_linewidths()) > 0).all()
+    assert {"positive", "negative"} < {text.get_text() for text in ax.get_legend().texts}
+    shown = fitted.plot(minimum=0.4).axes[0].collections[-1].get_segments()
+    assert 0 < len(shown) == (weights.abs() >= 0.4).sum() < len(weights)
+    others = fitted.plot_difference(am.graph("~ .", frame).fit(lam=9)).axes[0].collections[1:]
+    assert all(dashes is None for each in others for _, dashes in each.get_linestyles())

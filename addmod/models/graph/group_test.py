@@ -16,7 +16,7 @@ from addmod.arrays import Floats, Ints
 from addmod.copula.estimate import LEAST_ROWS, CorrelationEstimate
 from addmod.copula.ranks import shuffled_rows
 from addmod.copula.scores import Scores
-from addmod.models.graph.inference import Pilot, total_noise
+from addmod.models.graph.inference import Pilot
 from addmod.runtime.progress import progress
 
 PERMUTATIONS = 999
@@ -68,9 +68,9 @@ def compare_groups(
         if len(totals) % _BATCH == 0 and _any_difference(totals) > _PLAINLY_NOT:
             break
     # Large differences in some pairs disturb the common pilot's step for others, but not a
-    # group's own. A pair must differ by both accounts.
+    # group's own. So the groups' own estimates must give at least half the evidence.
     own = statistic.estimates(groups, own_pilots)[0]
-    evidence = np.minimum(observed, _heterogeneity(own, weights))
+    evidence = np.minimum(observed, 2 * _heterogeneity(own, weights))
     largest = np.sort([largest for _, largest in totals[1:]])
     pvalues = 1 - np.searchsorted(largest, evidence) / len(totals)
     known = weights > 0
@@ -102,7 +102,7 @@ class _Statistic:
 
     def _weights(self, group: CorrelationEstimate) -> Floats:
         first, second = self.pairs
-        inflation = 1 + self.squares @ total_noise(group) / self.pilot.precision.diagonal()
+        inflation = 1 + self.squares @ group.total_noise / self.pilot.precision.diagonal()
         variances = inflation[first] * inflation[second] - 1 + self.shrinkage
         return np.where(group.counts[self.pairs] >= LEAST_ROWS, group.nobs / variances, 0.0)
 

@@ -51,7 +51,7 @@ class Pilot:
         if not is_definite(latent):
             return None
         inverse = np.asarray(np.linalg.inv(latent), float)
-        if total_noise(estimate) @ inverse.diagonal() > _MOST_NOISE * estimate.pair_nobs:
+        if estimate.total_noise @ inverse.diagonal() > _MOST_NOISE * estimate.pair_nobs:
             return None
         return cls(inverse, inverse)
 
@@ -90,12 +90,6 @@ class PairEstimates:
         # Fisher's scale is not meant for a pair that is all but collinear.
         z = np.where(np.abs(self.estimates) > 0.9, np.abs(self.estimates) / self.errors, z)
         return np.asarray(2 * stats.t.sf(z, self.freedom))
-
-
-def total_noise(estimate: CorrelationEstimate) -> Floats:
-    """Each variable's error of measurement, with its missing values counted as more of it."""
-    seen = estimate.counts.diagonal() / estimate.nobs
-    return np.asarray((1 + estimate.scores.noise) / seen - 1)
 
 
 def estimate_pairs(estimate: CorrelationEstimate, pilot: Pilot) -> PairEstimates:

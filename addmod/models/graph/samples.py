@@ -17,7 +17,7 @@ from addmod.copula.checks import (
 )
 from addmod.copula.estimate import CorrelationEstimate
 from addmod.errors import DataError, OptionError
-from addmod.formula import DesignFrame
+from addmod.formula import DesignFrame, formula_shape
 from addmod.formula.recipes import require_columns
 from addmod.formula.tables import open_table
 from addmod.formula.wording import quote, spelling
@@ -32,10 +32,11 @@ def read_frame(
     formula: str, data: Any, adjust: str | None, by: str | None, missing: str, context: Any
 ) -> AdjustedFrame:
     if by is not None:
+        formula_shape(formula)  # A fault in the text is shown as the user wrote it.
         if not isinstance(by, str):
             raise OptionError(f"by must be the name of one column, not a {type(by).__name__}.")
         require_columns(open_table(data), [by])
-        formula = f"{formula} - {spelling(by)}"
+        formula = f"{formula} + {spelling(by)} - {spelling(by)}"  # whether or not a dot holds it
     adjusted = adjusted_frame(
         formula, data, adjust, model="graph", missing=missing, context=context
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from addmod.arrays import Floats, Ints
 from addmod.copula.correlations import unit_diagonal
-from addmod.copula.estimate import CorrelationEstimate
+from addmod.copula.estimate import RANK_INFLATION, CorrelationEstimate
 from addmod.copula.repair import Repaired, repair
 from addmod.models.graph.glasso import FIT_TOLERANCE
 from addmod.models.graph.nodewise import NodewiseFitter
@@ -17,7 +17,6 @@ from addmod.models.graph.refit import GraphFitter, Refit, Refitter, fit_sparse_g
 from addmod.models.graph.search import EdgeSearch, Evidence, Prices, Stage, price_scales
 from addmod.models.graph.target import Target
 
-_RANK_INFLATION = np.pi**2 / 9  # n times the null variance of a sine-transformed rank correlation
 _LEAST_NODES_NODEWISE = 300
 _MOST_SHARED_VARIANCE = 25  # a variable's squared correlations with all others, summed
 _MOST_NODES_RESTARTED = 60  # among more, a factor is not mistaken for a few edges
@@ -131,7 +130,7 @@ class Stepwise:
     def _evidence(self) -> Evidence:
         estimate = self.estimate
         scales = price_scales(self.weights, estimate.shared, estimate.pair_nobs)
-        return Evidence(estimate.pair_nobs, _RANK_INFLATION, scales)
+        return Evidence(estimate.pair_nobs, RANK_INFLATION, scales)
 
     def _latent_target(self, observed: Target) -> Target:
         """The covariance of latent variables plus noise, with missing values expected once."""

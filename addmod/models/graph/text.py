@@ -7,24 +7,11 @@ from typing import Any
 
 import pandas as pd
 
+from addmod.copula.correlations import METHOD_LABELS, METHOD_PHRASES
 from addmod.models.graph.record import GraphChoice, GraphEstimate, GraphRecords, GraphSource
 from addmod.report.methods import Methods
 from addmod.report.tables import Description, Facts, Table, number, pvalue
 
-_LABELS = {
-    "spearman": "Spearman",
-    "kendall": "Kendall",
-    "truncated": "normal scores",
-    "pearson": "Pearson",
-    "given": "as given",
-}
-_ESTIMATES = {
-    "spearman": "estimated as 2 sin(πρ/6) from Spearman's ρ (Liu et al., 2012)",
-    "kendall": "estimated as sin(πτ/2) from Kendall's τ-b (Liu et al., 2012)",
-    "truncated": "those of the Winsorised normal scores",
-    "pearson": "Pearson's",
-    "given": "supplied as a matrix",
-}
 _CRITERIA = {None: "given", "ebic": "refitted EBIC", "stars": "StARS", "cv": "cross-validation"}
 _TUNED = (
     ", the value with the fewest expected wrong edges, adjusting the penalty for any pattern of "
@@ -127,7 +114,7 @@ def methods(source: GraphSource, choice: GraphChoice, estimate: GraphEstimate) -
         f"We estimated the conditional independence graph of {len(source.names):,} variables from "
         f"{source.nobs:,} observations, under a {family} model"
         f"{' (Liu, Lafferty and Wasserman, 2009)' if ranked else ''}.",
-        f"The correlations were {_ESTIMATES[source.method]}.",
+        f"The correlations were {METHOD_PHRASES[source.method]}.",
     ]
     if source.adjust:
         model = "an ordered probit with a level for each value" if ranked else "least squares"
@@ -231,7 +218,7 @@ def _conditions(source: GraphSource) -> list[tuple[str, str]]:
 def _correlation(source: GraphSource, choice: GraphChoice) -> str:
     if source.coarse and choice.search is not None:
         return "latent"
-    return "of residuals" if source.adjust else _LABELS[source.method]
+    return "of residuals" if source.adjust else METHOD_LABELS[source.method]
 
 
 def _has_own_prices(choice: GraphChoice) -> bool:

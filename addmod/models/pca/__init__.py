@@ -1,0 +1,1 @@
+"""Principal components of the latent normal variables, dense or sparse."""
