@@ -8,7 +8,15 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 import pandas as pd
-from graph_designs import COLUMN_KINDS, coarsened, confounded, normal_rows, skewed, weighted_graph, with_factor
+from graph_designs import (
+    COLUMN_KINDS,
+    coarsened,
+    confounded,
+    normal_rows,
+    skewed,
+    weighted_graph,
+    with_factor,
+)
 from harness import print_table
 
 import addmod as am

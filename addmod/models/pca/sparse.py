@@ -65,7 +65,9 @@ def _choose_count(matrix: Floats, nobs: int, folds: Sequence[tuple[Floats, int]]
     return int(counts[validate(counts).mean(axis=0).argmax()])
 
 
-def _held_out(whole: Floats, nobs: int, training: Floats, rows: int, starts: Floats, counts: Ints) -> Floats:
+def _held_out(
+    whole: Floats, nobs: int, training: Floats, rows: int, starts: Floats, counts: Ints
+) -> Floats:
     """The variance that the held-out rows add. Ranks within a small fold would be biased."""
     axes = _best_axes(training, starts, counts)
     own, overall = ((axes * (each @ axes)).sum(axis=0) for each in (training, whole))
