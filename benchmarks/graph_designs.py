@@ -46,7 +46,7 @@ COLUMN_KINDS = ("binary", "ordinal", "zero-inflated", "continuous")
 
 
 def weighted_graph(size, count, rng):
-    """The partial correlations of `count` random edges of size 0.2 to 0.35, with zeros on the diagonal."""
+    """Partial correlations with `count` random edges of size 0.2 to 0.35, and a zero diagonal."""
     first, second = np.triu_indices(size, 1)
     partial = np.zeros((size, size))
     for pair in rng.permutation(len(first)):

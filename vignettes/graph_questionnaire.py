@@ -39,7 +39,7 @@ between = firm[firm["source"].map(traits) != firm["target"].map(traits)]
 print(f"{len(firm)} pairs have p < 0.05. The clearest of the {len(between)} between two traits:")
 print(between.head(5).round(3).to_string(index=False))
 
-# 4. Which items are central, and would another sample say the same? A paper would use 1,000 or more.
+# 4. Which items are central, and would another sample say the same? A paper would use more fits.
 stability = network.stability(subsamples=200)
 print(stability.summary())
 stability.plot().savefig(output / "questionnaire_centralities.png", dpi=150)

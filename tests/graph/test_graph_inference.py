@@ -152,7 +152,7 @@ def test_centralities_and_predictability_match_their_definitions(chain):
     assert_allclose(table["predictability"], [0.25, 0.4, 0.4, 0.4, 0.25], atol=0.06)
 
 
-@pytest.mark.parametrize("options", [{}, {"lam": 0.3}])
+@pytest.mark.parametrize("options", [{}, {"lam": 0.23}])
 def test_stability_tells_firm_edges_from_chance_ones(chain, coarsen, options):
     results = am.graph("~ .", coarsen(chain(1500, 8))).fit(**options)
     one, two = (results.stability(subsamples=40, n_jobs=count) for count in (1, 2))

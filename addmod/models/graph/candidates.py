@@ -68,7 +68,7 @@ class Candidates:
             names=options.names,
             method=estimate.method,
             nobs=estimate.nobs,
-            pair_nobs=estimate.pair_nobs,
+            pair_nobs=estimate.pair_nobs + estimate.covariate_count,
             least_pair_nobs=estimate.nobs
             if estimate.shared is None
             else int(estimate.shared.min()),
