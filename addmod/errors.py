@@ -38,14 +38,22 @@ class ConvergenceWarning(UserWarning):
     """A solver stopped short of its tolerance."""
 
 
+class DataWarning(UserWarning):
+    """New rows hold something that the training rows did not."""
+
+
 def warn_unconverged(message: str) -> None:
+    warn(message, ConvergenceWarning)
+
+
+def warn(message: str, category: type[Warning]) -> None:
     """Warn at the first line of the user's own code on the stack."""
     package = os.path.dirname(__file__) + os.sep
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, ConvergenceWarning, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> str:

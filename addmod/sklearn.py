@@ -22,7 +22,7 @@ from addmod.arrays import Floats, Ints
 from addmod.data.copies import find_copies
 from addmod.data.folds import Grouped, factorize_labels
 from addmod.errors import DataError, FormulaError, check_choice
-from addmod.families.base import as_family
+from addmod.families.registry import as_family
 from addmod.formula.tables import open_table
 from addmod.formula.wording import listing
 from addmod.models.rkhs.model import RKHS
@@ -259,7 +259,7 @@ class SpAMRegressor(RegressorMixin, _SpAMEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = as_family(self.family).name != "gaussian"
+        tags.target_tags.positive_only = not as_family(self.family).allows_negative
         return tags
 
 

@@ -1,84 +1,85 @@
-"""Where a regression's rows are. Here they are in memory; `distributed` has them on Dask."""
+"""A model's training rows. Here they are in memory; `distributed` has them on Dask."""
 
 from __future__ import annotations
 
 import copy
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from addmod.data.folds import content_order, deal, make_folds
-from addmod.engine.compress import Observations
-from addmod.families.base import Family
-from addmod.families.response import prepare_response
-from addmod.formula import DesignFrame, build_frame
-from addmod.formula.tables import is_dask
-from addmod.inference.row_sample import MOST_ROWS
+from addmod.arrays import Ints
+from addmod.data.copies import find_copies, frame_hashes
+from addmod.data.folds import assign_folds, fold_groups, group_codes, make_folds
+from addmod.data.observations import MOST_SAMPLED_ROWS, Observations, Rows
+from addmod.data.order import content_order
+from addmod.errors import DataError
+from addmod.formula import DesignFrame
 from addmod.terms.basis import Basis
-from addmod.terms.build import build_basis, default_knots
-
-if TYPE_CHECKING:
-    from addmod.data.distributed.lazy import Source
+from addmod.terms.build import TermBuilder, build_basis, default_knots
+from addmod.terms.constraints import constrained
 
 Change = Callable[[Observations], Observations]
 
 
-def open_rows(formula: str, data: Any, family: Family, **options: Any) -> TrainingRows:
-    """`options` are those of `build_frame`."""
-    options["two_column_response"] = family.name == "binomial"
-    if is_dask(data) and options["model"] != "rkhs":
-        from addmod.data.distributed.rows import open_partitions
+class TrainingRows(Rows):
+    """Unless `complete`, `frame` too is a sample."""
 
-        return open_partitions(formula, data, family, **options)
-    return TrainingRows(prepare_response(build_frame(formula, data, **options), family), family)
-
-
-class TrainingRows:
-    """Unless `complete`, `frame` and `observations` are a sample, and only `total` sees all."""
-
-    complete = True
-    source: Source | None = None  # the Dask DataFrame, if one was given
+    in_memory = True  # whether the user gave them so, and gets values by row so
     changes: tuple[Change, ...] = ()
-    log_weights: float  # their sum, where the rows are not complete
 
-    def __init__(self, frame: DesignFrame, family: Family) -> None:
-        self.frame, self.nobs = frame, frame.nobs
-        self._set_unit(1.0 if frame.weights is None else float(frame.weights.mean()), family)
+    def __init__(self, frame: DesignFrame) -> None:
+        super().__init__(observations_of(frame, ()))
+        self.frame = frame
 
-    @cached_property
-    def observations(self) -> Observations:
-        return observations_of(self.frame, self.weight_unit, ())
+    def basis(self, default: TermBuilder | None = None) -> Basis:
+        """Orthonormal on all rows. `default` builds the terms that name no smoother."""
+        knots = default_knots(self.nobs, len(self.frame.terms))
+        return constrained(build_basis(self.frame, default, knots=knots), self.frame, self.total)
 
-    def basis(self) -> Basis:
-        """Orthonormal on all rows."""
-        return build_basis(self.frame, knots=default_knots(self.frame.nobs, len(self.frame.terms)))
+    def require_memory(self, what: str) -> None:
+        if not self.in_memory:
+            raise DataError(
+                f"{what} needs the training rows in memory, but the model was given a Dask "
+                "DataFrame. Fit to part of it, such as data.sample(frac=0.01).compute()."
+            )
 
-    def total(self, function: Callable[..., Any], folds: Any = None) -> Any:
-        """The sum of `function` over blocks of rows. It must pickle, and its values must add.
-
-        With `folds`, from `folds()` or `parts()`, it also gets each row's number as `folds=`.
-        """
-        if folds is None:
-            return function(self.observations)
-        numbers = folds if isinstance(folds, np.ndarray) else folds.numbers()
-        return function(self.observations, folds=numbers)
+    def by_row(self, function: Callable[[DesignFrame], Any], *, all_rows: bool = False) -> Any:
+        """`function` gives a labelled value for each used row of a frame, or for `all_rows`."""
+        return function(self.frame)
 
     def folds(self, folds: Any, seed: int) -> Any:
-        """From the option of that name. The result has a length, and `groups`."""
+        """From the option of that name. The result has a length."""
         return make_folds(self.frame, folds, seed)
+
+    def clusters(self, folds: Any = None, groups: Any = None) -> Ints | None:
+        """Each row's cluster: from `groups=` or else, if it names any, from `folds=`."""
+        if groups is not None:
+            return group_codes(self.frame, groups)
+        return None if folds is None else fold_groups(self.frame, folds)
+
+    def cluster_parts(self, folds: Any = None, groups: Any = None) -> Any:
+        """Folds of whole clusters, where `clusters` cannot list the rows."""
+        return None
+
+    def copies(self) -> Ints | None:
+        """A code that each row shares with its copies, if there are any among few enough rows."""
+        few = self.frame.covariates[:3]
+        if self.nobs > MOST_SAMPLED_ROWS or any(len(np.unique(x)) == self.nobs for x in few):
+            return None
+        return find_copies(*frame_hashes(self.frame))
 
     def parts(self, count: int, seed: int) -> Any:
         """The rows cut into `count` like parts."""
-        return deal(content_order(self.frame), count, seed)
+        return assign_folds(content_order(self.frame), count, seed)
 
     def sample(self) -> Observations:
         """All rows or, of very many, a fair share."""
-        if self.nobs <= MOST_ROWS:
+        if self.nobs <= MOST_SAMPLED_ROWS:
             return self.observations
-        evenly = (np.arange(MOST_ROWS) + 0.5) * self.nobs / MOST_ROWS
+        evenly = (np.arange(MOST_SAMPLED_ROWS) + 0.5) * self.nobs / MOST_SAMPLED_ROWS
         return self.observations.take(np.sort(content_order(self.frame)[evenly.astype(np.int64)]))
 
     def changed(self, change: Change) -> TrainingRows:
@@ -95,13 +96,9 @@ class TrainingRows:
         )
         return rows
 
-    def _set_unit(self, mean_weight: float, family: Family) -> None:
-        # Such small weights are shares, and count nothing.
-        self.weight_unit = mean_weight if mean_weight < 0.5 and not family.has_free_scale else 1.0
 
-
-def observations_of(frame: DesignFrame, unit: float, changes: tuple[Change, ...]) -> Observations:
-    weights = np.ones(frame.nobs) if frame.weights is None else frame.weights / unit
+def observations_of(frame: DesignFrame, changes: tuple[Change, ...] = ()) -> Observations:
+    weights = np.ones(frame.nobs) if frame.weights is None else frame.weights
     offset = np.zeros(frame.nobs) if frame.offset is None else frame.offset
     rows = Observations(frame.covariates, frame.parametric, frame.response, weights, offset)
     for change in changes:

@@ -45,12 +45,12 @@ def newton_solution(
     sizes = np.sqrt(np.add.reduceat(theta**2, starts)) * ~free
     value, solution, on, factor = ridge(sizes)
     for _ in range(50):
-        pull = target - gram @ solution
-        lengths = np.sqrt(np.add.reduceat(pull**2, starts))
+        score = target - gram @ solution
+        lengths = np.sqrt(np.add.reduceat(score**2, starts))
         moving = held[(sizes[held] > 0) | (lengths[held] > lams[held])]
         if np.abs(lengths - lams)[moving].max(initial=0) <= tolerance:
             break
-        directions = (block[:, None] == moving) * pull[:, None] / lams[moving]
+        directions = (block[:, None] == moving) * score[:, None] / lams[moving]
         bent = gram @ directions
         absorbed = solve_triangular(factor, bent[on], lower=True, check_finite=False)
         hessian = directions.T @ bent

@@ -59,7 +59,7 @@ class Backfitter:
     def __init__(self, problem: Problem, rule: Shrinkage = Shrinkage()) -> None:
         self.problem, self.rule = problem, rule
         self.design = design = problem.design
-        basis, responses = design.basis, len(problem.response)
+        basis, responses = design.basis, len(start := problem.start())
         self._all = np.flatnonzero(design.widths > 0)
         self._penalized = np.append(~basis.keep, False).astype(np.float64)
         self._work = design.scratch(responses)
@@ -67,9 +67,9 @@ class Backfitter:
         self._nuclear = np.empty(2 * responses * widest + 1) if rule.nuclear else None
 
         self.theta = np.zeros((responses, basis.width))
-        self.theta[:, basis.span(len(basis))] = problem.start()
+        self.theta[:, basis.span(len(basis))] = start
         self.eta = problem.offset + design.values(np.array([len(basis)]), self.theta)
-        self.pull = np.zeros(len(basis) + 1)  # by block: the lambda at which it would be zero
+        self.entry_lams = np.zeros(len(basis) + 1)  # by block: the lambda at which it would be zero
         self._working = self._always = self._all[self._penalized[self._all] == 0]
         self._history: list[tuple[float, Ints, Floats, Floats]] = []
         self._lam = self._rho = self._eagerness = 1.0
@@ -85,8 +85,8 @@ class Backfitter:
         )
         self._screen: Screen | None = None
         if not problem.family.is_linear:
-            information = problem.family.working(problem.response, self.eta)[1][0]
-            self.information = float(information @ problem.weights)
+            null = problem.response, self.eta, problem.weights
+            self.information = float(problem.family.curvature(*null, expected=True).weights.sum())
             self._uniform, self._curvature = False, None
         self._linearize()
         # No gradient is known better than the rounding of the linear predictor.
@@ -94,30 +94,35 @@ class Backfitter:
         self._pose(np.inf)
         # Where all counts are zero, or all rows are of one class, there is no finite optimum.
         if problem.family.is_linear or problem.mean_deviance(self.eta) > 1e-9:
-            self._solve(FINAL_TOLERANCE * self._spread() / 100 + self._rounding, admit=False)
-        self.spread = self._spread()
+            self._solve(FINAL_TOLERANCE * self._score_size() / 100 + self._rounding, admit=False)
+        self.score_size = self._score_size()
         self.null_deviance = problem.mean_deviance(self.eta)
 
         large = design.row_count * len(basis) > _SMALLEST_SCREENED and len(basis) > 20
-        if large and len(design.unit_weights) and not design.has_local_terms:
+        if (
+            large
+            and len(design.unit_weights)
+            and basis.is_orthonormal
+            and not design.has_local_terms
+        ):
             self._screen = Screen(design, responses, design.unit_weights)
         self._pose(np.inf)
         self._check(everything=True)
-        self._first_pull = float((self.pull * self._penalized).max())
-        self._is_blank = self._first_pull <= 1e-9 * self.spread + self._rounding
+        self._first_entry = float((self.entry_lams * self._penalized).max())
+        self._is_blank = self._first_entry <= 1e-9 * self.score_size + self._rounding
 
     @property
     def largest_lam(self) -> float:
         """The smallest lambda at which every penalised term is zero, leaving `rho` aside."""
         # The margin keeps rounding from admitting a term. With nothing to explain, any will do.
-        return 1.0 if self._is_blank else self._first_pull * self.information * (1 + 1e-6)
+        return 1.0 if self._is_blank else self._first_entry * self.information * (1 + 1e-6)
 
     def solve(self, lam: float, tolerance: float = PATH_TOLERANCE) -> Solution:
         """Move to `lam`, from the last solution."""
         self._pose(max(lam, 1.0) if self._is_blank and self._penalized.any() else lam)
         self._sweeps = 0
         self._start_ahead(lam)
-        unit = max(self._lam, 1e-4 * self.spread if lam == 0 else 1e-9 * self.spread)
+        unit = max(self._lam, 1e-4 * self.score_size if lam == 0 else 1e-9 * self.score_size)
         unit = max(unit, self._rounding / tolerance)
         violation = self._solve(tolerance * unit, admit=True) / unit
 
@@ -150,14 +155,14 @@ class Backfitter:
         self.theta[:, positions] = solution.coefs / np.where(scale > 0, scale, 1.0)
         self._working, self._history = np.union1d(solution.terms, self._always), []
         self.eta = self.problem.offset + self.design.values(self._working, self.theta)
-        self.pull[:] = 0.0
+        self.entry_lams[:] = 0.0
         self._linearize()
 
     def _pose(self, lam: float) -> None:
         self._lam = min(lam / self.information, 1e300)
         self._rho = self.rule.rho(lam) / self.information if self.rule.rho and lam < np.inf else 0.0
 
-    def _spread(self) -> float:
+    def _score_size(self) -> float:
         """The size of the score, against which tolerances at lambda 0 are set."""
         weights = self.problem.weights
         rows = weights > 0
@@ -165,7 +170,7 @@ class Backfitter:
 
     def _start_ahead(self, lam: float) -> None:
         """Extrapolate the last two solutions, and admit the terms that are about to enter."""
-        entering = self.pull >= self._lam * 0.98
+        entering = self.entry_lams >= self._lam * 0.98
         entering[self._working] = False
         self._admit(np.flatnonzero(entering))
         if len(self._history) < 2:
@@ -186,7 +191,7 @@ class Backfitter:
         """A far start violates the conditions nearly everywhere, so the worst come first."""
         room = max(50, len(self._working))
         if len(blocks) > room and self._lam > 0:
-            blocks = blocks[np.argsort(-self.pull[blocks], kind="stable")[:room]]
+            blocks = blocks[np.argsort(-self.entry_lams[blocks], kind="stable")[:room]]
         if len(blocks):
             blocks = blocks[self.design.widths[blocks] > 0]
             self._working = np.sort(np.concatenate([self._working, blocks]))
@@ -219,14 +224,15 @@ class Backfitter:
             self._residual = problem.response - self.eta
             self.score = self._residual * self._weights
             return
-        score, information = problem.family.working(problem.response, self.eta)
-        information = problem.family.observed(problem.response, self.eta, score, information)
-        score, information = score / self.information, information[0] / self.information
-        information = np.maximum(information, 1e-6 * (information @ problem.weights))
-        self.score, weights = score * problem.weights, information * problem.weights
+        curvature = problem.family.curvature(problem.response, self.eta, problem.weights)
+        self.score, weights = (
+            curvature.score / self.information,
+            curvature.weights / self.information,
+        )
+        weights = np.maximum(weights, 1e-6 * weights.sum() * problem.weights)
         if self._curvature is None or np.abs(weights - self._weights).sum() > 0.15 * weights.sum():
-            self._weights, self._row_information, self._curvature = weights, information, None
-        self._residual = score / self._row_information
+            self._weights, self._curvature = weights, None
+        self._residual = self.score / np.where(self._weights > 0, self._weights, 1.0)
 
     def _newton_step(self, target: float) -> float:
         """Minimise the quadratic model on the working set, and move towards its minimum."""
@@ -346,7 +352,9 @@ class Backfitter:
         if self._screen is None:
             return self._measure(self._all)
         if not everything:
-            doubtful = self._screen.estimate(self.score, self.pull) + self.pull > self._lam
+            doubtful = (
+                self._screen.estimate(self.score, self.entry_lams) + self.entry_lams > self._lam
+            )
             doubtful[self._working] = True
             blocks = np.flatnonzero(doubtful)
             if len(blocks) - len(self._working) < 0.25 * (len(self._all) - len(self._working)):
@@ -374,7 +382,7 @@ class Backfitter:
             self.theta,
             gradient,
             self._work,
-            self.pull,
+            self.entry_lams,
             violations,
         )
         return blocks, violations

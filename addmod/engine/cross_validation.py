@@ -1,27 +1,20 @@
-"""Choose lambda and `relax` by cross-validation, stopping once the risk has turned.
-
-All folds walk down the path together. At each lambda a fold offers its support to the refit, and
-each blend of the two fits is scored on the held-out rows.
-"""
+"""Cross-validation of the penalised path, which stops once the risk has turned."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from addmod.arrays import Bools, Floats, Ints
+from addmod.arrays import Bools, Floats
 from addmod.data.folds import Folds
 from addmod.engine.backfit import Backfitter, Solution
-from addmod.engine.method import Method, Relaxer
+from addmod.engine.method import Method
 from addmod.engine.problem import Problem
 from addmod.runtime.parallel import run_jobs
 from addmod.runtime.progress import progress
 
-RELAXATIONS = (0.0, 0.5, 1.0)
 _LAMS_AT_ONCE = 3
 _FOLD_TOLERANCE = 2e-2
 # Below this many values, the work is too short to share among threads.
@@ -30,70 +23,38 @@ _SMALLEST_SHARED = 150_000
 
 @dataclass(frozen=True)
 class CrossValidation:
-    """`risk` is lambda by relaxation, and NaN where a solver did not converge."""
+    """By lambda. `risk` is NaN where a solver did not converge."""
 
     solutions: list[Solution]
-    relaxations: Sequence[float]
     risk: Floats
-    error: Floats  # by lambda: of the chosen blend's difference from its least risk
-    as_good: Ints  # the lambdas among which cross-validation cannot choose
-    blend: int
+    error: Floats  # of the difference from the least risk
     folds: int
+
+    @property
+    def chosen(self) -> int:
+        """The largest lambda whose risk is within one standard error of the least."""
+        least = np.nan_to_num(self.risk, nan=np.inf).min()
+        return int(np.argmax(self.risk <= least + self.error + 1e-6 * abs(least)))
 
 
 class _Fold:
-    def __init__(self, problem: Problem, test: Bools, method: Method, relaxations: Floats) -> None:
-        self.problem, self.test, self.method, self.relaxations = problem, test, method, relaxations
-        self.solver: Backfitter | None = None
-        self.relaxer: Relaxer | None = None
+    def __init__(self, problem: Problem, train: Bools, test: Bools, method: Method) -> None:
+        self._problem, self._train, self._test, self._method = problem, train, test, method
+        self._solver: Backfitter | None = None
 
-    def step(self, lam: float) -> tuple[Floats, tuple[int, int, bool]]:
-        """Held-out predictors by blend; both fits' sizes, and whether the refit is cramped."""
-        self.solver = self.solver or self.method.solver(self.problem)
-        solution = self.solver.solve(lam, _FOLD_TOLERANCE)
-        penalized = refitted = self.solver.eta[:, self.test] * (1 if solution.converged else np.nan)
-        size = len(solution.terms)
-        if self.relaxations.any():
-            self.relaxer = self.relaxer or self.method.relaxer(self.problem)
-            self.relaxer.follow(solution)
-            refitted, size = self.relaxer.eta[..., self.test], len(self.relaxer.terms)
-        blends = penalized + self.relaxations[:, None, None] * (refitted - penalized)
-        return blends, (len(solution.terms), size, bool(self.relaxer and self.relaxer.is_cramped))
+    def solve(self, lam: float) -> Floats:
+        """The held-out rows' deviances or, where they are compressed, their residuals."""
+        problem, test = self._problem, self._test
+        self._solver = self._solver or self._method.solver(problem.on(self._train))
+        converged = self._solver.solve(lam, _FOLD_TOLERANCE).converged
+        y, eta = problem.response[:, test], self._solver.eta[:, test]
+        if problem.design.rows is None:
+            return (y - eta).ravel() * (1 if converged else np.nan)
+        return problem.family.deviance(y, eta, problem.weights[test]) * (1 if converged else np.nan)
 
 
 def _advance(lams: Floats, walker: _Fold | Backfitter) -> tuple[_Fold | Backfitter, list]:
-    step = walker.step if isinstance(walker, _Fold) else walker.solve
-    return walker, [step(lam) for lam in lams]
-
-
-class _Scores:
-    """Held-out losses so far: candidate by held-out row."""
-
-    def __init__(self, problem: Problem, folds: Folds) -> None:
-        self.problem = problem
-        self.rows = np.concatenate([np.flatnonzero(test) for test in folds.test])
-        self.weights = problem.weights[self.rows]
-        if problem.design.rows is not None:
-            self.weights = self.weights / self.weights.sum()
-        self.repeats = len(self.rows) / folds.test.any(axis=0).sum()
-        self.kept: list[Floats] = []
-        self.risk: list[Floats] = []
-
-    def add(self, predictors: Floats) -> None:
-        problem = self.problem
-        losses = problem.family.deviance(problem.response[:, self.rows], predictors).sum(axis=1)
-        self.risk.append(losses @ self.weights + problem.extra_deviance)
-        self.kept.append(predictors if problem.design.rows is None else losses)
-
-    def error(self, at: tuple[int, int], lam: int) -> Floats:
-        """The standard error of the risks at `lam`, less that of candidate `at`."""
-        difference = self.kept[lam] - self.kept[at[0]][at[1]]
-        if self.problem.design.rows is None:
-            # Compressed rows have no losses of their own, so take the noise to be constant.
-            noise = (self.risk[at[0]][at[1]] - self.problem.extra_deviance) / difference.shape[1]
-            return 2 * np.sqrt(noise * (difference**2).sum(axis=(1, 2)) / self.problem.nobs)
-        difference -= (difference @ self.weights)[:, None]
-        return np.sqrt(difference**2 @ self.weights**2 * self.repeats)
+    return walker, [walker.solve(lam) for lam in lams]
 
 
 def cross_validate(
@@ -102,96 +63,47 @@ def cross_validate(
     method: Method,
     folds: Folds,
     lams: Floats,
-    relaxations: Sequence[float],
     n_jobs: int | None,
 ) -> CrossValidation:
     """`solver` is that of all rows, and goes down `lams` with the folds."""
-    shares = np.array(relaxations)
+    design, compressed = problem.design, problem.design.rows is None
     walkers: list[_Fold | Backfitter] = [
-        _Fold(problem.on(train), test, method, shares)
-        for train, test in zip(folds.train, folds.test)
+        *(_Fold(problem, train, test, method) for train, test in zip(folds.train, folds.test)),
+        solver,
     ]
-    walkers.append(solver)
-    design = problem.design
-    if (
-        n_jobs is None
-        and design.row_count * len(design.basis) * len(problem.response) < _SMALLEST_SHARED
-    ):
+    if n_jobs is None and design.row_count * len(design.basis) * len(solver.eta) < _SMALLEST_SHARED:
         n_jobs = 1
-    scores, solutions, sizes = _Scores(problem, folds), list[Solution](), []
+    weights = np.concatenate([problem.weights[test] for test in folds.test])
+    held_out, risk, solutions = [], [], list[Solution]()
     starts = range(0, len(lams), _LAMS_AT_ONCE)
     for start in progress(starts, "Cross-validating, at most", len(starts)):
         job = partial(_advance, lams[start : start + _LAMS_AT_ONCE])
         advanced = list(run_jobs(job, walkers, n_jobs=n_jobs))
         walkers = [walker for walker, _ in advanced]
-        for *steps, solution in zip(*(found for _, found in advanced)):
-            held_out = np.concatenate([predictors for predictors, _ in steps], axis=-1)
-            scores.add(held_out * (1 if solution.converged else np.nan))
-            sizes.append(np.mean([size for _, size in steps], axis=0))
+        for *parts, solution in zip(*(found for _, found in advanced)):
+            held_out.append(own := np.concatenate(parts) * (1 if solution.converged else np.nan))
+            risk.append(
+                own @ own + problem.extra_deviance if compressed else own.sum() / weights.sum()
+            )
             solutions.append(solution)
-        if _has_turned(scores, sizes[-1], solutions[-1], shares, method, solver.information):
+        if _has_turned(problem, np.nan_to_num(risk, nan=np.inf), solutions[-1]):
             break
-    risk = np.array(scores.risk)
-    lams_as_good, blend = _choose(scores, np.array(sizes), shares, method)
-    least = int(np.argmin(np.nan_to_num(risk[:, blend], nan=np.inf))), blend
-    error = np.array([scores.error(least, lam)[blend] for lam in range(len(solutions))])
-    return CrossValidation(solutions, relaxations, risk, error, lams_as_good, blend, len(folds))
+    best = int(np.argmin(np.nan_to_num(risk, nan=np.inf)))
+    differences = np.array(held_out) - held_out[best]
+    if compressed:  # These rows have no losses of their own, so take the noise to be constant.
+        noise = (risk[best] - problem.extra_deviance) / len(problem.response)
+        variance = 4 * noise * (differences**2).sum(axis=1) / problem.nobs
+    else:
+        differences -= np.outer(differences.sum(axis=1), weights / weights.sum())
+        repeats = len(weights) / folds.test.any(axis=0).sum()
+        variance = (differences**2).sum(axis=1) * repeats / weights.sum() ** 2
+    return CrossValidation(solutions, np.array(risk), np.sqrt(variance), len(folds))
 
 
-def _has_turned(
-    scores: _Scores,
-    sizes: Floats,
-    last: Solution,
-    shares: Floats,
-    method: Method,
-    information: float,
-) -> bool:
-    """`sizes` are the folds' mean terms on the path and in the refit, and their share cramped."""
-    risk, problem = np.nan_to_num(np.array(scores.risk), nan=np.inf), scores.problem
-    anchor, (offered, refitted, cramped) = _anchor(risk), sizes
-    least = risk[anchor]
-    exact = least <= 1e-11 * risk[0, 0] + 1e-24 * (problem.response**2 @ problem.weights).sum()
-    if exact or problem.is_saturated(last.mean_deviance, risk[0, 0]) or np.isinf(risk[-3:]).all():
+def _has_turned(problem: Problem, risk: Floats, last: Solution) -> bool:
+    least = risk.min()
+    exact = least <= 1e-11 * risk[0] + 1e-24 * (problem.response**2 @ problem.weights).sum()
+    if exact or problem.is_saturated(last.mean_deviance, risk[0]) or np.isinf(risk[-3:]).all():
         return True
-    if len(risk) < 6 or np.isinf(least):
-        return False
-    recent, earlier = risk[-3:].min(axis=0), risk[:-3].min(axis=0)
-    pace = earlier - recent
-    # A candidate that trails its bar by much more than its recent pace will not catch up.
-    bar = least - _margin(problem, offered, refitted, method) * scores.error(anchor, len(risk) - 1)
-    bar[-1] = least
-    turned = (pace <= 1e-3 * abs(least)) | (recent - bar > 5 * pace)
-    # A plateau may be a gap between strong terms and weak ones, until noise is being offered.
-    terms = np.count_nonzero(problem.design.widths[:-1])
-    has_noise = offered >= min(0.95 * terms, 1.5 * refitted + 8) and not cramped
-    noise = max(least - problem.extra_deviance, 0) * information / problem.nobs
-    exhausted = last.lam < np.sqrt(noise) / 3
-    can_stop = has_noise or exhausted or not shares.any()
-    return bool((turned.all() and can_stop) or offered > problem.nobs)
-
-
-def _anchor(risk: Floats) -> tuple[int, int]:
-    """The best of the most relaxed candidates."""
-    return int(np.argmin(risk[:, -1])), risk.shape[1] - 1
-
-
-def _margin(problem: Problem, offered: Any, refitted: float, method: Method) -> Any:
-    """A blend keeps all that it is offered: the more of the unused terms, the higher its bar."""
-    unused = max(np.count_nonzero(problem.design.widths[:-1]) - refitted, 1)
-    return method.refit_margin + method.crowding_margin * np.maximum(offered - refitted, 0) / unused
-
-
-def _choose(scores: _Scores, sizes: Floats, shares: Floats, method: Method) -> tuple[Ints, int]:
-    """The lambdas at which the refit is as good as at any, unless a blend is clearly better."""
-    risk = np.nan_to_num(np.array(scores.risk), nan=np.inf)
-    anchor = _anchor(risk)
-    errors = np.array([scores.error(anchor, lam) for lam in range(len(risk))])
-    slack = 1e-6 * abs(risk[anchor])
-    as_good = np.flatnonzero(risk[:, -1] <= risk[anchor] + np.nan_to_num(errors[:, -1]) + slack)
-    as_good = as_good if shares[-1] == 1 else as_good[:1]
-    margins = _margin(scores.problem, sizes[:, :1], sizes[as_good[-1], 1], method)
-    better = (risk + margins * errors + slack < risk[anchor])[:, :-1]
-    if not better.any():
-        return as_good, anchor[1]
-    best = np.unravel_index(np.argmin(np.where(better, risk[:, :-1], np.inf)), better.shape)
-    return np.array([best[0]]), int(best[1])
+    stalled = len(risk) >= 6 and risk[:-3].min() - risk[-3:].min() <= 1e-3 * abs(least)
+    return bool(stalled or len(last.terms) > problem.nobs)

@@ -2,43 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Protocol
-
 import numpy as np
 
 from addmod.arrays import Floats, Ints
 from addmod.engine.backfit import Backfitter, Shrinkage, Solution
 from addmod.engine.problem import Problem
-from addmod.engine.refit import Refit, Refitter
 from addmod.terms.basis import Basis
 from addmod.terms.pieces import Kind, starts_of
-
-
-class Relaxer(Protocol):
-    """Undoes the shrinkage of a path's solutions, one after another."""
-
-    eta: Floats
-    terms: Ints
-    is_cramped: bool  # whether the solution still offers less than the refit might use
-
-    def follow(self, solution: Solution) -> None: ...
-
-    def result(self) -> Refit: ...
 
 
 class Method:
     """SpAM's way with a problem. The other regression models override what differs."""
 
-    # By how many standard errors a blend must beat the refit, which is sparser.
-    refit_margin = 1.5
-    # And by how many more, if it brings in every term that the refit leaves out.
-    crowding_margin = 10.0
-
     def solver(self, problem: Problem) -> Backfitter:
         return Backfitter(problem, Shrinkage())
-
-    def relaxer(self, problem: Problem) -> Relaxer:
-        return Refitter(problem)
 
     def df(self, basis: Basis, solution: Solution) -> float:
         """For the risk table: the traces of the nonzero terms' smoothers, and the fixed columns."""

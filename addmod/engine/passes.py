@@ -4,40 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
-from typing import Any
 
 import numpy as np
 
 from addmod.arrays import Floats
+from addmod.data.cross_products import CrossProducts
 from addmod.data.folds import Folds
 from addmod.engine.backfit import Solution
-from addmod.engine.compress import CrossProducts, Observations, compressed_problem
-from addmod.engine.estimator import Estimate
+from addmod.engine.compress import compressed_problem
 from addmod.engine.method import Method
+from addmod.engine.path import PathFit
 from addmod.engine.problem import Problem
-from addmod.engine.reference import searched_refit
 from addmod.families.base import Family
 from addmod.terms.basis import Basis
 
 _MOST_PASSES = 30
 # Along a path, one pass serves until the linear predictor has moved this far from it.
 _PATH_STEP = 0.03
-_LEAST_ALPHA = 1e-6
-_LOG_ALPHA_STEPS = np.linspace(-1, 1, 9)
 
 
 def fit_by_passes(
     basis: Basis,
     family: Family,
     one_pass: Callable[[Floats], CrossProducts],
-    fit: Callable[[Problem, Folds], Estimate],
+    fit: Callable[[Problem, Folds], PathFit],
     coefs: Floats,
     information: float,
     tolerance: float,
     *,
     tuned: bool = True,
-) -> tuple[Problem, Estimate]:
+) -> PathFit:
     """Run `fit` on the least-squares model at `coefs`, move there, and repeat.
 
     It ends when the linear predictor moves by less than `tolerance` in root mean square; Newton's
@@ -51,18 +47,20 @@ def fit_by_passes(
             coefs, deviance = (coefs + previous) / 2, 1.01 * deviance
             continue
         problem, numbers = compressed_problem(basis, sums, family, coefs, information=information)
-        estimate = fit(problem, Folds.from_numbers(numbers))
+        found = fit(problem, Folds.from_numbers(numbers))
         stalled = sums.deviance.sum() > 0.99 * deviance
-        previous, coefs, deviance = coefs, estimate.dense_coefs(basis), sums.deviance.sum()
+        previous, coefs, deviance = coefs, found.dense_coefs, sums.deviance.sum()
         last_step, step = step, _distance(problem, coefs - previous)
         # Two near-equal candidates can take turns for ever, and either will do.
-        noise = np.sqrt(estimate.edf.sum() / (information * problem.total_weight))
+        noise = np.sqrt(found.estimate.edf.sum() / (information * problem.total_weight))
         alternates = stalled and 0.9 * last_step < step < 10 * noise
         # Unless lambda is given, it would fall for ever.
-        separated = tuned and _separated(problem, sums)
+        # The null model's mean deviance is over five times its information.
+        null_deviance = 5 * information * problem.total_weight
+        separated = tuned and family.is_separated(deviance, null_deviance)
         if family.is_linear or step < tolerance or alternates or separated:
-            return problem, estimate
-    return problem, replace(estimate, converged=False)
+            return found
+    return replace(found, estimate=replace(found.estimate, converged=False))
 
 
 def _overshot(sums: CrossProducts, deviance: float) -> bool:
@@ -70,23 +68,9 @@ def _overshot(sums: CrossProducts, deviance: float) -> bool:
     return not sums.deviance.sum() < 1.05 * deviance
 
 
-def _separated(problem: Problem, sums: CrossProducts) -> bool:
-    """Whether a 0/1 response is all but fitted. Its rows then weigh too little to guide a step."""
-    binary = not problem.may_be_overdispersed
-    # The null model's mean deviance is over five times its information.
-    return binary and sums.deviance.sum() < 0.05 * problem.information * problem.total_weight
-
-
 def _distance(problem: Problem, change: Floats) -> float:
     """How far a change of coefficients moves the linear predictor, in root mean square."""
     return float(np.linalg.norm(change @ problem.design.layout.dense) / problem.information**0.5)
-
-
-def refit_only(problem: Problem, _: Folds | None = None) -> Estimate:
-    """The refit among all terms, with no path behind it."""
-    refit = searched_refit(problem, np.zeros(0, np.int64))
-    edf = np.append(refit.edf, problem.design.basis.fixed.width)
-    return Estimate(0.0, 1.0, refit.terms, refit.coefs, edf, refit.converged, [], refit)
 
 
 class PassSolver:
@@ -127,28 +111,3 @@ class PassSolver:
         data = self._basis, sums, self._family, coefs
         self.problem = compressed_problem(*data, information=self._information)[0]
         self._solver = self._method.solver(self.problem)
-
-
-def alpha_by_passes(
-    basis: Basis, family: Family, coefs: Floats, total: Callable[..., Any]
-) -> Family:
-    """The negative binomial whose alpha is likeliest at `coefs`, from a grid about `family`'s."""
-    from scipy.interpolate import CubicSpline
-
-    assert family.parameter is not None
-    log_alpha = np.log(family.parameter)
-    for _ in range(_MOST_PASSES):
-        grid = log_alpha + _LOG_ALPHA_STEPS
-        families = [replace(family, parameter=float(alpha)) for alpha in np.exp(grid)]
-        likelihood = CubicSpline(grid, total(partial(_likelihoods, basis, coefs, families)))
-        fine = np.linspace(grid[0], grid[-1], 2001)
-        log_alpha = max(fine[np.argmax(likelihood(fine))], np.log(_LEAST_ALPHA))
-        if grid[0] < log_alpha < grid[-1]:
-            break
-    return replace(family, parameter=float(np.exp(log_alpha)))
-
-
-def _likelihoods(basis: Basis, coefs: Floats, families: list[Family], rows: Observations) -> Floats:
-    eta = rows.offset + basis.values(np.arange(len(basis) + 1), coefs, rows)[0]
-    data = rows.response[0], families[0].mean(eta), rows.weights
-    return np.array([family.statsmodels.loglike(*data) for family in families])

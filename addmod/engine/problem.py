@@ -23,10 +23,9 @@ class Problem:
     total_weight: float  # of the weights as given, which fixes the dispersion's unit
     # Whether the basis is orthonormal under `weights`, which spares the solver much work.
     orthonormal: bool = True
-    has_free_scale: bool = True
-    may_be_overdispersed: bool = False
-    # Where the response is another family's working response: the null model's mean information,
-    # and the mean deviance that the sum of squares leaves out.
+    # Where the response is another family's working response: that family, the null model's mean
+    # information, and the mean deviance that the sum of squares leaves out.
+    stands_for: Family | None = None
     information: float = 1.0
     extra_deviance: float = 0.0
 
@@ -52,13 +51,12 @@ class Problem:
         return np.einsum("ai,ai->i", self.design.layout.dense, self.design.layout.dense)
 
     def mean_deviance(self, eta: Floats) -> float:
-        by_row = self.family.deviance(self.response, eta)
-        return float((by_row @ self.weights).sum()) + self.extra_deviance
+        deviance = self.family.deviance(self.response, eta, self.weights).sum()
+        return float(deviance) + self.extra_deviance
 
     def is_saturated(self, mean_deviance: float, null_deviance: float) -> bool:
         """Whether the classes are separated, so that a smaller lambda only inflates the fit."""
-        binary = self.family.name == "binomial" and not self.may_be_overdispersed
-        return binary and mean_deviance < 0.01 * null_deviance
+        return (self.stands_for or self.family).is_separated(mean_deviance, null_deviance)
 
     @cached_property
     def _weighted(self) -> Bools:
@@ -70,7 +68,11 @@ class Problem:
     def start(self) -> Floats:
         """Coefficients of the fixed block from which Newton's method is safe."""
         columns = self.design.columns(np.array([len(self.design.basis)]))
-        return starting_coefs(self.family, columns, self.response, self.weights, self.offset)
+        weighted, target = columns * self.weights, self.response - self.offset
+        if not self.family.is_linear:
+            level = self.family.start(self.response, self.weights, self.offset)
+            target = np.outer(level, np.ones(len(self.weights)))
+        return target @ weighted.T @ np.linalg.pinv(weighted @ columns.T, 1e-13, hermitian=True)
 
     def safe_step(self, eta: Floats, change: Floats, score: Floats, weights: Floats) -> float:
         """The share of a Newton step that is sure to descend, whatever the convex penalty.
@@ -91,18 +93,3 @@ class Problem:
                     break
             step /= 2
         return step
-
-
-def starting_coefs(
-    family: Family, columns: Floats, response: Floats, weights: Floats, offset: Floats
-) -> Floats:
-    """Coefficients of `columns` that fit the response, or its mean through the link."""
-    weighted = columns * weights
-    inverse = np.linalg.pinv(weighted @ columns.T, 1e-13, hermitian=True)
-    if family.is_linear:
-        return (response - offset) @ weighted.T @ inverse
-    mean = np.clip(response @ weights, 1e-10, 1 - 1e-10 if family.name == "binomial" else np.inf)
-    level = family.predictor(mean) - offset @ weights
-    if family.link == "Log":  # A wide range of offsets would put the mean far too high.
-        level -= np.log(np.exp(np.minimum(offset - offset @ weights, 100)) @ weights)
-    return np.outer(level, inverse @ weighted.sum(axis=1))

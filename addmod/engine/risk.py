@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from addmod.arrays import Floats, Ints
-from addmod.families.base import is_overdispersed
+from addmod.families.base import Family
 
 CRITERIA = ("cp", "gcv", "aic", "bic", "ebic")
 EBIC_GAMMA = 0.5
@@ -29,8 +29,7 @@ def estimate_risk(
     nobs: int,
     total_weight: float,
     candidates: int,
-    has_free_scale: bool,
-    may_be_overdispersed: bool,
+    family: Family,
 ) -> Risk:
     """A criterion is NaN where `df` reaches `nobs`.
 
@@ -45,11 +44,10 @@ def estimate_risk(
     at = np.argmin(np.where(df <= nobs / 2, gcv, np.inf))
     residual_df = max(nobs - df[at], 1.0)
     dispersion = float(deviance[at] / residual_df)
-    estimated = has_free_scale or (
-        may_be_overdispersed and is_overdispersed(dispersion, residual_df)
-    )
-    dispersion = dispersion if estimated else 1.0
-    fit = (nobs * np.log(deviance / nobs) if estimated else deviance) + 0 * left
+    clearly_above_one = dispersion > 1 + 3 * np.sqrt(2 / residual_df)
+    estimated = family.has_free_scale or (family.may_be_overdispersed and clearly_above_one)
+    dispersion = dispersion if estimated else family.scale or 1.0
+    fit = (nobs * np.log(deviance / nobs) if estimated else deviance / dispersion) + 0 * left
     bic = fit + np.log(nobs) * df
     models = gammaln(candidates + 1) - gammaln(selected + 1) - gammaln(candidates - selected + 1)
     # Weights are relative for Cp and GCV, which then are in the units of the mean deviance.

@@ -324,12 +324,12 @@ def sweep(
                 for k in range(count):
                     for a in range(width):
                         i, row = k * width + a, matrix[a * width :]
-                        pull = gradient[i]
+                        slope = gradient[i]
                         if bound == 0:
-                            pull = _dot(gradient[k * width : (k + 1) * width], row)
+                            slope = _dot(gradient[k * width : (k + 1) * width], row)
                         elif inner:
-                            pull -= _dot(change[k * width : (k + 1) * width], row)
-                        new[i] = theta[k, first + a] + change[i] + step * pull
+                            slope -= _dot(change[k * width : (k + 1) * width], row)
+                        new[i] = theta[k, first + a] + change[i] + step * slope
                 _shrink(new[:size], first, width, own_lam, own_rho, variances, nuclear)
                 moved = 0.0
                 for k in range(count):
@@ -389,7 +389,7 @@ def measure_blocks(
     theta: Floats,
     gradient: Floats,
     work: Floats,
-    pull: Floats,
+    entry_lams: Floats,
     violation: Floats,
 ) -> None:
     """For each block: the lambda that would zero it, and how far it is from optimal."""
@@ -401,7 +401,9 @@ def measure_blocks(
             for a in range(width):
                 new[k * width + a] = theta[k, first + a] + gradient[k, first + a]
                 length += theta[k, first + a] ** 2
-        pull[block] = _shrink(new[: count * width], first, width, own_lam, rho, variances, nuclear)
+        entry_lams[block] = _shrink(
+            new[: count * width], first, width, own_lam, rho, variances, nuclear
+        )
         # The length of the next update understates the subgradient's error for a tiny block.
         exact = length > 0.0 and variances is None and nuclear is None
         tilt = own_lam / np.sqrt(length) if exact else 0.0

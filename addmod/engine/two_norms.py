@@ -41,9 +41,9 @@ def two_norm_solution(
 
     def tight_ratios(values: Floats) -> Floats:
         """A zero block takes the ratio of the direction in which it would enter."""
-        pull, ratio, zero = target - gram @ values, ratios(values), lengths(values) == 0
+        score, ratio, zero = target - gram @ values, ratios(values), lengths(values) == 0
         for _ in range(_ENTRY_STEPS if zero.any() else 0):
-            ratio[zero] = ratios(pull / (metric(ratio) + 1e-100))[zero]
+            ratio[zero] = ratios(score / (metric(ratio) + 1e-100))[zero]
         return ratio
 
     ratio = tight_ratios(theta)

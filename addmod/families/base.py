@@ -1,150 +1,192 @@
-"""Response distributions: statsmodels' families, kept within their numerical range."""
+"""What the engine asks of a response distribution.
+
+Arrays run along the rows: `y` is response by row, and `eta` is linear predictor by row.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from addmod.arrays import Floats
-from addmod.errors import OptionError, check_choice
-from addmod.storage.records import storable
+from addmod.arrays import Bools, Floats
+from addmod.errors import DataError
+from addmod.formula import DesignFrame
+from addmod.formula.wording import quote
 
-# Each name's class in statsmodels, and its link when given by name.
-_FAMILIES = {
-    "gaussian": ("Gaussian", "Identity"),
-    "binomial": ("Binomial", "Logit"),
-    "poisson": ("Poisson", "Log"),
-    "negative_binomial": ("NegativeBinomial", "Log"),
-    "gamma": ("Gamma", "Log"),
-    "tweedie": ("Tweedie", "Log"),
-    "inverse_gaussian": ("InverseGaussian", "Log"),
-}
-_ALIASES = {"normal": "gaussian", "logistic": "binomial"} | dict.fromkeys(
-    ("nb", "negbin", "negativebinomial"), "negative_binomial"
-)
-
-# The linear predictors within which each link neither overflows nor leaves the mean's range.
-_POSITIVE = (1e-100, 1e100)
-_LINKS = {
-    "Identity": _POSITIVE,
-    "Log": (-100.0, 100.0),
-    "Logit": (-30.0, 30.0),
-    "Probit": (-7.5, 7.5),
-    "CLogLog": (-30.0, 3.4),
-    "LogLog": (-3.4, 30.0),
-    "Cauchy": (-1e12, 1e12),
-    "InversePower": (1e-50, 1e50),
-    "InverseSquared": (1e-50, 1e50),
-    "Sqrt": (1e-50, 1e50),
-}
-_FOR_PROPORTIONS = ("Logit", "Probit", "CLogLog", "LogLog", "Cauchy")
-_POWERS = {1: "Identity", 0.5: "Sqrt", -1: "InversePower", -2: "InverseSquared"}
+# Adds `function(y, eta, weights)` over all training rows, at the present fit.
+Total = Callable[[Callable[[Floats, Floats, Floats], Any]], Any]
 
 
-@storable("family")
+@dataclass(frozen=True)
+class Curvature:
+    """The log likelihood's slope and curvature in the linear predictors, row weights included.
+
+    A family whose rows or predictors are coupled overrides `root`. Its `weights` are then a
+    diagonal stand-in, which only steers the backfitting sweeps.
+    """
+
+    score: Floats  # predictor by row
+    weights: Floats  # by row
+    is_expected: bool = True  # whether this is the Fisher information
+
+    def root(self, columns: Floats) -> Floats:
+        """A matrix R such that R R' is the information about the coefficients of `columns`.
+
+        With several predictors, R has a row for each predictor and column, in that order.
+        """
+        return columns * np.sqrt(self.weights)
+
+    def gram(self, columns: Floats) -> Floats:
+        root = self.root(columns)
+        return root @ root.T
+
+    def row_scores(self, columns: Floats) -> Floats:
+        """Coefficient by row: each row's share of the score, for sandwich estimates."""
+        return (self.score[:, None] * columns).reshape(-1, columns.shape[1])
+
+    def row_roots(self, columns: Floats) -> Floats | None:
+        """`root`, if it has one column for each row, from which leverages follow."""
+        return self.root(columns) if type(self) is Curvature else None
+
+
 @dataclass(frozen=True)
 class Family:
-    name: str = "gaussian"
+    """A new family overrides what differs, and is listed in `addmod.families.registry`."""
+
     link: str = "Identity"
-    # The negative binomial's alpha (None until it is estimated), or Tweedie's variance power.
-    parameter: float | None = None
+    parameter: float | None = None  # of the variance, such as the negative binomial's alpha
+    scale: float | None = None  # the dispersion, where the user fixed it
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    default_link: ClassVar[str] = "Identity"
+    parameter_name: ClassVar[str] = ""
+    # What the left side of its formulas may hold, beyond one column: see `build_frame`.
+    accepts: ClassVar[tuple[str, ...]] = ()
+    takes_two_columns: ClassVar[bool] = False
+    # Whether there is one predictor and a loss that adds over rows, as passes over data need.
+    adds_over_rows: ClassVar[bool] = True
+    estimates_scale: ClassVar[bool] = False
+    models_probabilities: ClassVar[bool] = False
+    allows_negative: ClassVar[bool] = False
 
     @property
-    def title(self) -> str:
-        proper = self.name in ("gaussian", "poisson", "gamma", "tweedie")
-        return self.name.title() if proper else self.name.replace("_", " ").replace("gau", "Gau")
+    def predictors(self) -> int:
+        return 1
 
     @property
     def is_linear(self) -> bool:
-        return self.name == "gaussian" and self.link == "Identity"
+        """Whether the deviance is a sum of squared residuals."""
+        return False
 
     @property
     def has_free_scale(self) -> bool:
-        return self.name not in ("binomial", "poisson", "negative_binomial")
+        return self.estimates_scale and self.scale is None
 
-    @cached_property
-    def statsmodels(self) -> Any:
-        from statsmodels.genmod import families
+    @property
+    def has_unknowns(self) -> bool:
+        """Whether `refitted` estimates anything."""
+        return False
 
-        keyword = {"negative_binomial": "alpha", "tweedie": "var_power"}.get(self.name)
-        link = getattr(families.links, self.link)()
-        extra = {keyword: self.parameter} if keyword else {}
-        return getattr(families, _FAMILIES[self.name][0])(link, check_link=False, **extra)
+    @property
+    def may_be_overdispersed(self) -> bool:
+        """Whether its dispersion is one unless the data deny it."""
+        return False
 
-    def _clip(self, eta: Floats) -> Floats:
-        low, high = _LINKS[self.link]
-        if self.name == "binomial" and self.link in ("Log", "Identity"):
-            low, high = (-30.0, -1e-12) if self.link == "Log" else (1e-12, 1 - 1e-12)
-        return np.minimum(np.maximum(eta, low), high)
+    @property
+    def largest_variance(self) -> float:
+        """Of a plausible linear predictor, where the link leaves it no units."""
+        return 4.0
+
+    @property
+    def label(self) -> str:
+        """As a summary names it."""
+        detail = f", {self.parameter_name} {self.parameter:.3g}" if self.parameter_name else ""
+        return self.title if self.is_linear else f"{self.title} ({self.link.lower()}{detail})"
+
+    def read(self, frame: DesignFrame) -> DesignFrame:
+        """Check the response of some rows, and bring it to the form that the methods here take."""
+        return frame
+
+    def suited_to(self, frame: DesignFrame) -> Family:
+        """This family with what it needs to know of the whole response, which it may refuse."""
+        return self
+
+    def start(self, y: Floats, weights: Floats, offset: Floats) -> Floats:
+        """A constant for each predictor, from which Newton's method is safe."""
+        raise NotImplementedError
+
+    def deviance(self, y: Floats, eta: Floats, weights: Floats) -> Floats:
+        """Each row's share of the deviance. Rows of weight zero take no part."""
+        raise NotImplementedError
+
+    def curvature(
+        self, y: Floats, eta: Floats, weights: Floats, *, expected: bool = False
+    ) -> Curvature:
+        """For Newton's method or, if `expected`, for standard errors."""
+        raise NotImplementedError
 
     def allows(self, eta: Floats) -> bool:
-        """Whether every linear predictor stands for a possible mean."""
-        if self.name == "binomial" and self.link not in ("Log", "Identity"):
-            return True
-        return self.is_linear or bool(
-            ((self._clip(eta) == eta) | (eta < 0) & (self.link == "Log")).all()
-        )
+        """Whether every linear predictor stands for a possible distribution."""
+        return True
+
+    def pearson(self, y: Floats, eta: Floats, weights: Floats) -> float:
+        """The sum of the squared standardised residuals, for a family that has a dispersion."""
+        return 0.0
+
+    def dispersion(self, total: Total, pearson: float, residual_df: float) -> float:
+        if self.has_free_scale:
+            return pearson / residual_df
+        return self.scale or 1.0
+
+    def refitted(self, total: Total, edf: float) -> Family:
+        """With its own parameters estimated afresh; itself, once they have settled."""
+        return self
+
+    def for_null_model(self) -> Family:
+        """The family whose constant fit the deviance is compared with."""
+        return self
+
+    def likeliest_scale(self, mean_deviance: float, scale: float) -> float:
+        """The dispersion at which the likelihood is reported."""
+        return scale
+
+    def log_likelihood(self, y: Floats, eta: Floats, weights: Floats, scale: float) -> float:
+        return -float(self.deviance(y, eta, weights).sum()) / 2
 
     def mean(self, eta: Floats) -> Floats:
-        return eta if self.is_linear else self.statsmodels.link.inverse(self._clip(eta))
+        """What `predict` returns."""
+        return eta
 
     def slope(self, eta: Floats) -> Floats:
         """The derivative of the mean."""
-        if self.is_linear:
-            return np.ones_like(eta)
-        return self.statsmodels.link.inverse_deriv(self._clip(eta))
+        return np.ones_like(eta)
 
-    def predictor(self, mean: Floats) -> Floats:
-        return mean if self.is_linear else self.statsmodels.link(mean)
+    def outcomes(self, y: Floats) -> Bools:
+        """Kind by row: the kinds of row, such as events, without which nothing can be fitted."""
+        return np.ones((1, y.shape[1]), bool)
 
-    def variance(self, mean: Floats) -> Floats:
-        return np.ones_like(mean) if self.name == "gaussian" else self.statsmodels.variance(mean)
-
-    def working(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
-        """Each row's score and Fisher information for its linear predictor."""
-        mean, slope = self.mean(eta), self.slope(eta)
-        ratio = slope / self.variance(mean)
-        return (y - mean) * ratio, slope * ratio
-
-    def observed(self, y: Floats, eta: Floats, score: Floats, information: Floats) -> Floats:
-        """The loss's own curvature, which a log link can put far from the information."""
-        if self.link != "Log" or self.name == "poisson":
-            return information
-        return np.maximum((score - self.working(y, eta + 1e-5)[0]) / 1e-5, information / 5)
-
-    def deviance(self, y: Floats, eta: Floats) -> Floats:
-        """Row by row."""
-        if self.name == "gaussian":
-            return (y - self.mean(eta)) ** 2
-        return self.statsmodels.resid_dev(y, self.mean(eta)) ** 2
+    def is_separated(self, deviance: float, null_deviance: float) -> bool:
+        """Whether the fit is so near to perfect that less shrinkage would only inflate it."""
+        return False
 
 
-def as_family(family: object) -> Family:
-    """Read a name, or one of statsmodels' family objects."""
-    if isinstance(family, Family):
-        return family
-    if isinstance(family, str):
-        spelt = family.lower().replace(" ", "_").replace("-", "_")
-        name = check_choice("family", _ALIASES.get(spelt, spelt), _FAMILIES)
-        return Family(name, _FAMILIES[name][1], 1.5 if name == "tweedie" else None)
-    names = {class_name: name for name, (class_name, _) in _FAMILIES.items()}
-    if isinstance(family, type) and family.__name__ in names:
-        raise OptionError(f"family= needs an instance: write {family.__name__}(), with brackets.")
-    if type(family).__name__ not in names or not hasattr(family, "link"):
-        raise OptionError(f"family must be a name or a statsmodels family, not {family!r}.")
-    links = [base.__name__ for base in type(family.link).__mro__]
-    link, name = links[links[0].islower()], names[type(family).__name__]
-    if link == "Power":
-        link = _POWERS.get(family.link.power, f"Power({family.link.power})")
-    allowed = [each for each in _LINKS if name == "binomial" or each not in _FOR_PROPORTIONS]
-    check_choice("link", link, allowed)
-    parameter = getattr(family, "alpha", getattr(family, "var_power", None))
-    return Family(name, link, parameter and float(parameter))
+def refuse_rows(frame: DesignFrame, wrong: Bools, rule: str, column: int = 0) -> None:
+    if wrong.any():
+        at = int(np.argmax(wrong))
+        raise DataError(
+            f"The response {quote(frame.response_names[column])} {rule}, but is "
+            f"{frame.response[column, at]:g} in row {frame.index[frame.positions[at]]}."
+        )
 
 
-def is_overdispersed(estimate: float, residual_df: float) -> bool:
-    """Counts keep their nominal variance unless the data clearly deny it."""
-    return bool(estimate > 1 + 3 * np.sqrt(2 / residual_df))
+def refuse_labels(frame: DesignFrame) -> None:
+    if frame.response_levels is not None:
+        first, second = map(quote, frame.response_levels[:2])
+        raise DataError(
+            f"The response {quote(frame.response_names[0])} holds the labels {first} and "
+            f'{second}: pass family="binomial".'
+        )

@@ -5,50 +5,51 @@ from __future__ import annotations
 import numpy as np
 
 from addmod.arrays import Floats, Ints
-from addmod.engine.posterior import score_spread, solve_posterior
-from addmod.engine.reference import Reference
+from addmod.engine.estimate import Estimate
+from addmod.engine.quadratic import invert
+from addmod.families.base import Family
 from addmod.inference.block_tests import Evidence
-from addmod.inference.row_sample import RowSample
+from addmod.inference.sandwich import RowSample, summed_squares
 from addmod.terms.basis import Basis
 from addmod.terms.pieces import Kind, Pieces
 
 
-def spline_of(basis: Basis, term: int) -> Pieces | None:
+def spline_of(basis: Basis, block: int) -> Pieces | None:
     """The term's spline, if it is one in a single variable, with or without by=."""
-    if term in basis.products:
-        product = basis.products[term]
-        pieces = product.first if product.second is None else None
-    else:
-        pieces = basis.pieces.take(np.array([term]))
-    return pieces if pieces and pieces.kind[0] in (Kind.SPLINE, Kind.CYCLIC) else None
+    first, *others = basis.margins(block)
+    return first if not others and first.kind[0] in (Kind.SPLINE, Kind.CYCLIC) else None
 
 
 def between_knot_pvalues(
-    reference: Reference, sample: RowSample, splines: dict[int, Pieces]
+    fit: Estimate, family: Family, sample: RowSample, splines: dict[int, Pieces]
 ) -> Floats:
-    """By term: whether a bump and a wave in each span add to its unpenalised spline."""
-    basis, rows = reference.basis, sample.rows
-    weights, residual = sample.linearize(reference)
-    pvalues = np.ones(len(splines))
-    for at, (term, spline) in enumerate(splines.items()):
-        extra = _bumps_and_waves(spline, rows.covariates[basis.variable[term]])
-        if term in basis.products:
-            by, level = rows.covariates[basis.other[term]], basis.products[term].level
-            extra *= by if level < 0 else by == level
-        own = basis.columns(np.array([term]), rows)
-        columns = np.vstack([extra, own, np.ones(len(weights))])
+    """By block: whether a bump and a wave in each span add to its unpenalised spline."""
+    basis, rows = fit.basis, sample.rows
+    eta = rows.predictor(basis, fit.coefs)
+    curvature = family.curvature(rows.response, eta, rows.weights, expected=True)
+    root = np.sqrt(curvature.weights) + 1e-100
+    residual, pvalues = curvature.score[0] / root, np.ones(len(splines))
+    rounding = 1e-26 * np.sum((eta * root) ** 2) + 1e-200
+    for at, (block, spline) in enumerate(splines.items()):
+        extra = _bumps_and_waves(spline, rows.covariates[basis.variable[block]])
+        if block in basis.products:
+            extra *= basis.products[block].covers(rows.covariates[basis.other[block]])
+        own = basis.columns(np.array([block]), rows)
+        rooted = np.vstack([extra, own, np.ones(len(root))]) * root
         # A weak prior on the extra columns leaves their test as it is, and the residuals whole.
-        precisions = np.append(extra**2 @ weights + 1e-9 * weights.sum(), np.zeros(len(own) + 1))
-        start = np.zeros(len(columns))
-        posterior = solve_posterior(columns, weights, residual, start, precisions, len(weights))
-        if posterior.residual_df < 2 or posterior.squares <= reference.least_dispersion * len(
-            weights
-        ):
+        gram, count = rooted @ rooted.T, len(extra)
+        precisions = np.pad(gram.diagonal()[:count] + 1e-9 * gram[-1, -1], (0, len(own) + 1))
+        inverse = invert(gram, precisions)
+        mean = inverse @ (rooted @ residual)
+        left, df = residual - mean @ rooted, len(root) - len(rooted) + 0.25 * count
+        if df < 2 or left @ left <= rounding:
             continue
-        spread = score_spread(posterior, columns, weights, residual, sample.groups)
-        df = posterior.residual_df
-        evidence = Evidence(posterior, posterior.squares / df, df, spread, sample.group_count)
-        pvalues[at] = evidence.pvalue(slice(len(extra)), {len(extra) // 2: 0.6, len(extra): 0.4})
+        dispersion = float(left @ left) / df
+        seen = summed_squares(rooted * left, rooted, inverse, sample.clusters)
+        sandwich = inverse @ (seen + dispersion * np.diag(precisions)) @ inverse
+        noise = dispersion, df, sandwich, sample.cluster_count
+        evidence = Evidence(mean, inverse, precisions, *noise)
+        pvalues[at] = evidence.pvalue(np.arange(count), {count // 2: 0.6, count: 0.4})
     return pvalues
 
 

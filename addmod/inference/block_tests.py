@@ -1,17 +1,16 @@
-"""Tests that some coefficients of a posterior are zero."""
+"""Tests that some coefficients are zero."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from addmod.arrays import Floats, Ints
-from addmod.engine.posterior import Posterior, invert
+from addmod.engine.quadratic import invert
 
 # Stands for infinite degrees of freedom, which scipy's F distribution does not take.
-KNOWN_SCALE_DF = 1e8
+_KNOWN_SCALE_DF = 1e8
 
 
 @dataclass(frozen=True)
@@ -22,23 +21,20 @@ class Evidence:
     a few rows carry a term, but they seldom fail together.
     """
 
-    posterior: Posterior
+    mean: Floats
+    inverse: Floats  # the covariance at a dispersion of one
+    precisions: Floats
     dispersion: float
     df: float
-    spread: Floats  # of the score
+    sandwich: Floats
     groups: int | None = None
 
-    def sandwich(self, own: slice) -> Floats:
-        rows = self.posterior.covariance[own]
-        return rows @ self._spread_with_prior @ rows.T
-
-    def pvalue(self, own: slice, shares: dict[int, float]) -> float:
-        """Test the leading columns of a block. `shares` gives each count its part of the level."""
-        posterior = self.posterior
-        undo, prior = invert(posterior.covariance[own, own]), np.diag(posterior.precisions[own])
-        score = undo @ posterior.mean[own]
-        modelled = self.dispersion * (undo - prior)
-        observed = undo @ self.sandwich(own) @ undo - self.dispersion * prior
+    def pvalue(self, own: Ints, shares: dict[int, float]) -> float:
+        """Test the first coefficients of `own`. `shares` parts the level among their counts."""
+        square = np.ix_(own, own)
+        undo, prior = invert(self.inverse[square]), np.diag(self.precisions[own])
+        score, modelled = undo @ self.mean[own], self.dispersion * (undo - prior)
+        observed = undo @ self.sandwich[square] @ undo - self.dispersion * prior
         floor = 1e-8 * self.dispersion * undo.diagonal()
         pvalues = [
             self.joint_pvalue(
@@ -62,7 +58,7 @@ class Evidence:
             return 1.0
         ratios, axes = np.linalg.eigh(whiten @ observed @ whiten.T)
         robust = (values @ axes) ** 2 @ (1 / np.maximum(ratios, 1e-3))
-        pvalue = fdtrc(rank, self.df, min(values @ values, robust) / rank)
+        pvalue = fdtrc(rank, min(self.df, _KNOWN_SCALE_DF), min(values @ values, robust) / rank)
         if self.groups is not None:  # Hotelling's distribution, for a covariance from few groups.
             left = self.groups - rank
             hotelling = (
@@ -70,10 +66,6 @@ class Evidence:
             )
             pvalue = max(pvalue, hotelling)
         return float(pvalue)
-
-    @cached_property
-    def _spread_with_prior(self) -> Floats:
-        return self.spread + self.dispersion * np.diag(self.posterior.precisions)
 
 
 def _weighted_simes(pvalues: Floats, shares: Floats) -> float:
@@ -83,17 +75,20 @@ def _weighted_simes(pvalues: Floats, shares: Floats) -> float:
 
 def holm(pvalues: Floats, count: int | None = None) -> Floats:
     """Adjust for a family of `count` tests, of which those not given have a p-value of one."""
-    order, adjusted = np.argsort(pvalues), np.empty(len(pvalues))
-    factors = (count or len(pvalues)) - np.arange(len(pvalues))
-    adjusted[order] = np.minimum(np.maximum.accumulate(pvalues[order] * factors), 1)
-    return adjusted
+    from statsmodels.stats.multitest import multipletests
+
+    if len(pvalues) == 0:
+        return pvalues
+    family = np.pad(
+        np.nan_to_num(pvalues, nan=1.0), (0, max((count or 0) - len(pvalues), 0)), constant_values=1
+    )
+    return multipletests(family, method="holm")[1][: len(pvalues)] + 0 * pvalues
 
 
-def reference_df(covariance: Floats, precisions: Floats, starts: Ints) -> Floats:
-    """By block: the trace of 2F - F F, where F takes unpenalised coefficients to fitted ones."""
+def reference_df(covariance: Floats, precisions: Floats) -> Floats:
+    """By column: the diagonal of 2F - F F, where F takes unpenalised coefficients to fitted ones."""
     shrinkage = covariance * precisions
-    by_column = 1 - np.einsum("ab,ba->a", shrinkage, shrinkage)
-    return np.diff(np.append(0.0, by_column.cumsum())[starts])
+    return 1 - np.einsum("ab,ba->a", shrinkage, shrinkage)
 
 
 def wald_test(coefs: Floats, covariance: Floats, rank: float, df: float) -> tuple[float, float]:
@@ -111,4 +106,5 @@ def wald_test(coefs: Floats, covariance: Floats, rank: float, df: float) -> tupl
     if whole < len(scores):
         cross = np.sqrt(2 * part * (1 - part)) * scores[whole - 1] * scores[whole]
         statistics += part * scores[whole] ** 2 + cross * np.array([1, -1])  # Signs are arbitrary.
-    return float(statistics.mean() / rank), float(fdtrc(rank, df, statistics / rank).mean())
+    pvalues = fdtrc(rank, min(df, _KNOWN_SCALE_DF), statistics / rank)
+    return float(statistics.mean() / rank), float(pvalues.mean())

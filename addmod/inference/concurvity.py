@@ -5,54 +5,72 @@ from __future__ import annotations
 import numpy as np
 
 from addmod.arrays import Floats, Ints
-from addmod.engine.overlap import Overlap
-from addmod.engine.posterior import invert
+from addmod.data.observations import Observations
+from addmod.engine.design import Design
+from addmod.engine.estimate import Estimate
+from addmod.engine.quadratic import invert
+from addmod.terms.basis import Basis
 from addmod.terms.pieces import starts_of
 
 # With more columns than this, or than half the rows, the others offer only their fitted shapes.
 _MOST_COLUMNS = 600
-_MOST_VALUES = 2e7
+_READ_AT_ONCE = 8
 
 
-def joint_concurvity(overlap: Overlap, terms: Ints, coefs: Floats) -> Floats:
-    """By term: the adjusted R-squared of its component on all others of `terms`."""
-    problem, basis = overlap.problem, overlap.basis
-    design, fixed = problem.design, basis.fixed.width
-    positions = basis.positions(terms)
-    if len(positions) <= min(_MOST_COLUMNS, problem.nobs / 2, _MOST_VALUES / design.row_count):
-        columns, widths, own = design.columns(terms), basis.pieces.width[terms], coefs[positions]
+def joint_concurvity(fit: Estimate, rows: Observations) -> Floats:
+    """By term of the fit: the adjusted R-squared of its component on all the others."""
+    basis, nobs, blocks = fit.basis, len(rows.weights), np.arange(len(fit.terms))
+    if len(blocks) == 0:
+        return np.zeros(0)
+    if basis.width <= min(_MOST_COLUMNS, nobs / 2):
+        columns, widths, own = basis.columns(blocks, rows), basis.pieces.width, _leading(fit)
     else:
-        columns = overlap.components(terms, coefs)
-        widths, own = np.ones(len(terms), np.int64), np.ones(len(terms))
-    rooted = np.vstack([columns, design.columns(np.array([len(basis)]))])
-    rooted *= np.sqrt(problem.weights)
+        columns = _components(fit, blocks, rows)
+        widths, own = np.ones(len(blocks), np.int64), np.ones(len(blocks))
+    rooted = np.vstack([columns, basis.fixed.columns(rows.parametric)]) * np.sqrt(rows.weights)
     gram, starts = rooted @ rooted.T, starts_of(widths)
-    inverse, shares = invert(gram), np.empty(len(terms))
+    inverse, shares = invert(gram), np.empty(len(blocks))
     for at, span in enumerate(map(slice, starts[:-1], starts[1:])):
         left = float(own[span] @ invert(inverse[span, span]) @ own[span])
         total = float(own[span] @ gram[span, span] @ own[span])
-        shares[at] = _adjusted(left, total, len(own) - widths[at] + fixed, problem.nobs)
+        shares[at] = _adjusted(left, total, len(gram) - widths[at], nobs)
     return shares
 
 
-def nearest_terms(overlap: Overlap, terms: Ints, coefs: Floats) -> tuple[Ints, Floats]:
-    """By term: the one other term, dropped or not, that best reproduces its component (or -1)."""
-    problem, widths = overlap.problem, overlap.basis.pieces.width
-    nearest, shares = np.full(len(terms), -1), np.zeros(len(terms))
-    if len(overlap.terms) < 2:
+def nearest_terms(
+    fit: Estimate, blocks: Ints, whole: Basis, rows: Observations
+) -> tuple[Ints, Floats]:
+    """By block: the one other term, dropped or not, that best reproduces its component (or -1)."""
+    nearest, shares = np.full(len(blocks), -1), np.zeros(len(blocks))
+    alive, widths = np.flatnonzero(whole.is_alive), whole.pieces.width
+    if len(alive) < 2 or len(blocks) == 0:
         return nearest, shares
-    functions, nobs = overlap.components(terms, coefs), problem.nobs
-    penalty = nobs / np.maximum(nobs - widths, 1e-9)
-    for at, correlations in enumerate(overlap.correlations(functions)):
-        left = np.maximum(1 - overlap.by_term(correlations**2), 1e-9) * penalty
-        left[terms[at]] = left[widths == 0] = np.inf
+    weights, nobs = rows.weights / rows.weights.sum(), len(rows.weights)
+    design, functions = Design.on_rows(whole, rows, weights), _components(fit, blocks, rows)
+    functions /= np.sqrt(functions**2 @ weights + 1e-300)[:, None]
+    batches = np.split(functions * weights, range(_READ_AT_ONCE, len(blocks), _READ_AT_ONCE))
+    read = (each for batch in batches for each in design.read(alive, batch, None))
+    for at, correlations in enumerate(read):
+        explained = whole.norms(correlations[None])[0] ** 2
+        left = np.maximum(1 - explained, 1e-9) * nobs / np.maximum(nobs - widths, 1e-9)
+        left[fit.terms[blocks[at]]] = left[~whole.is_alive] = np.inf
         nearest[at] = left.argmin()
-        columns = problem.design.columns(nearest[at : at + 1])
-        weighted, total = columns * problem.weights, functions[at] ** 2 @ problem.weights
-        products = weighted @ functions[at]
-        explained = products @ invert(weighted @ columns.T) @ products
-        shares[at] = _adjusted(total - explained, total, len(columns), nobs)
+        columns = whole.columns(nearest[at : at + 1], rows)
+        products = columns @ (weights * functions[at])
+        explained = products @ invert(columns * weights @ columns.T) @ products
+        shares[at] = _adjusted(1 - float(explained), 1.0, len(columns), nobs)
     return nearest, shares
+
+
+def _leading(fit: Estimate) -> Floats:
+    """By column: each term's coefficients for the predictor on which it is largest."""
+    owner = fit.basis.pieces.owner
+    return fit.coefs[fit.basis.norms(fit.coefs).argmax(axis=0)[owner], np.arange(len(owner))]
+
+
+def _components(fit: Estimate, blocks: Ints, rows: Observations) -> Floats:
+    coefs = _leading(fit)[None]
+    return np.vstack([fit.basis.values(block, coefs, rows) for block in blocks[:, None]])
 
 
 def _adjusted(left: float, total: float, columns: int, nobs: int) -> float:

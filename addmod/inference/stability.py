@@ -8,11 +8,10 @@ from functools import partial
 import numpy as np
 
 from addmod.arrays import Bools, Floats, Ints
-from addmod.data.folds import deal
-from addmod.engine.compress import CrossProducts, compressed_problem
+from addmod.data.cross_products import CrossProducts
+from addmod.data.folds import assign_folds
 from addmod.engine.method import Method
 from addmod.engine.problem import Problem
-from addmod.families.base import Family
 from addmod.runtime.parallel import run_jobs
 from addmod.runtime.progress import progress
 
@@ -28,17 +27,19 @@ def complementary_halves(order: Ints, pairs: int, seed: int) -> list[Bools]:
     """Masks that take one of each two neighbours in `order`, each followed by its complement."""
     seeds = np.random.default_rng(seed).integers(2**32, size=pairs)
     return [
-        numbers == side for each in seeds for numbers in [deal(order, 2, each)] for side in (0, 1)
+        numbers == side
+        for each in seeds
+        for numbers in [assign_folds(order, 2, each)]
+        for side in (0, 1)
     ]
 
 
 def problem_of_parts(
-    problem: Problem, sums: CrossProducts, family: Family, coefs: Floats, chosen: Bools
+    compress: Callable[[CrossProducts], tuple[Problem, Ints]], sums: CrossProducts, chosen: Bools
 ) -> Problem:
-    """The compressed `problem` on some parts of its rows."""
-    half = CrossProducts(*(each[chosen].sum(axis=0, keepdims=True) for each in vars(sums).values()))
-    basis = problem.design.basis
-    return compressed_problem(basis, half, family, coefs, information=problem.information)[0]
+    """The compressed problem of some parts of the rows."""
+    halves = (each[chosen].sum(axis=0, keepdims=True) for each in vars(sums).values())
+    return compress(CrossProducts(*halves))[0]
 
 
 def selection_counts(

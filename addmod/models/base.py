@@ -50,6 +50,13 @@ class Results:
 
         write_model(path, self.kind, self._state(), self._versions())
 
+    @classmethod
+    def from_saved(cls, state: dict[str, Any], context: Any, versions: dict[str, str]) -> Results:
+        """What `addmod.load` makes of a file's contents."""
+        results = cls._restore(state, context)
+        results._saved_versions = versions
+        return results
+
     def __setattr__(self, name: str, value: object) -> None:
         self._refuse_public(name)
         super().__setattr__(name, value)

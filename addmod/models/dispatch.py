@@ -7,7 +7,7 @@ from typing import Any
 
 import addmod
 from addmod.errors import OptionError
-from addmod.families.base import as_family
+from addmod.families.registry import as_family
 from addmod.formula import formula_shape
 
 _CLASSES = {"spam": "SpAM", "cram": "CRAM", "cca": "CCA", "graph": "Graph"}
@@ -20,7 +20,7 @@ def model(formula: str, data: Any, **options: Any) -> Any:
     `graph`. With a binomial family, `cbind(successes, failures) ~ s(a)` is `spam`.
     """
     shape = formula_shape(formula)
-    if shape == "cram" and as_family(options.get("family", "gaussian")).name == "binomial":
+    if shape == "cram" and as_family(options.get("family", "gaussian")).takes_two_columns:
         shape = "spam"
     constructor = getattr(addmod, _CLASSES[shape])
     if unknown := sorted(options.keys() - inspect.signature(constructor).parameters.keys()):

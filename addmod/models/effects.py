@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 
 from addmod.arrays import Floats
 from addmod.errors import OptionError
-from addmod.formula import Terms, Variables
+from addmod.formula import Encoder, Terms, Variables
 from addmod.formula.wording import listing, near_match, quote
 from addmod.terms.basis import Basis
 
@@ -39,11 +39,9 @@ def variable_ranges(basis: Basis, count: int) -> Floats:
     ranges, simple = np.full((count, 2), np.nan), basis.other < 0
     ranges[basis.variable[simple]] = basis.pieces.bounds[simple]
     for term, product in basis.products.items():
-        margins = (basis.variable[term], product.first), (basis.other[term], product.second)
-        for variable, pieces in margins:
-            if pieces is not None:
-                (least, most), known = pieces.bounds[0], ranges[variable]
-                ranges[variable] = np.fmin(least, known[0]), np.fmax(most, known[1])
+        for variable, pieces in zip((basis.variable[term], basis.other[term]), product.margins):
+            (least, most), known = pieces.bounds[0], ranges[variable]
+            ranges[variable] = np.fmin(least, known[0]), np.fmax(most, known[1])
     return np.where(np.isinf(ranges), ranges[:, :1], ranges)
 
 
@@ -52,17 +50,14 @@ class Grid:
     """Where one term is evaluated. `shown` has the column `x`, and for `ti()` also `x2`."""
 
     x: Floats
-    other: Floats | None  # ti()'s second variable, or the level of by=
+    other: Floats | None  # ti()'s second variable
     shown: pd.DataFrame
 
     def columns(self, basis: Basis, block: int, extrapolate: str = "level") -> Floats:
         """The block's columns: column by point. Under a numeric by=, per unit of that variable."""
         if block not in basis.products:
             return basis.pieces.columns(block, self.x, extrapolate)
-        product = basis.products[block]
-        if self.other is None:
-            return product.mixing @ product.factors(self.x, np.ones(len(self.x)), extrapolate)
-        return product.columns(self.x, self.other, extrapolate)
+        return basis.products[block].shown(self.x, self.other, extrapolate)
 
 
 def grid_on(terms: Terms, variables: Variables, term: int, x: Floats, x2: Floats | None) -> Grid:
@@ -70,25 +65,32 @@ def grid_on(terms: Terms, variables: Variables, term: int, x: Floats, x2: Floats
     shown = {"x": variables.display(terms.variable[term], x)}
     if x2 is not None:
         shown["x2"] = variables.display(terms.partner[term], x2)
-    elif terms.level[term] >= 0:
-        x2 = np.full(len(x), float(terms.level[term]))
     return Grid(x, x2, pd.DataFrame(shown))
 
 
 def has_missing_level(basis: Basis, block: int) -> bool:
     if block in basis.products:
-        return bool(basis.products[block].first.low[-1] == np.inf)
+        return bool(basis.products[block].margins[0].low[-1] == np.inf)
     return bool(basis.pieces.low[basis.pieces.cells.cell_starts[block + 1] - 1] == np.inf)
 
 
 def effect_grid(
-    terms: Terms, variables: Variables, ranges: Floats, term: int, at: Any, *, missing: bool = False
+    terms: Terms,
+    variables: Variables,
+    ranges: Floats,
+    term: int,
+    at: Any,
+    *,
+    missing: bool = False,
+    encoder: Encoder | None = None,
 ) -> Grid:
     """`at` is None for the training range, or values. For `ti()` it is a table of pairs.
 
-    With `missing`, the training range is followed by NaN.
+    With `missing`, the training range is followed by NaN. With an `encoder`, values of a variable
+    such as log(income) are those of its column, and are shown so.
     """
     first, second = int(terms.variable[term]), int(terms.partner[term])
+    raw: dict[str, list[Any]] = {}
 
     def spread(variable: int, count: int) -> Floats:
         if variable in variables.levels:
@@ -96,18 +98,30 @@ def effect_grid(
         return np.unique(np.linspace(ranges[variable, 0], ranges[variable, 1], count))
 
     def read(variable: int, values: Any) -> Floats:
-        if isinstance(values, pd.DataFrame | dict):
-            if variables.names[variable] not in values:
-                raise OptionError(f"at needs a column {quote(variables.names[variable])}.")
-            values = values[variables.names[variable]]
+        own = name = variables.names[variable]
+        is_table = isinstance(values, pd.DataFrame | dict)
+        if encoder is not None and not (is_table and name in values):
+            name = encoder.raw_column(variable) or name
+        if is_table:
+            if name not in values:
+                raise OptionError(f"at needs a column {quote(name)}.")
+            values = values[name]
         if np.ndim(values) > 1:
-            raise OptionError(f"at must be a list of values of {quote(variables.names[variable])}.")
-        return variables.numeric(variable, values if np.ndim(values) else [values])
+            raise OptionError(f"at must be a list of values of {quote(name)}.")
+        values = values if np.ndim(values) else [values]
+        if encoder is None or name == own or variable in variables.levels:
+            return variables.numeric(variable, values)
+        raw["x" if variable == first else "x2"] = list(values)
+        return encoder.from_raw(variable, values)
+
+    def grid(x: Floats, x2: Floats | None) -> Grid:
+        found = grid_on(terms, variables, term, x, x2)
+        return replace(found, shown=found.shown.assign(**raw))
 
     if second < 0:
         usual = np.append(spread(first, _CURVE_POINTS), [np.nan] * missing)
         x = usual if at is None else read(first, at)
-        return grid_on(terms, variables, term, x, None)
+        return grid(x, None)
     if at is None:
         axes = spread(first, _SURFACE_POINTS), spread(second, _SURFACE_POINTS)
         x, x2 = (each.ravel() for each in np.meshgrid(*axes, indexing="ij"))
@@ -119,4 +133,4 @@ def effect_grid(
         raise OptionError(f"For {terms.labels[term]}, at must be a table or a list of pairs.")
     if len(x) != len(x2):
         raise OptionError("The two columns of at differ in length.")
-    return grid_on(terms, variables, term, x, x2)
+    return grid(x, x2)

@@ -25,6 +25,10 @@ FORMAT = 2
 
 # A file names its kind, which one line here ties to the class of its results.
 KINDS = {
+    "cox": "addmod.models.survival.results:CoxResults",
+    "multinomial": "addmod.models.classes.results:MultinomialResults",
+    "ordinal": "addmod.models.classes.results:OrdinalResults",
+    "mixed": "addmod.models.mixed.results:MixedResults",
     "spam": "addmod.models.spam.results:SpAMResults",
     "rkhs": "addmod.models.rkhs.results:RKHSResults",
     "cram": "addmod.models.cram.results:CRAMResults",
@@ -54,12 +58,11 @@ def load(path: FilePath, context: Any = None) -> Any:
     """
     kind, state, versions = read_model(path)
     try:
-        results = _results_class(kind)._restore(state, context)
+        results = _results_class(kind).from_saved(state, context, versions)
     except AddmodError:
         raise
     except Exception as error:
         raise _damaged(path, f"its contents are not a {kind} model") from error
-    results._saved_versions = versions
     return results
 
 

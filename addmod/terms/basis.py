@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
 
@@ -12,7 +12,7 @@ from addmod.arrays import Bools, Floats, Ints
 from addmod.runtime.parallel import in_slices
 from addmod.storage.records import storable
 from addmod.terms.pieces import Pieces, runs
-from addmod.terms.products import Product
+from addmod.terms.term import Term
 
 # Rows are evaluated in blocks of this many, so that temporary arrays stay in the cache.
 _BLOCK = 2**15
@@ -46,6 +46,10 @@ class Fixed:
         out[int(self.intercept) :] = self.mixing @ (parametric - self.centre[:, None])
         return out
 
+    def without_slopes(self, *, intercept: bool = True) -> Fixed:
+        none = np.zeros(len(self.centre))
+        return Fixed(intercept, none, np.zeros((0, len(none))), none > 0)
+
     @property
     def to_params(self) -> Floats:
         """The matrix that takes this block's coefficients to the intercept and the slopes."""
@@ -61,7 +65,7 @@ class Basis:
     """Blocks of columns: one for each term, then the fixed block."""
 
     pieces: Pieces
-    products: dict[int, Product]
+    products: dict[int, Term]
     fixed: Fixed
     variable: Ints
     other: Ints  # a product's second variable, else -1
@@ -79,6 +83,21 @@ class Basis:
     @property
     def width(self) -> int:
         return int(self.starts[-1])
+
+    @property
+    def is_orthonormal(self) -> bool:
+        """Whether each block's columns are, on the training rows."""
+        return all(product.is_orthonormal for product in self.products.values())
+
+    @cached_property
+    def is_alive(self) -> Bools:
+        """By term: whether the data can determine any of its columns."""
+        return np.bincount(self.pieces.owner, self.pieces.gain > 0, len(self)) > 0
+
+    @property
+    def is_candidate(self) -> Bools:
+        """By term: whether it is subject to selection."""
+        return self.is_alive & ~self.keep
 
     def span(self, block: int) -> slice:
         return slice(self.starts[block], self.starts[block + 1])
@@ -133,9 +152,8 @@ class Basis:
         """These terms alone, and the variables that they read, by which they are renumbered."""
         variable, other = self.variable[terms], self.other[terms]
         needed = np.union1d(variable, other[other >= 0])
-        products = {
-            new: self.products[old] for new, old in enumerate(terms) if old in self.products
-        }
+        paired = np.flatnonzero(other >= 0).tolist()
+        products = {new: self.products[terms[new]] for new in paired}
         basis = Basis(
             self.pieces.take(terms),
             products,
@@ -146,6 +164,26 @@ class Basis:
             self.unpenalized[terms],
         )
         return basis, needed
+
+    def subset(self, terms: Ints) -> Basis:
+        """These terms alone, on the same variables."""
+        part = self.take(terms)[0]
+        return replace(part, variable=self.variable[terms], other=self.other[terms])
+
+    def joined(self, more: Basis) -> Basis:
+        """With the terms of `more`, on the same variables, after its own."""
+        added = {len(self) + term: product for term, product in more.products.items()}
+        by_term = (
+            np.concatenate([getattr(self, name), getattr(more, name)])
+            for name in ("variable", "other", "keep", "unpenalized")
+        )
+        return Basis(self.pieces.joined(more.pieces), self.products | added, self.fixed, *by_term)
+
+    def margins(self, term: int) -> tuple[Pieces, ...]:
+        """The term's columns in each variable that it smooths."""
+        if term in self.products:
+            return self.products[term].margins
+        return (self.pieces.take(np.array([term])),)
 
     def norms(self, coefs: Floats) -> Floats:
         """Each term's root mean square, response by term."""

@@ -9,8 +9,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from addmod.arrays import Floats, Ints
-from addmod.errors import DataError, FormulaError
+from addmod.arrays import Bools, Floats, Ints
+from addmod.errors import FormulaError
 from addmod.formula import DesignFrame, SmoothOptions
 from addmod.limits import check_memory
 from addmod.runtime.parallel import in_slices, single_threaded_blas
@@ -18,12 +18,14 @@ from addmod.terms.basis import Basis, Fixed
 from addmod.terms.knots import quantile_knots
 from addmod.terms.local import Smoother, kernel_pieces, user_pieces
 from addmod.terms.pieces import Kind, Pieces
-from addmod.terms.products import Product, orthonormal_mixing, product_term
+from addmod.terms.registry import KINDS
 from addmod.terms.splines import column_count, spline_pieces
+from addmod.terms.term import Request, Term, orthonormal_mixing
 
 DEFAULT_KNOTS = 10
-DEFAULT_MARGIN_KNOTS = 5
 _TERMS_AT_ONCE = 1000
+# Hours, minutes and degrees that run from zero to one of these have come full circle.
+_FULL_CYCLES = (12, 24, 60, 360)
 
 # Builds one numeric term from its values, weights that add up to one, options and label.
 TermBuilder = Callable[[Floats, Floats, SmoothOptions, str], Pieces]
@@ -73,7 +75,7 @@ def build_basis(
     terms, weights = frame.terms, unit_weights(frame)
     other = np.maximum(terms.partner, terms.by).astype(np.int64)
     builder = _Builder(frame, weights, default, knots)
-    products: dict[int, Product] = {}
+    products: dict[int, Term] = {}
     batches: list[_Batch] = []
     simple = np.flatnonzero(other < 0)
     simple = simple[np.argsort(terms.option[simple], kind="stable")]
@@ -90,6 +92,18 @@ def build_basis(
     fx = np.array([options.fx for options in terms.options], bool)[terms.option]
     variable = terms.variable.astype(np.int64)
     return Basis(pieces, products, _fixed_block(frame, weights), variable, other, keep, keep & fx)
+
+
+def term_basis(frame: DesignFrame, terms: Ints, knots: int) -> Basis:
+    """Of some of the frame's terms, with another default number of knots."""
+    own = {
+        name: getattr(frame.terms, name)[terms]
+        for name in ("variable", "partner", "by", "level", "option", "left")
+    }
+    labels = tuple(frame.terms.labels[term] for term in terms)
+    return build_basis(
+        replace(frame, terms=replace(frame.terms, labels=labels, **own)), knots=knots
+    )
 
 
 def _assemble(batches: list[_Batch], count: int, rows: int) -> Pieces:
@@ -164,12 +178,14 @@ class _Builder:
                 yield from map(_Batch.ready, terms[some], built)
             else:
                 kind = Kind.CYCLIC if options.bs == "cc" else Kind.SPLINE
-                if options.knots is None:
+                if options.knots is None and kind == Kind.SPLINE:
                     yield from splines(kind, some, edges, missing)
                     continue
                 for at, own in zip(some, edges):
-                    given = _given_knots(own, options, most, self.frame.terms.labels[terms[at]])
-                    yield from splines(kind, np.array([at]), given[None], missing)
+                    if knots_given := options.knots or _period(x[places[at]]):
+                        label = self.frame.terms.labels[terms[at]]
+                        own = _given_knots(own, replace(options, knots=knots_given), most, label)
+                    yield from splines(kind, np.array([at]), own[None], missing)
 
     def _own_builder(self, options: SmoothOptions) -> TermBuilder | None:
         if options.bs is None:
@@ -189,36 +205,24 @@ class _Builder:
         work = len(terms) * (x.shape[1] + 10_000) * isinstance(options.bs, str | None)
         return [pieces for part in in_slices(build, len(terms), work=work) for pieces in part]
 
-    def product(self, term: int) -> tuple[Product, Pieces]:
+    def product(self, term: int) -> tuple[Term, Pieces]:
         terms, x = self.frame.terms, self.frame.covariates
-        options, level = terms.options[terms.option[term]], int(terms.level[term])
-        variable, partner = terms.variable[term], terms.partner[term]
-        other = x[max(partner, terms.by[term])]
-        if partner < 0 and np.isnan(other).any():
-            raise DataError(
-                f"The by= variable of {terms.labels[term]} has missing values, which cannot have "
-                "a level of their own there. Fill them in, or drop those rows."
-            )
-        margin_options = replace(options, df=None, fx=False)
-        if partner >= 0:
-            margin_options = replace(margin_options, k=options.k or DEFAULT_MARGIN_KNOTS)
-        builder = replace(self, default=None, knots=DEFAULT_KNOTS)
-        if level >= 0:
-            rows = np.flatnonzero(other == level)
-            rows = rows if len(rows) else np.arange(1)  # The term is then constant.
-            builder = replace(
-                builder, weights=self.weights[rows] / self.weights[rows].sum(), rows=rows
-            )
+        variables = terms.variable[term], max(terms.partner[term], terms.by[term])
+        options, values = terms.options[terms.option[term]], (x[variables[0]], x[variables[1]])
 
-        def margin(variable: int) -> Pieces:
-            return next(
-                builder.batches(np.array([term]), np.array([variable]), margin_options)
-            ).build()
+        def margin(side: int, options: SmoothOptions, chosen: Bools | None) -> Pieces:
+            builder = replace(self, default=None, knots=DEFAULT_KNOTS)
+            if chosen is not None:
+                rows = np.flatnonzero(chosen) if chosen.any() else np.arange(1)  # Then constant.
+                weights = self.weights[rows] / self.weights[rows].sum()
+                builder = replace(builder, weights=weights, rows=rows)
+            own = np.array([term]), np.array([variables[side]])
+            return next(builder.batches(*own, options)).build()
 
-        first, second = margin(variable), margin(partner) if partner >= 0 else None
-        return product_term(
-            first, second, level, x[variable], other, self.weights, df=options.df, fx=options.fx
-        )
+        kind = bool(terms.partner[term] >= 0), int(terms.level[term])
+        request = Request(terms.labels[term], options, *kind, *values, self.weights, margin)
+        draft = next(filter(None, (each.draft(request) for each in KINDS)))
+        return draft.orthonormalized(*values, self.weights, options)
 
 
 def _local_term(x: Floats, weights: Floats, options: SmoothOptions, label: str) -> Pieces:
@@ -226,6 +230,16 @@ def _local_term(x: Floats, weights: Floats, options: SmoothOptions, label: str) 
         return user_pieces(x, weights, cast(Smoother, options.bs), label)
     linear = options.bs == "loclin"
     return kernel_pieces(x, weights, linear=linear, h=options.h, df=options.df, label=label)
+
+
+def _period(x: Floats) -> tuple[float, float] | None:
+    """Of whole numbers such as months, whose last is one step before the first and not the same."""
+    values = np.unique(x[~np.isnan(x)])
+    if (values % 1).any() or np.abs(values).max() > 2**53:
+        return None
+    if values[0] == 0 and values[-1] in _FULL_CYCLES:
+        return None
+    return values[0], values[-1] + np.gcd.reduce(np.diff(values).astype(np.int64))
 
 
 def _given_knots(quantiles: Floats, options: SmoothOptions, most: int, label: str) -> Floats:

@@ -91,6 +91,11 @@ class Pieces:
         return starts_of(self.width)
 
     @cached_property
+    def owner(self) -> Ints:
+        """By column: its term."""
+        return np.arange(len(self)).repeat(self.width)
+
+    @cached_property
     def reader_starts(self) -> Ints:
         return starts_of(_reader_sizes(self.kind, self.cell_count, self.width))
 
@@ -117,6 +122,10 @@ class Pieces:
     def take(self, terms: Ints) -> Pieces:
         places = zip(fields(self), self._positions(terms))
         return Pieces(*(getattr(self, field.name)[place].copy() for field, place in places))
+
+    def joined(self, other: Pieces) -> Pieces:
+        names = (field.name for field in fields(self))
+        return Pieces(*(np.concatenate([getattr(self, n), getattr(other, n)]) for n in names))
 
     def put(self, terms: Ints, other: Pieces) -> None:
         """Fill in some terms of a blank."""
@@ -150,15 +159,31 @@ class Pieces:
         else:
             inside = np.minimum(np.maximum(x, least), most)
         add_cubics(inside, low, inverse_width, cubics, np.empty(RUN, np.uint32), np.empty(RUN), out)
-        if extrapolate != "level":
+        if extrapolate != "level" and self.kind[term] != Kind.FACTOR:
             for end, beyond in ((least, x < least), (most, x > most)):
                 slopes = _slopes(cubics, low, inverse_width, end)
                 change = np.outer(slopes, x[beyond] - end) if extrapolate == "linear" else np.nan
                 out[:, beyond] += change
+        if self.kind[term] == Kind.FACTOR and (unseen := x < 0).any():
+            out[:, unseen] -= cubics[:, :1, 0]  # A new level is the average one, and not the first.
         if low[-1] < np.inf:
             missing: Bools = np.isnan(x)
             if missing.any():
                 out[:, missing] = np.nan
+
+    def knot_variances(self) -> Floats:
+        """By column: its variance over the ends of its cells, each counted alike.
+
+        This is far above one where a few rows carry the column: a rare level, or a long tail.
+        """
+        cubics, sizes = self.cubics.reshape(-1, 4), self.cell_count[self.owner]
+        ends, column = np.array([cubics[:, 0], cubics.sum(axis=1)]), np.arange(len(sizes))
+        first, second = (
+            np.bincount(column.repeat(sizes), (ends**power).mean(axis=0), len(sizes))
+            / np.maximum(sizes, 1)
+            for power in (1, 2)
+        )
+        return second - first**2
 
     def columns(self, term: int, x: Floats, extrapolate: str = "level") -> Floats:
         out = np.zeros((self.width[term], len(x)))

@@ -15,7 +15,7 @@ import numpy as np
 
 from addmod.arrays import Floats, Ints
 from addmod.data.distributed.keys import value_keys
-from addmod.engine.compress import Observations
+from addmod.data.observations import Observations
 from addmod.formula import DesignFrame
 from addmod.terms.basis import Basis
 from addmod.terms.build import build_basis, default_knots

@@ -10,7 +10,6 @@ import pandas as pd
 
 from addmod.data.distributed.needs import RowRule
 from addmod.families.base import Family
-from addmod.families.response import prepare_response
 from addmod.formula import DesignFrame
 from addmod.formula.tables import Table
 
@@ -25,7 +24,7 @@ class Reader:
     @classmethod
     def like(cls, frame: DesignFrame, rule: RowRule, family: Family) -> Reader:
         """`frame` shows every level, and the extremes of the response."""
-        recoded = prepare_response(frame, family).response_levels != frame.response_levels
+        recoded = family.read(frame).response_levels != frame.response_levels
         layout = replace(
             copy.copy(frame),  # A copy lets go of the caller's table.
             response=np.zeros((0, 0)),
@@ -48,7 +47,7 @@ class Reader:
         )
         response = rows.response
         assert response is not None
-        if self.family.name == "binomial" and len(response) == 2 and not response.any():
+        if self.family.takes_two_columns and len(response) == 2 and not response.any():
             return None
         frame = replace(
             self.layout,
@@ -60,4 +59,4 @@ class Reader:
             parametric=rows.parametric,
             covariates=np.require(rows.covariates, requirements=["C", "W"]),
         )
-        return prepare_response(frame, self.family)
+        return self.family.read(frame)

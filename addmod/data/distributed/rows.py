@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import dask.dataframe as dd
@@ -12,7 +13,8 @@ import numpy as np
 import pandas as pd
 
 from addmod import limits
-from addmod.arrays import Floats, Ints
+from addmod.arrays import Ints
+from addmod.data.cross_products import MOST_COLUMNS
 from addmod.data.distributed import survey as surveys
 from addmod.data.distributed.folds import (
     PartitionFolds,
@@ -31,16 +33,17 @@ from addmod.data.distributed.reader import Reader
 from addmod.data.distributed.usable import unusable_text
 from addmod.data.distributed.whitening import whitened
 from addmod.data.folds import Folds, assign_row_folds
+from addmod.data.observations import Observations
 from addmod.data.order import Blocks
 from addmod.data.rows import Change, TrainingRows, observations_of
-from addmod.engine.compress import MOST_COLUMNS, Observations
 from addmod.errors import DataError, check_count
 from addmod.families.base import Family
-from addmod.families.response import prepare_response
 from addmod.formula import DesignFrame, build_frame
 from addmod.formula.tables import Table, open_table
 from addmod.formula.usable import describe_unusable
 from addmod.terms.basis import Basis
+from addmod.terms.build import TermBuilder
+from addmod.terms.constraints import constrained
 
 # Up to this many rows are put in order to be assigned folds. More go by their keys.
 MOST_ORDERED_ROWS = 5_000_000
@@ -72,11 +75,11 @@ def open_partitions(formula: str, data: Any, family: Family, **options: Any) -> 
         frame = frame_of(rows := partitions.collect())
         source = Source(data, Reader.like(frame, needs.rule, family))
         keys = row_keys(open_table(rows), columns)
-        return CollectedRows(prepare_response(frame, family), family, source, keys)
+        return CollectedRows(family.read(frame), source, keys)
     survey = surveys.take_survey(partitions, needs, length)
     frame = _with_overall_means(frame_of(survey.rows), survey)
     source = Source(data, Reader.like(frame, needs.rule, family))
-    return PartitionedRows(frame, family, source, partitions, survey)
+    return PartitionedRows(family.read(frame), source, partitions, survey)
 
 
 def _with_overall_means(frame: DesignFrame, survey: surveys.Survey) -> DesignFrame:
@@ -93,14 +96,27 @@ def _with_overall_means(frame: DesignFrame, survey: surveys.Survey) -> DesignFra
     return replace(frame, encoder=encoder, parametric=parametric)
 
 
-class CollectedRows(TrainingRows):
-    """No more rows than a sample would have, and so all in memory."""
-
+class _DaskRows(TrainingRows):
+    in_memory = False
     source: Source
 
-    def __init__(self, frame: DesignFrame, family: Family, source: Source, keys: Keys) -> None:
-        super().__init__(frame, family)
+    def by_row(self, function: Callable[[DesignFrame], Any], *, all_rows: bool = False) -> Any:
+        example = function(self.frame.take(np.arange(1)))
+        return self.source.map_frames(function, example, all_rows=all_rows)
+
+
+class CollectedRows(_DaskRows):
+    """No more rows than a sample would have, and so all in memory."""
+
+    def __init__(self, frame: DesignFrame, source: Source, keys: Keys) -> None:
+        super().__init__(frame)
         self.source, self._keys = source, keys
+
+    def clusters(self, folds: Any = None, groups: Any = None) -> Ints | None:
+        if (named := folds if groups is None else groups) is None:
+            return None
+        check_folds_option(named, self.source.data)
+        return super().clusters(self._labels(named)) if isinstance(named, str) else None
 
     def folds(self, folds: Any, seed: int) -> Folds:
         check_folds_option(folds, self.source.data)
@@ -115,33 +131,28 @@ class CollectedRows(TrainingRows):
         return labels_of(table, name)[new[np.argsort(old)]]
 
 
-class PartitionedRows(TrainingRows):
+class PartitionedRows(_DaskRows):
     """`frame` holds the survey's rows, and every sum is a pass over the partitions."""
 
     complete = False
-    source: Source
 
     def __init__(
         self,
         frame: DesignFrame,
-        family: Family,
         source: Source,
         partitions: Partitions,
         survey: surveys.Survey,
     ) -> None:
-        frame = prepare_response(frame, family)
-        super().__init__(frame, family)
+        super().__init__(frame)
         self.source, self._partitions, self._sampling = source, partitions, survey.sampling
         self._drawn = np.flatnonzero(survey.sampling.draws(survey.keys)[frame.positions])
-        self.nobs, self.weight_unit, self.log_weights = survey.nobs, 1.0, 0.0
+        self.nobs = survey.nobs
         if frame.weights is not None:
-            counted = partitions.total(partial(_read, source.reader, _weight_sums))
-            self.nobs, (weight, self.log_weights) = counted.rows, counted.value
-            self._set_unit(weight / self.nobs, family)
+            self.nobs = partitions.total(partial(_read, source.reader, _nothing)).rows
         idle = {"no trials": survey.nobs - self.nobs} if self.nobs < survey.nobs else {}
         self.frame = replace(frame, dropped=survey.dropped | idle)
 
-    def basis(self) -> Basis:
+    def basis(self, default: TermBuilder | None = None) -> Basis:
         draft = draft_basis(self.frame, self.total, self.nobs)
         limits.check_limit(
             draft.width,
@@ -149,11 +160,19 @@ class PartitionedRows(TrainingRows):
             "On Dask, the number of coefficients",
             "Lower k, or leave out some terms.",
         )
-        return whitened(draft, self.frame, self.total)
+        return constrained(whitened(draft, self.frame, self.total), self.frame, self.total)
+
+    def clusters(self, folds: Any = None, groups: Any = None) -> Ints | None:
+        """No row is at hand to give a code to: see `cluster_parts`."""
+        return None
+
+    def cluster_parts(self, folds: Any = None, groups: Any = None) -> Any:
+        named = folds if groups is None else groups
+        return None if named is None or isinstance(named, Real) else self.folds(named, 0)
 
     def total(self, function: Callable[..., Any], folds: Any = None) -> Any:
         assign, partitions = (None, None) if folds is None else (folds.assign, folds.partitions)
-        task = partial(_of_observations, self.weight_unit, self.changes, assign, function)
+        task = partial(_of_observations, self.changes, assign, function)
         return self._total(task, partitions)
 
     def folds(self, folds: Any, seed: int) -> PartitionFolds:
@@ -222,7 +241,6 @@ def _in_key_order(
 
 
 def _of_observations(
-    unit: float,
     changes: tuple[Change, ...],
     assign: Callable[[Table, Ints, int], Ints] | None,
     function: Callable[..., Any],
@@ -231,12 +249,11 @@ def _of_observations(
     number: int,
 ) -> Any:
     folds = {} if assign is None else {"folds": assign(table, frame.positions, number)}
-    return function(observations_of(frame, unit, changes), **folds)
+    return function(observations_of(frame, changes), **folds)
 
 
-def _weight_sums(frame: DesignFrame, *_: object) -> Floats:
-    assert frame.weights is not None
-    return np.array([frame.weights.sum(), np.log(frame.weights).sum()])
+def _nothing(*_: object) -> int:
+    return 0
 
 
 def _check_unchanged(before: int, now: int) -> None:

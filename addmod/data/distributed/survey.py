@@ -17,6 +17,7 @@ from addmod.arrays import Bools, Floats, Ints
 from addmod.data.distributed.keys import Keys, copies_apart, row_keys, value_keys
 from addmod.data.distributed.needs import Needs
 from addmod.data.distributed.partitions import Partitions, join
+from addmod.data.observations import MOST_SAMPLED_ROWS
 from addmod.errors import DataError
 from addmod.formula.columns import Column
 from addmod.formula.expressions import Source, label_of
@@ -24,9 +25,8 @@ from addmod.formula.recipes import learn_recipe
 from addmod.formula.rows import check_enough_rows, most_missing
 from addmod.formula.tables import Table, open_table
 from addmod.formula.wording import quote
-from addmod.inference.row_sample import MOST_ROWS
 
-SAMPLE_ROWS = MOST_ROWS
+SAMPLE_ROWS = MOST_SAMPLED_ROWS
 _DISTINCT_VALUES = 100
 _ROWS_BY_LABEL = 3
 # Copies of a row have one key, and so one fold. Beyond this share, they get keys of their own.

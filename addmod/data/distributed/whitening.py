@@ -8,19 +8,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from addmod.arrays import Floats
-from addmod.engine.compress import Observations
+from addmod.data.observations import Observations
 from addmod.formula import DesignFrame
 from addmod.terms.basis import Basis, Fixed
 from addmod.terms.build import unit_weights
 from addmod.terms.pieces import Kind, Pieces
-from addmod.terms.products import orthonormal_mixing, product_term
 from addmod.terms.splines import gains_for, order_by_roughness
+from addmod.terms.term import orthonormal_mixing
 
 _ROWS_AT_ONCE = 2**15
 _POWERS = np.add.outer(np.arange(4), np.arange(4))
@@ -51,15 +51,12 @@ def whitened(draft: Basis, sample: DesignFrame, total: Total) -> Basis:
             terms.append(_whitened_pieces(pieces, moments.grams[term], own.fx))
             continue
         product, x = draft.products[term], sample.covariates
-        first, second = (
-            margin and _whitened_pieces(margin, moments.grams[term, side], False)
-            for side, margin in enumerate((product.first, product.second))
+        margins = tuple(
+            _whitened_pieces(margin, moments.grams[term, side], False)
+            for side, margin in enumerate(product.margins)
         )
-        assert first is not None
         data = x[draft.variable[term]], x[draft.other[term]], unit_weights(sample)
-        products[term], entry = product_term(
-            first, second, product.level, *data, df=own.df, fx=own.fx
-        )
+        products[term], entry = replace(product, margins=margins).orthonormalized(*data, own)
         terms.append(entry)
     basis = replace(draft, products=products, fixed=_fixed(draft.fixed, moments.fixed))
     grams = total(partial(_product_moments, basis)).grams if products else {}
@@ -68,7 +65,7 @@ def whitened(draft: Basis, sample: DesignFrame, total: Total) -> Basis:
         mixing, mean, terms[term] = _whitening(terms[term], gram, options[term].fx)
         centre = mixing @ (product.centre + mean)
         products[term] = replace(product, mixing=mixing @ product.mixing, centre=centre)
-    return replace(basis, pieces=_joined(terms))
+    return replace(basis, pieces=reduce(Pieces.joined, terms, draft.pieces.take(np.arange(0))))
 
 
 def _first_moments(basis: Basis, rows: Observations) -> _Moments:
@@ -79,10 +76,9 @@ def _first_moments(basis: Basis, rows: Observations) -> _Moments:
         if product is None:
             grams[term] = _gram(basis.pieces, term, x[variable], weights)
             continue
-        own = weights if product.level < 0 else weights * (x[other] == product.level)
-        grams[term, 0] = _gram(product.first, 0, x[variable], own)
-        if product.second is not None:
-            grams[term, 1] = _gram(product.second, 0, x[other], weights)
+        own = product.margin_weights(x[other], weights)
+        for side, (margin, values) in enumerate(zip(product.margins, x[[variable, other]])):
+            grams[term, side] = _gram(margin, 0, values, own)
     shifted = _with_constant(rows.parametric - basis.fixed.centre[:, None], weights)
     return _Moments(grams, _triangle(shifted.T))
 
@@ -154,11 +150,3 @@ def _fixed(draft: Fixed, root: Floats) -> Fixed:
     centred = root[int(draft.intercept) :, 1:]
     mixing, kept = orthonormal_mixing(centred.T, np.ones(len(centred)), np.abs(centre))
     return Fixed(draft.intercept, centre, mixing, np.isin(np.arange(len(centre)), kept))
-
-
-def _joined(terms: list[Pieces]) -> Pieces:
-    shapes = [(term.kind[0], term.cell_count[0], term.width[0]) for term in terms]
-    pieces = Pieces.blank(*np.array(shapes, np.int64).reshape(-1, 3).T.copy())
-    for at, term in enumerate(terms):
-        pieces.put(np.array([at]), term)
-    return pieces

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from addmod.arrays import Floats, Ints
-from addmod.engine.estimator import Estimate
-from addmod.engine.method import Method
-from addmod.engine.problem import Problem
+from addmod.data.rows import TrainingRows
+from addmod.engine.estimate import Estimate
 from addmod.families.base import Family
-from addmod.formula import DesignFrame, Terms, Variables
-from addmod.models.regression.path import PathRecord, path_record
+from addmod.formula import DesignFrame, NewRows, Terms, Variables
+from addmod.models.regression.path import Tuning
 from addmod.storage.records import storable
 from addmod.terms.basis import Basis
 
@@ -21,7 +22,7 @@ class FitRecord:
     formula: str
     family: Family
     response_names: tuple[str, ...]
-    response_levels: tuple[str, str] | None
+    response_levels: tuple[str, ...] | None
     parametric_names: tuple[str, ...]
     parametric_terms: dict[str, slice]
     terms: Terms
@@ -31,33 +32,41 @@ class FitRecord:
     dropped: dict[str, int]
     weighted: bool
 
-    lam: float
+    # "prior" for the default fit, "average" for its dense form, and "none" where nothing can be
+    # dropped. For the penalised estimator: "cv", another criterion, or "given".
+    chosen_by: str
     relax: float
-    chosen_by: str  # "cv", another criterion, "given", or "none" where nothing can be dropped
-    folds: int | None
-    seed: int | None
     converged: bool
-    path: PathRecord
 
     active: Ints
     basis: Basis  # of the active terms alone
     needed: Ints  # the variables that `basis` reads
-    coefs: Floats  # response by column of `basis`
+    coefs: Floats  # predictor by column of `basis`
     edf: Floats  # by block of `basis`
+
+    tuning: Tuning | None = None  # of a default fit, only once it is saved
+    inclusion: Floats | None = None  # by term, for a default fit
+    notes: tuple[str, ...] = ()  # on how the table was read
+    names_folds: bool = False  # whether a default fit was given folds=
+
+    @property
+    def is_default(self) -> bool:
+        return self.chosen_by in ("prior", "average")
+
+    def rows_of(self, frame: DesignFrame) -> NewRows:
+        """Training rows, with the variables that `basis` reads."""
+        x = frame.covariates[self.needed]
+        return NewRows(frame.index, x, frame.parametric, frame.offset, None)
+
+    def predictor(self, rows: NewRows, extrapolate: str = "level") -> Floats:
+        eta = self.basis.values(np.arange(len(self.basis) + 1), self.coefs, rows, extrapolate)
+        return eta if rows.offset is None else eta + rows.offset
 
 
 def fit_record(
-    frame: DesignFrame,
-    family: Family,
-    method: Method,
-    problem: Problem,
-    estimate: Estimate,
-    chosen_by: str,
-    seed: int | None,
+    rows: TrainingRows, whole: Basis, family: Family, fit: Estimate, chosen_by: str, relax: float
 ) -> FitRecord:
-    whole, solutions, validation = problem.design.basis, estimate.solutions, estimate.validation
-    basis, needed = whole.take(estimate.terms)
-    saturated = problem.is_saturated(solutions[-1].mean_deviance, solutions[0].mean_deviance)
+    frame, (basis, needed) = rows.frame, fit.basis.take(np.arange(len(fit.terms)))
     return FitRecord(
         formula=frame.formula,
         family=family,
@@ -68,19 +77,16 @@ def fit_record(
         terms=frame.terms.savable(),
         variables=frame.variables,
         kinds=whole.pieces.kind,
-        nobs=problem.nobs,
+        nobs=rows.nobs,
         dropped=frame.dropped,
         weighted=frame.weights is not None,
-        lam=estimate.lam,
-        relax=estimate.relax,
         chosen_by=chosen_by,
-        folds=None if validation is None else validation.folds,
-        seed=seed,
-        converged=estimate.converged,
-        path=path_record(frame.terms.labels, problem, method, solutions, validation, saturated),
-        active=estimate.terms,
+        relax=relax,
+        converged=fit.converged,
+        active=fit.terms,
         basis=basis,
         needed=needed,
-        coefs=estimate.coefs,
-        edf=estimate.edf,
+        coefs=fit.coefs,
+        edf=fit.edf,
+        notes=frame.notes,
     )

@@ -1,40 +1,56 @@
-"""What SpAM, RKHS and CRAM share: the problem, its path, and the choice of a point on it."""
+"""What SpAM, RKHS and CRAM share: the default fit, the penalised path, and the choice between."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from functools import cached_property, partial
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from addmod.arrays import Floats
-from addmod.data.rows import TrainingRows, open_rows
-from addmod.engine import estimator
+from addmod.arrays import Floats, Ints
+from addmod.data.observations import MOST_SAMPLED_ROWS
+from addmod.data.rows import TrainingRows
+from addmod.data.tables import open_rows
+from addmod.engine import path as paths
 from addmod.engine.backfit import PATH_TOLERANCE, Solution
-from addmod.engine.estimator import Estimate
+from addmod.engine.default_fit import NO_TERMS, AveragedFit, Candidates, fit_average
+from addmod.engine.estimate import Estimate, blend, dense_estimate, sparse_estimate
+from addmod.engine.likelihood import Likelihood
 from addmod.engine.method import Method
-from addmod.engine.problem import Problem
+from addmod.engine.path import PathFit
+from addmod.engine.penalized import Penalized
 from addmod.engine.risk import CRITERIA
-from addmod.errors import OptionError, check_choice, check_count, check_number, warn_unconverged
-from addmod.families.base import as_family
-from addmod.families.response import check_size
-from addmod.models.regression.path import Path, PathRecord, path_record
-from addmod.models.regression.posed_model import PosedModel
-from addmod.runtime.parallel import single_threaded_blas
+from addmod.errors import (
+    DataError,
+    OptionError,
+    check_choice,
+    check_count,
+    check_flag,
+    check_number,
+    warn_unconverged,
+)
+from addmod.families.base import Family
+from addmod.families.registry import as_family
+from addmod.formula import DesignFrame
+from addmod.models.regression.fit_record import FitRecord, fit_record
+from addmod.models.regression.path import Path, PathRecord, Tuning, path_record
+from addmod.models.regression.training import Training
+from addmod.runtime.parallel import limited_threads, single_threaded_blas
 from addmod.terms.basis import Basis
-
-if TYPE_CHECKING:
-    from addmod.models.regression.results import AdditiveResults
+from addmod.terms.finer import finer_splines
 
 Model = TypeVar("Model", bound="RegressionModel")
 
+_FOLDS = 5
 
-class RegressionModel(PosedModel):
-    """A formula and its data, ready to fit. `frame` holds the arrays that the formula gave."""
+
+class RegressionModel:
+    """A formula and its data, ready to fit."""
 
     kind: ClassVar[str]
+    accepts: ClassVar[tuple[str, ...]] = ()  # what its formulas may hold: see `build_frame`
 
     def __init__(
         self,
@@ -43,13 +59,17 @@ class RegressionModel(PosedModel):
         *,
         family: Any = "gaussian",
         weights: Any = None,
-        missing: str = "drop",
+        offset: Any = None,
+        scale: float | None = None,
+        missing: str = "auto",
         context: Any = None,
     ) -> None:
-        self._given_family = as_family(family)
-        options = {"weights": weights, "missing": missing, "context": context}
-        self._given_rows = open_rows(formula, data, self._given_family, model=self.kind, **options)
-        check_size(self._given_rows.frame, self._given_family)
+        given = as_family(family, scale)
+        options = {"weights": weights, "offset": offset, "missing": missing, "context": context}
+        self._rows = open_rows(
+            formula, data, given, model=self.kind, accepts=self.accepts, **options
+        )
+        self._family = given.suited_to(self._rows.frame)
         self._basis = self._build_basis()
 
     @classmethod
@@ -58,27 +78,33 @@ class RegressionModel(PosedModel):
 
     @property
     def formula(self) -> str:
-        return self._given_rows.frame.formula
+        return self._rows.frame.formula
+
+    @property
+    def frame(self) -> DesignFrame:
+        """The arrays that the formula gave."""
+        self._rows.require_memory("model.frame")
+        return self._rows.frame
 
     @property
     def endog_names(self) -> str | list[str]:
-        names = self._given_rows.frame.response_names
+        names = self._rows.frame.response_names
         return names[0] if len(names) == 1 else list(names)
 
     @property
     def exog_names(self) -> list[str]:
-        frame = self._given_rows.frame
+        frame = self._rows.frame
         return ["Intercept"] * frame.intercept + list(frame.parametric_names)
 
     def __repr__(self) -> str:
-        size = f"{self._given_rows.nobs:,} rows, {len(self._basis):,} smooth terms"
+        size = f"{self._rows.nobs:,} rows, {len(self._basis):,} smooth terms"
         return f"<{type(self).__name__} model: {size}>"
 
     def path(
         self,
         lams: Sequence[float] | Floats | None = None,
         *,
-        nlam: int = estimator.PATH_LENGTH,
+        nlam: int = paths.PATH_LENGTH,
         min_ratio: float | None = None,
     ) -> Path:
         """The penalised fits at `lams`, from the largest down, with no choice among them.
@@ -92,45 +118,137 @@ class RegressionModel(PosedModel):
         self,
         lam: float | None = None,
         *,
+        sparse: bool = True,
         criterion: str = "cv",
         relax: float | None = None,
-        folds: Any = 5,
+        folds: Any = None,
         seed: int = 0,
         n_jobs: int | None = None,
     ) -> Any:
-        """Fit the model. With no arguments, cross-validation picks both `lam` and `relax`.
+        """Fit the model. With no arguments, it learns how sparse and how smooth the problem is.
 
         Args:
-            lam: The penalty, in the response's units.
-            criterion: What picks `lam`: "cv", "gcv", "cp", "aic", "bic" or "ebic".
-            relax: The share of the refit in the blend, from 0 to 1. It is 0 by default where
-                `lam` or another criterion is given.
-            folds: A count, group labels or their column's name, or a scikit-learn splitter.
+            lam: Asks for the penalised estimator, with this penalty in the response's units.
+            sparse: If False, no term is set to zero: the fit is the average over which matter.
+            criterion: Asks for the penalised estimator at the best "gcv", "cp", "aic", "bic" or
+                "ebic".
+            relax: Asks for the penalised estimator, blended with this share of a refit of its
+                terms. Alone, 0 has its `lam` cross-validated, and 1 is the default fit.
+            folds: Labels of clusters of dependent rows, or their column's name, which selection
+                and all errors then allow for. Or, for cross-validating `lam` alone: a count (5), a
+                scikit-learn splitter or a list of splits.
             seed: Sets the folds.
-            n_jobs: How many folds run at once. The result does not depend on it.
+            n_jobs: The most threads to use. The result does not depend on it.
         """
-        return self._fit(self._method(), lam, criterion, relax, folds, seed, n_jobs)
+        return self._fit(self._method(), lam, sparse, criterion, relax, folds, seed, n_jobs)
 
     def _method(self) -> Method:
         return Method()
+
+    def _build_basis(self) -> Basis:
+        return self._rows.basis()
+
+    @property
+    def _solved_rows(self) -> TrainingRows:
+        """As the solvers are to see them."""
+        return self._rows
 
     def _in_own_units(self, record: PathRecord, solutions: list[Solution]) -> PathRecord:
         """The path, with its norms in the units that the responses were given in."""
         return record
 
-    def _build_basis(self) -> Basis:
-        return self._given_rows.basis()
-
-    def _on(self, rows: TrainingRows) -> RegressionModel:
-        """A plain model of other rows, with this one's family and basis."""
-        model = RegressionModel.__new__(RegressionModel)
-        model._given_rows, model._given_family, model._basis = rows, self._family, self._basis
-        return model
-
-    def _results(
-        self, method: Method, problem: Problem, estimate: Estimate, chosen_by: str, seed: int | None
-    ) -> AdditiveResults:
+    def _results(self, record: FitRecord, training: Training) -> Any:
         raise NotImplementedError
+
+    def _fit(
+        self,
+        method: Method,
+        lam: float | None,
+        sparse: bool,
+        criterion: str,
+        relax: float | None,
+        folds: Any,
+        seed: int,
+        n_jobs: int | None,
+    ) -> Any:
+        check_choice("criterion", criterion, ("cv", *CRITERIA))
+        check_count("seed", seed, least=0)
+        relax = None if relax is None else check_number("relax", relax, 0, 1)
+        if lam is not None and criterion != "cv":
+            raise OptionError(
+                "Give lam or criterion, not both: a criterion is there to choose lam."
+            )
+        is_default = lam is None and criterion == "cv" and relax in (None, 1)
+        if not (check_flag("sparse", sparse) or is_default):
+            raise OptionError("sparse=False goes with the default fit, and not with the penalty.")
+        selects = bool(self._basis.is_candidate.any())
+        with limited_threads(n_jobs):
+            splits = None if folds is None or not selects else self._rows.folds(folds, seed)
+            if is_default:
+                tuning = partial(self._default_tuning, method, splits, seed, n_jobs)
+                return self._default_results(method, sparse, folds, tuning)
+            if lam is not None:
+                chosen_by, found = "given", self._at_lam(method, check_number("lam", lam, 0))
+            elif criterion != "cv":
+                chosen_by, found = criterion, self._by_criterion(method, criterion)
+            elif selects:
+                chosen_by, found = "cv", self._validated(method, splits, seed, n_jobs)
+            else:
+                chosen_by, found = "none", self._at_lam(method, 0.0)
+            _warn_of_shortfall(found.solutions, found)
+            return self._penalized_results(method, found, chosen_by, relax or 0.0, folds, seed)
+
+    # The default fit.
+
+    def _likelihood(self, folds: Any) -> Likelihood:
+        clusters = self._rows.clusters(folds)
+        if clusters is None and self._basis.is_candidate.any():
+            clusters = self._rows.copies()
+        return Likelihood(self._solved_rows, self._family, self._basis, clusters)
+
+    def _candidates(self, *, finer: bool) -> Candidates:
+        frame = self._rows.frame
+        df_given = np.array([options.df is not None for options in frame.terms.options], bool)
+        finer &= self._rows.nobs <= MOST_SAMPLED_ROWS and self._rows.complete
+        more_knots = partial(finer_splines, frame, self._basis) if finer else None
+        return Candidates(self._basis, df_given[frame.terms.option], more_knots)
+
+    def _average(
+        self, folds: Any, required: Ints = NO_TERMS, *, finer: bool = False
+    ) -> AveragedFit:
+        return fit_average(self._likelihood(folds), self._candidates(finer=finer), required)
+
+    def _default_results(self, method: Method, sparse: bool, folds: Any, tuning: Any) -> Any:
+        average = self._average(folds, finer=True)
+        estimate = sparse_estimate(average) if sparse else dense_estimate(average)
+        if not estimate.converged:
+            warn_unconverged("Newton's method did not settle, so the fit may be off its optimum.")
+        rows, basis, family = self._solved_rows, self._basis, average.mode.likelihood.family
+        chosen_by = "none" if not basis.is_candidate.any() else "prior" if sparse else "average"
+        record = fit_record(rows, basis, family, estimate, chosen_by, 1.0)
+        record = replace(record, inclusion=average.inclusion, names_folds=folds is not None)
+        data = rows, basis, family, method, estimate, folds
+        return self._results(record, Training(self, *data, average, tuning))
+
+    def _default_tuning(
+        self, method: Method, splits: Any, seed: int, n_jobs: int | None
+    ) -> tuple[Tuning, Any]:
+        if not self._basis.is_candidate.any():
+            return self._tuning(method, self._at_lam(method, 0.0), "none", None)
+        try:
+            found = self._validated(method, splits, seed, n_jobs)
+        except DataError:  # There are too few rows, or events, to hold any out.
+            return self._tuning(method, self._by_criterion(method, "bic"), "bic", None)
+        return self._tuning(method, found, "cv", seed)
+
+    # The penalised estimator.
+
+    @cached_property
+    def _penalized(self) -> Penalized:
+        family: Family = self._family
+        if family.has_unknowns:
+            family = self._average(None).mode.likelihood.family
+        return Penalized(self._solved_rows, family, self._basis)
 
     def _path(self, method: Method, lams: Any, nlam: int, min_ratio: float | None) -> Path:
         check_count("nlam", nlam)
@@ -141,89 +259,86 @@ class RegressionModel(PosedModel):
                 raise OptionError(f"lams must be a list of one or more numbers, not {lams!r}.")
             lams = np.unique([check_number("Each of lams", lam, 0) for lam in lams])[::-1]
         with single_threaded_blas():
-            solver = self._solver(method)
+            solver = self._penalized.solver(method)
             if lams is None:
-                grid = estimator.path_grid(solver.problem, solver.largest_lam, nlam, min_ratio)
-            solutions = estimator.walk(
+                grid = paths.path_grid(solver.problem, solver.largest_lam, nlam, min_ratio)
+            solutions = paths.walk(
                 solver, grid if lams is None else lams, to_the_end=lams is not None
             )
         _warn_of_shortfall(solutions)
         stopped = lams is None and len(solutions) < nlam
         labels = self._rows.frame.terms.labels
         record = path_record(labels, solver.problem, method, solutions, None, stopped)
-        return Path(self._in_own_units(record, solutions), partial(self._at, method, solutions))
+        return Path(self._in_own_units(record, solutions), partial(self._near, method, solutions))
 
-    def _at(self, method: Method, solutions: list[Solution], lam: float) -> AdditiveResults:
-        """The penalised fit at `lam`, from the nearest of `solutions`."""
-        above = [each for each in solutions if each.lam > lam * (1 + 1e-12)]
-        below = [each for each in solutions if each.lam < lam * (1 - 1e-12)]
-
-        def fit(problem: Problem) -> Estimate:
-            solver = method.solver(problem)
-            solver.restart(min(solutions, key=lambda each: abs(each.lam - lam)))
-            path = [*above, solver.solve(lam), *below]
-            return estimator.finish(solver, method, path, len(above), 0.0)
-
+    def _near(self, method: Method, solutions: list[Solution], lam: float) -> Any:
         with single_threaded_blas():
-            problem, estimate = self._solve(fit)
-        return self._results(method, problem, estimate, "given", None)
-
-    def _fit(
-        self,
-        method: Method,
-        lam: float | None,
-        criterion: str,
-        relax: float | None,
-        folds: Any,
-        seed: int,
-        n_jobs: int | None,
-    ) -> AdditiveResults:
-        check_choice("criterion", criterion, ("cv", *CRITERIA))
-        check_count("seed", seed, least=0)
-        relax = None if relax is None else check_number("relax", relax, 0, 1)
-        if lam is not None and criterion != "cv":
-            raise OptionError(
-                "Give lam or criterion, not both: a criterion is there to choose lam."
-            )
-        selectable = bool((~self._basis.keep & (self._basis.pieces.width > 0)).any())
-        with single_threaded_blas():
-            if lam is not None:
-                lam, chosen_by = check_number("lam", lam, 0), "given"
-                fit = partial(estimator.fit_at, lam=lam, relax=relax or 0.0)
-            elif criterion != "cv":
-                chosen_by = criterion
-                fit = partial(estimator.fit_by_criterion, criterion=criterion, relax=relax or 0.0)
-            else:
-                chosen_by = "cv" if selectable else "none"
-                fit = partial(estimator.fit_at, lam=0.0, relax=1.0 if relax is None else relax)
-            if chosen_by == "cv":
-                chosen = self._rows.folds(folds, seed)
-                problem, estimate = self._validate(method, chosen, relax, n_jobs)
-                estimate = replace(estimate, groups=chosen.groups)
-            else:
-                problem, estimate = self._solve(partial(fit, method=method), tuned=lam is None)
-            _warn_of_shortfall(estimate.solutions, estimate)
-            return self._results(
-                method, problem, estimate, chosen_by, seed if chosen_by == "cv" else None
+            fit = partial(paths.fit_near, method=method, solutions=solutions, lam=lam)
+            return self._penalized_results(
+                method, self._penalized.solve(fit), "given", 0.0, None, 0
             )
 
+    def _at_lam(self, method: Method, lam: float) -> PathFit:
+        return self._penalized.solve(partial(paths.fit_at, method=method, lam=lam))
 
-def _warn_of_shortfall(solutions: list[Solution], estimate: Estimate | None = None) -> None:
-    short = [solution for solution in solutions if not solution.converged]
-    if short:
+    def _by_criterion(self, method: Method, criterion: str) -> PathFit:
+        fit = partial(paths.fit_by_criterion, method=method, criterion=criterion)
+        return self._penalized.solve(fit, tuned=True)
+
+    def _validated(self, method: Method, splits: Any, seed: int, n_jobs: int | None) -> PathFit:
+        splits = splits or self._rows.folds(_FOLDS, seed)
+        if (count := self._penalized.untrained_outcome(splits)) is not None:
+            raise DataError(
+                f"Cross-validation is impossible: only {count} of the rows of "
+                f"{self._rows.frame.response_names[0]!r} are in its rarest class or above zero, "
+                "and a fold trains on none of them. Pass lam= or criterion=."
+            )
+        return self._penalized.validate(method, splits, n_jobs)
+
+    def _tuning(
+        self, method: Method, found: PathFit, chosen_by: str, seed: int | None
+    ) -> tuple[Tuning, Any]:
+        problem, solutions, validation = found.problem, found.solutions, found.validation
+        saturated = problem.is_saturated(solutions[-1].mean_deviance, solutions[0].mean_deviance)
+        labels = self._rows.frame.terms.labels
+        record = path_record(labels, problem, method, solutions, validation, saturated)
+        folds = (None, None) if validation is None else (validation.folds, seed)
+        tuning = Tuning(found.lam, chosen_by, *folds, self._in_own_units(record, solutions))
+        return tuning, partial(self._near, method, solutions)
+
+    def _penalized_results(
+        self, method: Method, found: PathFit, chosen_by: str, relax: float, folds: Any, seed: int
+    ) -> Any:
+        estimate, rows, basis = found.estimate, self._solved_rows, self._basis
+        if relax > 0:
+            refit = self._refit(estimate.terms, folds)
+            estimate = blend(basis, [(1 - relax, estimate), (relax, refit)])
+        family, tuned = self._penalized.family, self._tuning(method, found, chosen_by, seed)
+        record = fit_record(rows, basis, family, estimate, chosen_by, relax)
+        average = partial(self._average, folds, estimate.terms)
+        data = rows, basis, family, method, estimate, folds
+        return self._results(
+            replace(record, tuning=tuned[0]), Training(self, *data, average, tuned)
+        )
+
+    def _refit(self, terms: Ints, folds: Any) -> Estimate:
+        """The default fit among these terms alone."""
+        whole, others = self._candidates(finer=False), {0: float(len(self._basis) - len(terms))}
+        offered = Candidates(self._basis.subset(terms), whole.df_given[terms], None, others)
+        estimate = sparse_estimate(fit_average(self._likelihood(folds), offered))
+        return replace(estimate, terms=terms[estimate.terms])
+
+
+def _warn_of_shortfall(solutions: list[Solution], found: PathFit | None = None) -> None:
+    if short := [solution for solution in solutions if not solution.converged]:
         worst = max(short, key=lambda solution: solution.violation)
         warn_unconverged(
             f"Backfitting stopped short at {len(short)} of {len(solutions)} lambdas. At worst "
             f"(lambda {worst.lam:.4g}, {worst.sweeps} sweeps) the optimality conditions are off by "
             f"{worst.violation:.3g} of lambda, against a tolerance of {PATH_TOLERANCE:g}."
         )
-    elif estimate is not None and not estimate.converged:
-        warn_unconverged(
-            f"The refit of {len(estimate.terms)} terms at lambda {estimate.lam:.4g} did not settle."
-        )
-    if estimate is not None and estimate.validation is not None:
-        failed = int(np.isnan(estimate.validation.risk).any(axis=1).sum())
-        if failed:
-            warn_unconverged(
-                f"A fold did not converge at {failed} lambdas, which were passed over."
-            )
+    elif found is not None and not found.estimate.converged:
+        warn_unconverged(f"Newton's method did not settle at lambda {found.lam:.4g}.")
+    validation = None if found is None else found.validation
+    if validation is not None and (failed := int(np.isnan(validation.risk).sum())):
+        warn_unconverged(f"A fold did not converge at {failed} lambdas, which were passed over.")

@@ -13,8 +13,8 @@ import pandas as pd
 from addmod.arrays import Floats, Ints
 from addmod.engine.backfit import Solution
 from addmod.engine.cross_validation import CrossValidation
-from addmod.engine.estimator import path_risk
 from addmod.engine.method import Method
+from addmod.engine.path import path_risk
 from addmod.engine.problem import Problem
 from addmod.errors import DataError, check_number
 from addmod.storage.records import storable
@@ -40,6 +40,18 @@ class PathRecord:
         """The largest lambda of the grid at which each term is nonzero."""
         first = pd.Series(self.lams[(self.norms > 0).argmax(axis=0)], self.terms)
         return first.reindex(terms).to_numpy(float)
+
+
+@storable("tuning")
+@dataclass(frozen=True)
+class Tuning:
+    """A path, and the choice of a point on it."""
+
+    lam: float
+    chosen_by: str  # "cv", another criterion, "given", or "none" where nothing can be dropped
+    folds: int | None
+    seed: int | None
+    path: PathRecord
 
 
 def path_norms(basis: Basis, terms: Ints, solutions: list[Solution]) -> Floats:
@@ -70,11 +82,7 @@ def path_record(
         **risk.criteria,
     }
     if validation is not None:
-        chosen = validation.blend
-        columns |= {"cv": validation.risk[:, chosen], "cv_se": validation.error}
-        if len(validation.relaxations) > 1:
-            pairs = zip(validation.relaxations, validation.risk.T)
-            columns |= {f"cv_relax_{relax:g}": values for relax, values in pairs}
+        columns |= {"cv": validation.risk, "cv_se": validation.error}
     for name in ("converged", "violation", "sweeps"):
         columns[name] = np.array([getattr(solution, name) for solution in solutions])
     lams = np.array([solution.lam for solution in solutions])

@@ -3,57 +3,71 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property, partial
-from operator import methodcaller
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from addmod.arrays import Floats
 from addmod.errors import DataError, check_choice
-from addmod.formula import Encoder, NewRows
+from addmod.formula import DesignFrame, Encoder, NewRows, Terms
 from addmod.formula.tables import is_dask
 from addmod.models.base import Results
 from addmod.models.regression.fit_record import FitRecord
-from addmod.models.regression.path import Path
-from addmod.models.regression.row_access import by_partition, on_partitions
-
-if TYPE_CHECKING:
-    from addmod.engine.estimator import Estimate
-    from addmod.engine.method import Method
-    from addmod.engine.problem import Problem
-    from addmod.models.regression.model import RegressionModel
+from addmod.models.regression.path import Path, Tuning
+from addmod.models.regression.training import Training
 
 EXTRAPOLATIONS = ("level", "linear", "nan")
 
 
-@dataclass(frozen=True)
-class Training:
-    """What results have only in the process that fitted them."""
-
-    model: RegressionModel
-    method: Method
-    problem: Problem  # as it was solved: on the rows, or compressed
-    estimate: Estimate
-
-
 class AdditiveResults(Results):
+    """`record`, `encoder`, `training`, `tuning` and `has_rows` serve the package's own modules."""
+
     def __init__(self, record: FitRecord, encoder: Encoder, training: Training | None) -> None:
-        self._record, self._encoder, self._maybe_training = record, encoder, training
+        self._record, self._encoder, self._training = record, encoder, training
 
     @property
-    def model(self) -> RegressionModel:
-        return self._training.model
+    def record(self) -> FitRecord:
+        return self._record
+
+    @property
+    def encoder(self) -> Encoder:
+        return self._encoder
+
+    @property
+    def training(self) -> Training:
+        if self._training is None:
+            raise DataError("A loaded model holds no training rows, and this needs them.")
+        return self._training
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether the training rows are in memory."""
+        return self._training is not None and self._training.rows.in_memory
+
+    @property
+    def tuning(self) -> Tuning:
+        return self._record.tuning or self.training.tuned[0]
+
+    @property
+    def model(self) -> Any:
+        return self.training.model
+
+    @property
+    def terms(self) -> Terms:
+        """All smooth terms, selected or not."""
+        return self._record.terms
 
     @property
     def lam(self) -> float:
-        return self._record.lam
+        """The penalty. A default fit uses none, and gives the path's cross-validated choice."""
+        return self.tuning.lam
 
     @property
     def relax(self) -> float:
-        """The refit's share of the fit."""
+        """The share of the fit that is not the penalised estimator."""
         return self._record.relax
 
     @property
@@ -66,14 +80,14 @@ class AdditiveResults(Results):
 
     @property
     def family(self) -> Any:
-        """statsmodels' family object."""
-        return self._record.family.statsmodels
+        """statsmodels' family object, where it has one."""
+        return getattr(self._record.family, "statsmodels", self._record.family)
 
     @property
     def path(self) -> Path:
-        """The penalised fits that led to this one."""
-        at: Callable[[float], Any] | None = None if self._maybe_training is None else self._at
-        return Path(self._record.path, at, self.lam)
+        """The penalised fits down to `lam`, and a little beyond."""
+        at = None if self._training is None else self._training.tuned[1]
+        return Path(self.tuning.path, at, self.lam)
 
     @property
     def risk(self) -> pd.DataFrame:
@@ -83,6 +97,14 @@ class AdditiveResults(Results):
     def active(self) -> list[str]:
         """The labels of the nonzero terms, in the formula's order."""
         return [self._record.terms.labels[term] for term in self._record.active]
+
+    @property
+    def inclusion(self) -> pd.Series:
+        """Each smooth term's chance of mattering, under the default fit's prior."""
+        chances = self._record.inclusion
+        if chances is None:
+            chances = self.training.average.inclusion
+        return pd.Series(chances, self.labels, name="inclusion", copy=True)
 
     @property
     def norms(self) -> pd.Series:
@@ -102,22 +124,26 @@ class AdditiveResults(Results):
         values = self._record.coefs[:, basis.span(len(basis))] @ basis.fixed.to_params.T
         values[:, int(basis.fixed.intercept) :][:, ~basis.fixed.estimable] = np.nan
         names = ["Intercept"] * basis.fixed.intercept + list(self._record.parametric_names)
-        return self._labelled(values, pd.Index(names), None)
+        return self._labelled(values, pd.Index(names))
 
     @property
-    @by_partition
     def fittedvalues(self) -> Any:
         """The fitted means of the rows that were used."""
-        return self._labelled(self._record.family.mean(self._eta).copy(), self._used_index, None)
+        return self._by_row(_fitted)
 
     @property
-    @by_partition
     def resid(self) -> Any:
         """The response less its fitted mean."""
-        values = self.model.frame.response - self._record.family.mean(self._eta)
-        return self._labelled(values, self._used_index, None)
+        return self._by_row(_residuals)
 
-    def predict(self, data: Any = None, which: str = "mean", *, extrapolate: str = "level") -> Any:
+    def predict(
+        self,
+        data: Any = None,
+        which: str = "mean",
+        *,
+        extrapolate: str = "level",
+        offset: Any = None,
+    ) -> Any:
         """One prediction for each row of `data`, which by default is the training data.
 
         Args:
@@ -127,99 +153,82 @@ class AdditiveResults(Results):
             which: "mean", "linear" (the linear predictor) or "terms" (a column for each term).
             extrapolate: Beyond the training range a smooth stays "level", goes on "linear",
                 or is "nan".
+            offset: The new rows' values of the model's `offset=`, or their column's name.
         """
         check_choice("which", which, ("mean", "linear", "terms"))
         check_choice("extrapolate", extrapolate, EXTRAPOLATIONS)
-        if data is None and not self._has_rows:
-            return on_partitions(
-                self, methodcaller("predict", None, which, extrapolate=extrapolate), all_rows=True
-            )
+        if data is None:
+            on_frame = partial(self._bare()._predict_training, which=which)
+            return self.training.rows.by_row(on_frame, all_rows=True)
         if is_dask(data):
-            return self._predict_lazily(data, which, extrapolate)
-        rows = self._rows(data)
-        if which == "terms":
-            return self._term_frame(rows, extrapolate, data is None)
-        eta = self._predictor(rows, extrapolate)
-        values = self._record.family.mean(eta) if which == "mean" else eta
-        return self._labelled(self._spread(values) if data is None else values, rows.index, None)
+            from addmod.data.distributed.lazy import map_rows
+
+            names = self._encoder.columns(variables=self._record.needed)
+            predict = partial(self._bare().predict, which=which, extrapolate=extrapolate)
+            return map_rows(data, names, predict, predict(pd.DataFrame(np.nan, [0], names)))
+        return self._predict(self.new_rows(data, offset), which, extrapolate)
+
+    def new_rows(self, data: Any, offset: Any = None) -> NewRows:
+        """The variables of the active terms: of new rows, or of the used ones for `None`."""
+        if data is None:
+            return self._record.rows_of(self.model.frame)
+        return self._encoder.encode(data, variables=self._record.needed, offset=offset)
+
+    @cached_property
+    def labels(self) -> pd.Index:
+        """Of all smooth terms."""
+        return pd.Index(self._record.terms.labels, name="term")
 
     def __repr__(self) -> str:
         record = self._record
         size = f"{len(record.active):,} of {len(record.terms):,} smooth terms"
-        return f"<{type(self).__name__}: {size}, lambda {record.lam:.4g}, {record.nobs:,} rows>"
+        lam = "" if record.is_default or record.chosen_by == "none" else f", lambda {self.lam:.4g}"
+        return f"<{type(self).__name__}: {size}{lam}, {record.nobs:,} rows>"
 
-    @property
-    def _training(self) -> Training:
-        if self._maybe_training is None:
-            raise DataError("A loaded model holds no training rows, and this needs them.")
-        return self._maybe_training
+    def _saved_record(self) -> FitRecord:
+        return replace(self._record, tuning=self.tuning)
 
-    @property
-    def _has_rows(self) -> bool:
-        """Whether the training rows are in memory."""
-        return self._maybe_training is not None and self.model._given_rows.source is None
-
-    def _bare(self, training: Training | None = None) -> AdditiveResults:
+    def _bare(self) -> AdditiveResults:
         """Just what it takes to predict, which is light enough to send to workers."""
         bare = object.__new__(type(self))
-        AdditiveResults.__init__(bare, self._record, self._encoder, training)
+        AdditiveResults.__init__(bare, self._record, self._encoder, None)
         return bare
 
-    def _predict_lazily(self, data: Any, which: str, extrapolate: str) -> Any:
-        from addmod.data.distributed.lazy import map_rows
+    def _by_row(self, function: Callable[[FitRecord, DesignFrame, Floats], Floats]) -> Any:
+        """`function` takes the linear predictor too. On Dask the result is lazy."""
+        return self.training.rows.by_row(partial(self._bare()._on_used_rows, function))
 
-        names = self._encoder.columns(variables=self._record.needed)
-        predict = partial(self._bare().predict, which=which, extrapolate=extrapolate)
-        return map_rows(data, names, predict, predict(pd.DataFrame(np.nan, [0], names)))
+    def _on_used_rows(self, function: Callable[..., Floats], frame: DesignFrame) -> Any:
+        values = function(self._record, frame, self._record.predictor(self._record.rows_of(frame)))
+        return self._labelled(values, used_index(frame))
 
-    def _at(self, lam: float) -> Any:
-        training = self._training
-        return training.model._at(training.method, training.estimate.solutions, lam)
+    def _predict_training(self, frame: DesignFrame, which: str) -> Any:
+        rows = replace(self._record.rows_of(frame), index=pd.Index(frame.positions))
+        return (
+            self._predict(rows, which, "level")
+            .reindex(range(len(frame.index)))
+            .set_axis(frame.index)
+        )
 
-    def _labelled(self, values: Floats, index: pd.Index, name: str | None) -> Any:
-        """Response by row, as a Series or, for a model of several responses, a frame."""
-        return pd.Series(values[0], index, name=name, copy=False)
+    def _predict(self, rows: NewRows, which: str, extrapolate: str) -> Any:
+        if which == "terms":
+            labels, values = self._term_values(rows, extrapolate)
+            flat = values.reshape(len(values) * values.shape[1], len(rows.index)).T
+            return pd.DataFrame(flat, rows.index, self._term_columns(labels), copy=False)
+        eta = self._record.predictor(rows, extrapolate)
+        return self._labelled(self._record.family.mean(eta) if which == "mean" else eta, rows.index)
+
+    def _labelled(self, values: Floats, index: pd.Index) -> Any:
+        """Predictor by row, as a Series or, for a model of several, a frame."""
+        return pd.Series(values[0], index, copy=False)
 
     def _by_term(self, values: Floats, name: str) -> pd.Series:
         everywhere = np.zeros(len(self._record.terms))
         everywhere[self._record.active] = values
-        return pd.Series(everywhere, self._labels, name=name)
-
-    @cached_property
-    def _labels(self) -> pd.Index:
-        return pd.Index(self._record.terms.labels, name="term")
-
-    @property
-    def _used_index(self) -> pd.Index:
-        frame = self.model.frame
-        return frame.index if frame.nobs == len(frame.index) else frame.index[frame.positions]
-
-    def _rows(self, data: Any) -> NewRows:
-        """The variables of the active terms: of new rows, or of the used ones for `None`."""
-        needed = self._record.needed
-        if data is not None:
-            return self._encoder.encode(data, variables=needed)
-        frame = self.model.frame
-        return NewRows(frame.index, frame.covariates[needed], frame.parametric, frame.offset, None)
-
-    def _spread(self, values: Floats) -> Floats:
-        """From the used rows to all training rows."""
-        frame = self.model.frame
-        spread = np.full((*values.shape[:-1], len(frame.index)), np.nan)
-        spread[..., frame.positions] = values
-        return spread
-
-    def _predictor(self, rows: NewRows, extrapolate: str = "level") -> Floats:
-        basis = self._record.basis
-        eta = basis.values(np.arange(len(basis) + 1), self._record.coefs, rows, extrapolate)
-        return eta if rows.offset is None else eta + rows.offset
-
-    @cached_property
-    def _eta(self) -> Floats:
-        return self._predictor(self._rows(None))
+        return pd.Series(everywhere, self.labels, name=name)
 
     def _term_values(self, rows: NewRows, extrapolate: str) -> tuple[list[str], Floats]:
-        """Term by response by row. With the intercept, they add up to the linear predictor."""
+        """Term by predictor by row. With the intercept, they add up to the linear predictor."""
         record, basis = self._record, self._record.basis
         labels = [*record.parametric_terms, *record.terms.labels]
         labels += ["offset"] * (rows.offset is not None)
@@ -235,11 +244,24 @@ class AdditiveResults(Results):
             values[-1] = rows.offset
         return labels, values
 
-    def _term_frame(self, rows: NewRows, extrapolate: str, training: bool) -> pd.DataFrame:
-        labels, values = self._term_values(rows, extrapolate)
-        values = self._spread(values) if training else values
-        flat = values.reshape(-1, len(rows.index)).T
-        return pd.DataFrame(flat, rows.index, self._term_columns(labels), copy=False)
-
     def _term_columns(self, labels: list[str]) -> pd.Index:
         return pd.Index(labels, name="term")
+
+
+def used_index(frame: DesignFrame) -> pd.Index:
+    return frame.index if frame.nobs == len(frame.index) else frame.index[frame.positions]
+
+
+def on_all_rows(frame: DesignFrame, values: Floats) -> Floats:
+    """From the used rows to all of the table's, with NaN for the others."""
+    spread = np.full((*values.shape[:-1], len(frame.index)), np.nan)
+    spread[..., frame.positions] = values
+    return spread
+
+
+def _fitted(record: FitRecord, frame: DesignFrame, eta: Floats) -> Floats:
+    return record.family.mean(eta)
+
+
+def _residuals(record: FitRecord, frame: DesignFrame, eta: Floats) -> Floats:
+    return frame.response - record.family.mean(eta)

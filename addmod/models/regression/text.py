@@ -8,6 +8,8 @@ import pandas as pd
 from addmod.formula import SmoothOptions
 from addmod.models.effects import has_missing_level
 from addmod.models.regression.fit_record import FitRecord
+from addmod.models.regression.path import Tuning
+from addmod.models.regression.results import AdditiveResults
 from addmod.report.tables import Table, number
 from addmod.terms.build import DEFAULT_KNOTS, default_knots, knot_count
 from addmod.terms.pieces import Kind
@@ -26,10 +28,10 @@ _SMOOTHERS = {
 _LOCAL = {"kernel": "Nadaraya-Watson smoothers", "loclin": "local linear smoothers"}
 
 
-def chosen_by(record: FitRecord) -> str:
-    if record.chosen_by == "cv":
-        return f"{record.folds}-fold CV"
-    return _CRITERIA.get(record.chosen_by, record.chosen_by)
+def chosen_by(tuning: Tuning) -> str:
+    if tuning.chosen_by == "cv":
+        return f"{tuning.folds}-fold CV"
+    return _CRITERIA.get(tuning.chosen_by, tuning.chosen_by)
 
 
 def row_facts(record: FitRecord) -> list[tuple[str, str]]:
@@ -37,17 +39,21 @@ def row_facts(record: FitRecord) -> list[tuple[str, str]]:
     return [("Rows used", number(record.nobs)), ("Rows dropped", dropped or "0")]
 
 
-def tuning_facts(record: FitRecord) -> list[tuple[str, str]]:
+def tuning_facts(results: AdditiveResults) -> list[tuple[str, str]]:
+    record = results.record
     if len(record.terms) == 0:
         return []
-    terms = ("Smooth terms", f"{len(record.active):,} of {len(record.terms):,}")
+    facts = [("Smooth terms", f"{len(record.active):,} of {len(record.terms):,}")]
     if record.chosen_by == "none":
-        return [terms, ("Smoothness", "REML" if record.relax else "fixed")]
-    return [
-        terms,
-        ("Lambda", f"{number(record.lam)} ({chosen_by(record)})"),
-        ("Refit share (relax)", f"{record.relax:g}"),
-    ]
+        return [*facts, ("Smoothness", "REML" if record.relax else "fixed")]
+    if record.is_default:
+        facts.append(("Selection", "learnt prior" if record.chosen_by == "prior" else "averaged"))
+        if not record.names_folds:
+            return facts
+    lam = f"{number(results.lam)} ({chosen_by(results.tuning)})"
+    if record.is_default:
+        return [*facts, ("Lambda of the path", lam)]
+    return [*facts, ("Lambda", lam), ("Refit share (relax)", f"{record.relax:g}")]
 
 
 def shapes(record: FitRecord) -> list[str]:
@@ -67,17 +73,19 @@ def term_table(record: FitRecord, norms: pd.Series, **extra: pd.Series) -> Table
     """A row for each active term, largest first. `norms` and `extra` are by label."""
     labels = pd.Index([record.terms.labels[term] for term in record.active])
     columns = {"norm": norms[labels], "edf": record.edf[:-1], "shape": shapes(record)}
-    if record.chosen_by != "none":
-        entry = record.path.entry_lams(record.active).astype(object)
-        entry[record.basis.keep] = "kept"
-        columns["enters at"] = entry
+    if record.is_default and record.inclusion is not None:
+        chances = np.array([f"{chance:.2f}" for chance in record.inclusion[record.active]], object)
+        columns["inclusion"] = np.where(record.basis.keep, "kept", chances)
+    elif record.chosen_by != "none" and record.tuning is not None:
+        entry = record.tuning.path.entry_lams(record.active).astype(object)
+        columns["enters at"] = np.where(record.basis.keep, "kept", entry)
     columns |= {name: values.reindex(labels) for name, values in extra.items()}
     frame = pd.DataFrame(columns, labels).sort_values("norm", ascending=False, kind="stable")
     return Table("Smooth terms", frame.head(MOST_ROWS), {"edf": ".2f", "pvalue": "pvalue"})
 
 
 def term_notes(record: FitRecord) -> list[str]:
-    notes, labels = [], record.terms.labels
+    notes, labels = list(record.notes), record.terms.labels
     if len(record.active) > MOST_ROWS:
         notes.append(f"{len(record.active) - MOST_ROWS:,} smaller terms are not shown: see .norms.")
     zero = np.ones(len(labels), bool)
@@ -109,16 +117,16 @@ def term_notes(record: FitRecord) -> list[str]:
 
 
 def tuning_notes(record: FitRecord) -> list[str]:
-    notes = []
-    if record.chosen_by == "cp":
+    notes, tuning = [], None if record.is_default else record.tuning
+    if tuning and tuning.chosen_by == "cp":
         notes.append(
-            f"Cp uses a dispersion of {number(record.path.dispersion)}, from the fit with the "
+            f"Cp uses a dispersion of {number(tuning.path.dispersion)}, from the fit with the "
             "least GCV among those with at most n/2 degrees of freedom."
         )
-    if record.path.saturated:
+    if tuning and tuning.path.saturated:
         notes.append("The path stopped where the fit separates the classes.")
     if not record.converged:
-        notes.append("The solver stopped short of its tolerance: see .risk.")
+        notes.append("The solver stopped short of its tolerance.")
     return notes
 
 
@@ -149,16 +157,17 @@ def smoother_sentence(record: FitRecord) -> str:
     splines = np.unique(terms.option[kinds == Kind.SPLINE])
     knots = {_knots_asked(record, terms.options[at]) for at in splines}
     if knots:
+        knots |= set(record.basis.pieces.cell_count[record.basis.pieces.kind == Kind.SPLINE] + 1)
         names[names.index(_SMOOTHERS[Kind.SPLINE])] += f" (up to {max(knots)} knots)"
     listed = " and ".join(", ".join(dict.fromkeys(names)).rsplit(", ", 1))
     return f"The {len(terms):,} candidate terms were {listed}." if names else ""
 
 
-def tuning_sentence(record: FitRecord) -> str:
-    lam = f"lambda = {number(record.lam)}"
-    if record.chosen_by == "given":
+def tuning_sentence(tuning: Tuning) -> str:
+    lam = f"lambda = {number(tuning.lam)}"
+    if tuning.chosen_by == "given":
         return f"The penalty was fixed at {lam}."
-    if record.chosen_by == "cv":
-        method = f"{record.folds}-fold cross-validation (seed {record.seed})"
+    if tuning.chosen_by == "cv":
+        method = f"{tuning.folds}-fold cross-validation (seed {tuning.seed})"
         return f"The penalty ({lam}) was chosen by {method}."
-    return f"The penalty ({lam}) minimised {chosen_by(record)} along the path."
+    return f"The penalty ({lam}) minimised {chosen_by(tuning)} along the path."

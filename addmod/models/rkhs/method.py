@@ -21,11 +21,11 @@ UNBOUNDED = 1e40
 class HilbertMethod(Method):
     variances: Floats  # by column of the terms
     fixed_rho: float | None  # None ties rho to lambda
-    spread: float  # the root mean square of the null model's score
+    score_size: float  # the root mean square of the null model's score
     information: float  # its mean information
 
     def rho(self, lam: float) -> float:
-        return lam * (lam / self.spread) if self.fixed_rho is None else self.fixed_rho
+        return lam * (lam / self.score_size) if self.fixed_rho is None else self.fixed_rho
 
     def solver(self, problem: Problem) -> Backfitter:
         return _HilbertBackfitter(problem, Shrinkage(variances=self.variances, rho=self.rho))
@@ -62,7 +62,9 @@ class _HilbertBackfitter(Backfitter):
         def excess(share: float) -> float:
             self._pose(share * without_rho)
             self._measure(penalized)
-            return self.pull[penalized].max(initial=0.0) * self.information / without_rho - share
+            return (
+                self.entry_lams[penalized].max(initial=0.0) * self.information / without_rho - share
+            )
 
         if excess(0.0) <= 1e-9:  # rho alone sets every term to zero.
             return without_rho

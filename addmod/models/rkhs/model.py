@@ -10,20 +10,18 @@ from typing import Any, cast
 import numpy as np
 
 from addmod.arrays import Floats
-from addmod.engine.estimator import PATH_LENGTH, Estimate
-from addmod.engine.method import Method
-from addmod.engine.null_model import null_predictor
-from addmod.engine.problem import Problem
+from addmod.engine.default_fit import null_fit
+from addmod.engine.likelihood import Likelihood
+from addmod.engine.path import PATH_LENGTH
 from addmod.errors import check_count, check_number
 from addmod.formula import SmoothOptions
-from addmod.models.regression.fit_record import fit_record
+from addmod.models.regression.fit_record import FitRecord
 from addmod.models.regression.model import RegressionModel
 from addmod.models.regression.path import Path
-from addmod.models.regression.results import Training
+from addmod.models.regression.training import Training
 from addmod.models.rkhs.method import UNBOUNDED, HilbertMethod
 from addmod.models.rkhs.results import KernelRecord, RKHSResults
 from addmod.terms.basis import Basis
-from addmod.terms.build import build_basis, unit_weights
 from addmod.terms.hilbert import Factor, kernel_factor
 from addmod.terms.kernels import as_kernel
 from addmod.terms.pieces import Pieces
@@ -48,14 +46,23 @@ class RKHS(RegressionModel):
         max_rank: int = MAX_RANK,
         family: Any = "gaussian",
         weights: Any = None,
-        missing: str = "drop",
+        offset: Any = None,
+        scale: float | None = None,
+        missing: str = "auto",
         context: Any = None,
     ) -> None:
         self._kernel = as_kernel(kernel, length_scale)
         self._tolerance = check_number("tolerance", tolerance, 0, 1, strict=True)
         self._max_rank = check_count("max_rank", max_rank)
         super().__init__(
-            formula, data, family=family, weights=weights, missing=missing, context=context
+            formula,
+            data,
+            family=family,
+            weights=weights,
+            offset=offset,
+            scale=scale,
+            missing=missing,
+            context=context,
         )
 
     def path(
@@ -74,18 +81,19 @@ class RKHS(RegressionModel):
         lam: float | None = None,
         *,
         rho: float | None = None,
+        sparse: bool = True,
         criterion: str = "cv",
         relax: float | None = None,
-        folds: Any = 5,
+        folds: Any = None,
         seed: int = 0,
         n_jobs: int | None = None,
     ) -> RKHSResults:
-        """Fit the model. With no arguments, cross-validation picks both `lam` and `relax`.
+        """Fit the model. With no arguments, it learns how sparse and how smooth the problem is.
 
         `rho` weights each term's Hilbert norm, in the response's units. By default it is
         `lam ** 2` over the response's standard deviation. The other arguments are as for `spam`.
         """
-        results = self._fit(self._method(rho), lam, criterion, relax, folds, seed, n_jobs)
+        results = self._fit(self._method(rho), lam, sparse, criterion, relax, folds, seed, n_jobs)
         return cast(RKHSResults, results)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -102,7 +110,7 @@ class RKHS(RegressionModel):
             )
             return factors[label].pieces
 
-        basis = build_basis(self.frame, default=build)
+        basis = self._rows.basis(build)
         self._variances = np.full(basis.pieces.starts[-1], UNBOUNDED)
         self._errors = np.full(len(basis), np.nan)
         for term, label in enumerate(self.frame.terms.labels):
@@ -119,28 +127,25 @@ class RKHS(RegressionModel):
     @cached_property
     def _null_moments(self) -> tuple[float, float]:
         """The root mean square of the score, and the mean information, about the mean alone."""
-        rows, family, weights = self._observations, self._family, unit_weights(self.frame)
-        eta = null_predictor(family, rows.response[0], rows.weights, rows.offset)
-        score, information = family.working(rows.response[0], eta)
-        return float(np.sqrt(score**2 @ weights)) or 1.0, float(information @ weights)
+        family, weights = self._penalized.family.for_null_model(), self._rows.observations.weights
+        constant = replace(self._basis, fixed=self._basis.fixed.without_slopes())
+        null = null_fit(Likelihood(self._rows, family, constant), constant).mode
+        curvature, total = null.likelihood.curvature(null.coefs), weights.sum()
+        size = float(np.sqrt((curvature.score**2 / weights).sum() / total))
+        return size or 1.0, float(curvature.weights.sum() / total)
 
-    def _results(
-        self, method: Method, problem: Problem, estimate: Estimate, chosen_by: str, seed: int | None
-    ) -> RKHSResults:
-        record = fit_record(self.frame, self._family, method, problem, estimate, chosen_by, seed)
-        method = cast(HilbertMethod, method)
+    def _results(self, record: FitRecord, training: Training) -> RKHSResults:
+        method = cast(HilbertMethod, training.method)
         kernel = KernelRecord(
             name=self._kernel.name,
             length_scale=self._kernel.length_scale,
             tolerance=self._tolerance,
-            rho=method.rho(estimate.lam),
+            rho=np.nan if record.tuning is None else method.rho(record.tuning.lam),
             tied=method.fixed_rho is None,
             ranks=self._basis.pieces.width,
             errors=self._errors,
         )
-        results = RKHSResults(record, self.frame.encoder, Training(self, method, problem, estimate))
-        results._kernel = kernel
-        return results
+        return RKHSResults(record, self.frame.encoder, training, kernel)
 
 
 def rkhs(
@@ -153,7 +158,9 @@ def rkhs(
     max_rank: int = MAX_RANK,
     family: Any = "gaussian",
     weights: Any = None,
-    missing: str = "drop",
+    offset: Any = None,
+    scale: float | None = None,
+    missing: str = "auto",
     context: Any = None,
 ) -> RKHS:
     """A sparse additive model whose terms are penalised in both size and Hilbert norm.
@@ -166,7 +173,7 @@ def rkhs(
         length_scale: For the Gaussian and Matérn kernels, as a share of each covariate's range.
         tolerance: Eigenfunctions are left out below this share of the largest eigenvalue.
         max_rank: The most eigenfunctions in a term.
-        family: As for `spam`, as are `weights`, `missing` and `context`.
+        family: As for `spam`, as are `weights`, `offset`, `scale`, `missing` and `context`.
     """
     return RKHS(
         formula,
@@ -177,6 +184,8 @@ def rkhs(
         max_rank=max_rank,
         family=family,
         weights=weights,
+        offset=offset,
+        scale=scale,
         missing=missing,
         context=context,
     )

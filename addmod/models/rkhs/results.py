@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -34,12 +35,25 @@ class RKHSResults(SpAMResults):
     """A fitted kernel model. It has all that `SpAMResults` has."""
 
     kind = "rkhs"
-    _kernel: KernelRecord
+    _saved = (*SpAMResults._saved, "kernel")
+
+    def __init__(self, record: Any, encoder: Any, training: Any, kernel: Any = None) -> None:
+        super().__init__(record, encoder, training)
+        self._given_kernel = kernel
+
+    @cached_property
+    def kernel(self) -> KernelRecord:
+        """A default fit has no rho until its path is made."""
+        return replace(self._given_kernel, rho=self.training.method.rho(self.lam))  # type: ignore[attr-defined]
+
+    @property
+    def _kernel(self) -> KernelRecord:
+        return self._given_kernel or self.kernel
 
     @property
     def rho(self) -> float:
         """The weight of each term's Hilbert norm, in the penalised fit."""
-        return self._kernel.rho
+        return self.kernel.rho
 
     @property
     def approximation(self) -> pd.DataFrame:
@@ -73,23 +87,15 @@ class RKHSResults(SpAMResults):
 
     def _methods(self) -> Methods:
         methods, kernel = super()._methods(), self._kernel
+        penalized = self._record.chosen_by != "none" and not self._record.is_default
         text = f"Smooth terms lay in the Hilbert space of a {_TITLES[kernel.name]} kernel"
         if kernel.length_scale:
             text += f" with a length scale of {kernel.length_scale:g} of each covariate's range"
-        if self._record.chosen_by != "none":
+        if penalized:
             tie = ", tied to the square of lambda" * kernel.tied
             text += (
                 f", and the path also penalised their Hilbert norms, with rho = "
                 f"{number(kernel.rho)}{tie} (Raskutti et al., 2012)"
             )
-        citations = [*methods.citations, *["rkhs"] * (self._record.chosen_by != "none")]
+        citations = [*methods.citations, *["rkhs"] * penalized]
         return Methods(f"{methods.text} {text}.", citations)
-
-    def _state(self) -> dict[str, Any]:
-        return super()._state() | {"kernel": self._kernel}
-
-    @classmethod
-    def _restore(cls, state: dict[str, Any], context: Any) -> RKHSResults:
-        results = cast(RKHSResults, super()._restore(state, context))
-        results._kernel = state["kernel"]
-        return results

@@ -10,8 +10,9 @@ import pandas as pd
 
 from addmod.arrays import Floats
 from addmod.errors import OptionError, check_choice, check_count
-from addmod.inference.quantile_residuals import quantile_residuals
+from addmod.models.effects import find_term
 from addmod.models.regression.fit_record import FitRecord
+from addmod.models.regression.results import AdditiveResults
 from addmod.report import component_plots, diagnostic_plots, path_plots
 from addmod.report.figures import panel_grid, single_axes
 from addmod.terms.pieces import Kind
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from addmod.models.regression.results import AdditiveResults
 
 MOST_PANELS = 12
 
@@ -56,7 +56,7 @@ def plot_components(
         columns: The number of panels in a row.
     """
     check_choice("xscale", xscale, ("auto", "linear"))
-    record, labels = results._record, _chosen_labels(results, terms)
+    record, labels = results.record, _chosen_labels(results, terms)
     if ax is not None and len(labels) > 1:
         raise OptionError(f"ax= holds one panel: name one term, as in plot({labels[0]!r}, ax=ax).")
     if len(labels) <= 1:
@@ -73,7 +73,7 @@ def plot_components(
         return figure
 
     if residuals is None:
-        residuals = results._has_rows and record.family.is_linear
+        residuals = results.has_rows and record.family.is_linear
     shared: dict[Axes, pd.DataFrame] = {}
     for panel, label in zip(axes, labels):
         effect, comparable = _draw_term(panel, results, label, residuals, rug, bands, xscale)
@@ -92,7 +92,7 @@ def plot_components(
 
 def plot_path(results: AdditiveResults, ax: Axes | None = None) -> Figure:
     """Draw each term's norm along the path, and mark the chosen lambda."""
-    path = results._record.path
+    path = results.tuning.path
     norms = pd.DataFrame(path.norms, path.lams, [path.labels[term] for term in path.terms])
     return path_plots.plot_norms(norms, ax, chosen=results.lam)
 
@@ -101,26 +101,18 @@ def plot_risk(
     results: AdditiveResults, ax: Axes | None = None, *, criterion: str | None = None
 ) -> Figure:
     """Draw a column of `risk`: by default the one that chose lambda, or else GCV."""
-    record, risk = results._record, results.risk
+    record, risk = results.record, results.risk
     known = [name for name in ("cv", *_CRITERIA) if name in risk]
-    default = record.chosen_by if record.chosen_by in known else "gcv"
+    default = results.tuning.chosen_by if results.tuning.chosen_by in known else "gcv"
     column = check_choice("criterion", default if criterion is None else criterion, known)
     loss = "mean squared error" if record.family.is_linear else "mean deviance"
     label = _CRITERIA.get(column, f"Cross-validated {loss}")
-    return path_plots.plot_risk(risk, ax, column=column, label=label, chosen=record.lam)
-
-
-def resid_quantile(results: Any, seed: int = 0) -> pd.Series:
-    """Randomised quantile residuals, which are standard normal if the model is right."""
-    rows, family = results.model._observations, results._record.family
-    check_count("seed", seed, least=0)
-    data = rows.response[0], results._eta[0], rows.weights
-    return pd.Series(quantile_residuals(family, *data, results.scale, seed), results._used_index)
+    return path_plots.plot_risk(risk, ax, column=column, label=label, chosen=results.lam)
 
 
 def plot_residuals(results: Any, ax: Axes | None = None, *, seed: int = 0) -> Figure:
     """Draw quantile residuals against the linear predictor."""
-    residuals = resid_quantile(results, seed).to_numpy()
+    residuals = results.quantile_residuals(seed).to_numpy()
     figure, ax = single_axes(ax, (4.8, 3.6))
     _draw_residuals(ax, results, residuals)
     return figure
@@ -128,7 +120,7 @@ def plot_residuals(results: Any, ax: Axes | None = None, *, seed: int = 0) -> Fi
 
 def plot_qq(results: Any, ax: Axes | None = None, *, seed: int = 0) -> Figure:
     """Draw quantile residuals against normal quantiles."""
-    residuals = resid_quantile(results, seed).to_numpy()
+    residuals = results.quantile_residuals(seed).to_numpy()
     figure, ax = single_axes(ax, (4.0, 3.8))
     diagnostic_plots.draw_qq(ax, residuals, ylabel=_residual_name(results))
     return figure
@@ -144,12 +136,12 @@ def plot_calibration(results: Any, ax: Axes | None = None) -> Figure:
 
 def plot_diagnostics(results: Any, *, seed: int = 0) -> Figure:
     """Draw residuals, normal quantiles, and calibration or the response against its fit."""
-    residuals, record = resid_quantile(results, seed).to_numpy(), results._record
+    residuals, record = results.quantile_residuals(seed).to_numpy(), results.record
     figure, (first, second, third) = panel_grid(3)
     figure.set_size_inches(9.6, 3.1)
     _draw_residuals(first, results, residuals)
     diagnostic_plots.draw_qq(second, residuals, ylabel=_residual_name(results))
-    if record.family.name == "binomial":
+    if record.family.models_probabilities:
         plot_calibration(results, third)
     else:
         pair = results.fittedvalues.to_numpy(), results.model.frame.response[0]
@@ -158,17 +150,19 @@ def plot_diagnostics(results: Any, *, seed: int = 0) -> Figure:
 
 
 def report_figures(results: Any) -> Iterator[tuple[str, Figure]]:
-    record, has_rows = results._record, results._has_rows
+    record, has_rows = results.record, results.has_rows
     if len(record.active) or not has_rows:
         points = " Points are partial residuals." * (has_rows and record.family.is_linear)
         scale = "" if record.family.is_linear else f", on the {record.family.link.lower()} scale"
         caption = f"Selected components{scale}, with pointwise 95% bands.{points}"
         yield caption if len(record.active) else "Components.", plot_components(results)
-    if record.chosen_by != "none" and len(record.terms):
+    if record.chosen_by != "none" and not record.is_default and len(record.terms):
         yield "Each component's norm along the penalised path.", plot_path(results)
         yield "Estimated risk along the path, and the lambda of this fit.", plot_risk(results)
     if has_rows:
-        last = "calibration" if record.family.name == "binomial" else "the response against its fit"
+        last = (
+            "calibration" if record.family.models_probabilities else "the response against its fit"
+        )
         yield f"Residuals, their normal quantiles, and {last}.", plot_diagnostics(results)
 
 
@@ -181,8 +175,7 @@ def curve_grid(record: FitRecord, term: int, xscale: str = "auto") -> tuple[Any,
     block = int(np.searchsorted(record.active, term))
     if term not in record.active or record.terms.partner[term] >= 0:
         return None, None
-    product, variable = record.basis.products.get(block), record.terms.variable[term]
-    pieces = record.basis.pieces.take(np.array([block])) if product is None else product.first
+    pieces, variable = record.basis.margins(block)[0], record.terms.variable[term]
     if pieces.kind[0] in (Kind.FACTOR, Kind.CONSTANT):
         cells = np.where(np.isinf(pieces.low), np.nan, pieces.low)
         return record.variables.display(variable, cells), None
@@ -207,7 +200,7 @@ def _chosen_labels(results: Any, terms: str | Sequence[str] | None) -> list[str]
     if terms is not None:
         return [terms] if isinstance(terms, str) or not np.iterable(terms) else list(terms)
     active = results.active
-    largest = np.argsort(-results.norms.to_numpy()[results._record.active], kind="stable")
+    largest = np.argsort(-results.norms.to_numpy()[results.record.active], kind="stable")
     return [
         active[at]
         for at in (largest[:MOST_PANELS] if len(active) > MOST_PANELS else np.sort(largest))
@@ -218,11 +211,11 @@ def _draw_term(
     ax: Axes, results: Any, label: str, residuals: bool, rug: bool, bands: bool, xscale: str
 ) -> tuple[pd.DataFrame, bool]:
     """Returns the table that was drawn, and whether it is in the linear predictor's units."""
-    record, effect = results._record, results.effect(label)
+    record, effect = results.record, results.effect(label)
     terms, names = record.terms, record.variables.names
-    term = terms.labels.index(label)
+    label = terms.labels[term := find_term(terms, label)]
     variable, partner, by = terms.variable[term], terms.partner[term], terms.by[term]
-    covariates = results.model.frame.covariates if rug and results._has_rows else None
+    covariates = results.model.frame.covariates if rug and results.has_rows else None
 
     def observed(position: int) -> Any:
         values = covariates[position]  # type: ignore[index]
@@ -236,7 +229,9 @@ def _draw_term(
         component_plots.draw_surface(ax, effect, rows=pairs, **texts)
         return effect, False
     grid, log_from = curve_grid(record, term, xscale)
-    effect = effect if grid is None else results.effect(label, at=grid)
+    effect = (
+        effect if grid is None else results.effect_on(term, results.grid(term, grid, raw=False))
+    )
     effect = effect if bands else effect[["x", "estimate"]]
     is_slope = by >= 0 and terms.level[term] < 0
     points = results.partial_residuals(label) if residuals and not is_slope else None
@@ -265,11 +260,13 @@ def _as_two_levels(effect: pd.DataFrame, points: pd.DataFrame | None) -> tuple[A
 
 
 def _residual_name(results: AdditiveResults) -> str:
-    gaussian = results._record.family.name == "gaussian"
+    gaussian = results.record.family.allows_negative
     return "Standardised residual" if gaussian else "Quantile residual"
 
 
 def _draw_residuals(ax: Axes, results: AdditiveResults, residuals: Floats) -> None:
-    xlabel = "Fitted value" if results._record.family.is_linear else "Linear predictor"
+    xlabel = "Fitted value" if results.record.family.is_linear else "Linear predictor"
     names = {"xlabel": xlabel, "ylabel": _residual_name(results)}
-    diagnostic_plots.draw_residuals(ax, results._eta[0], residuals, **names)
+    diagnostic_plots.draw_residuals(
+        ax, results.record.predictor(results.new_rows(None))[0], residuals, **names
+    )

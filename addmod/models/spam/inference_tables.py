@@ -10,65 +10,20 @@ import numpy as np
 import pandas as pd
 
 from addmod.arrays import Bools, Ints
-from addmod.data.folds import content_order, deal
-from addmod.engine.compress import cross_products
+from addmod.data.cross_products import cross_products
+from addmod.data.folds import assign_group_folds
+from addmod.data.order import content_order
+from addmod.engine.compress import compressed_problem
 from addmod.engine.problem import Problem
-from addmod.engine.reference import Reference
-from addmod.errors import DataError, OptionError
 from addmod.inference import stability
-from addmod.inference.block_tests import KNOWN_SCALE_DF, Evidence, holm, reference_df, wald_test
-from addmod.inference.double_selection import TermTests
-from addmod.inference.row_sample import RowSample
-from addmod.inference.uncertainty import half_width
+from addmod.inference.block_tests import holm
+from addmod.inference.fit import Linear
+from addmod.inference.reference import Reference
+from addmod.inference.term_tests import evidence_of
 from addmod.models.regression.fit_record import FitRecord
-from addmod.models.regression.posed_model import PosedModel
-from addmod.models.regression.results import Training
-from addmod.terms.pieces import starts_of
+from addmod.models.regression.training import Training
 
 COLUMNS = ["coef", "std_err", "lower", "upper", "pvalue", "unadjusted"]
-
-
-def group_codes(model: PosedModel, groups: Any, default: Ints | None = None) -> Ints | None:
-    """`groups` is a column's name, or one label for each row of the data."""
-    if groups is not None or default is not None:
-        model._check_in_memory("Allowing for groups, given as groups= or as folds=,")
-    if groups is None:
-        return default
-    frame = model.frame
-    if not isinstance(groups, str):
-        foreign = isinstance(groups, pd.Series) and not groups.index.equals(frame.index)
-        if np.ndim(groups) != 1 or len(groups) != len(frame.used) or foreign:
-            raise OptionError(
-                "groups must be a column's name, or a label for each of the data's rows."
-            )
-    labels = frame.column(groups) if isinstance(groups, str) else np.asarray(groups)[frame.used]
-    codes, names = pd.factorize(np.asarray(labels), sort=True)
-    if (codes < 0).any() or len(names) < 2:
-        raise DataError("groups needs at least two groups, and no missing label.")
-    return codes
-
-
-def row_sample(training: Training, groups: Ints | None) -> RowSample:
-    model = training.model
-    rows = model._rows.sample() if groups is None else model._observations
-    return RowSample(rows, model._family, groups)
-
-
-def usual_smooth_tests(reference: Reference) -> pd.DataFrame:
-    """By position of term: mgcv's reference df, statistic per df, and p-value."""
-    refit, problem = reference.refit, reference.problem
-    starts = starts_of(reference.basis.pieces.width[refit.terms])
-    ranks = reference_df(refit.covariance / refit.dispersion, refit.precisions, starts)
-    estimated = problem.has_free_scale or refit.dispersion != 1
-    df = reference.residual_df if estimated else KNOWN_SCALE_DF
-    # The test is of a term's values, weighted as the fit weights them.
-    rooted = problem.design.columns(refit.terms) * np.sqrt(reference.weights)
-    rows = []
-    for rank, own in zip(np.maximum(ranks, 1), map(slice, starts[:-1], starts[1:])):
-        root = np.asarray(np.linalg.qr(rooted[own].T, mode="r"))
-        values, covariance = root @ refit.coefs[0, own], root @ refit.covariance[own, own] @ root.T
-        rows.append((rank, *wald_test(values, covariance, min(rank, len(values)), df)))
-    return pd.DataFrame(rows, refit.terms, ["ref_df", "F", "pvalue"], dtype=float)
 
 
 def smooth_rows(labels: pd.Index, terms: Ints, pvalues: Any, family_size: int) -> pd.DataFrame:
@@ -78,40 +33,36 @@ def smooth_rows(labels: pd.Index, terms: Ints, pvalues: Any, family_size: int) -
     return table
 
 
-def parametric_rows(
-    record: FitRecord, tests: TermTests, params: pd.Series, alpha: float
-) -> pd.DataFrame:
-    """Each coefficient; then each term of several coefficients, as a whole."""
-    evidence, fixed = tests.fixed, record.basis.fixed
-    own, to_params = slice(len(evidence.spread) - fixed.width, None), fixed.to_params
-    coefs = to_params @ evidence.posterior.mean[own]
-    modelled = (
-        to_params @ evidence.posterior.covariance[own, own] @ to_params.T * evidence.dispersion
+def coefficient_rows(estimates: Linear, names: pd.Index, alpha: float) -> pd.DataFrame:
+    values = [
+        estimates.estimate,
+        estimates.std_err,
+        *estimates.interval(alpha),
+        *[estimates.pvalue] * 2,
+    ]
+    return pd.DataFrame(dict(zip(COLUMNS, values)), names)
+
+
+def whole_term_rows(record: FitRecord, reference: Reference, unknown: Bools) -> pd.DataFrame:
+    """The test of each parametric term of several coefficients. `unknown` ones have no test."""
+    evidence, fixed, pvalues = evidence_of(reference), record.basis.fixed, {}
+    own = np.searchsorted(
+        reference.places, reference.fit.places(np.array([len(reference.fit.basis)]))
     )
-    observed = to_params @ evidence.sandwich(own) @ to_params.T
-
-    def pvalue(rows: Any) -> float:
-        square = np.ix_(rows, rows)
-        floor = 1e-10 * modelled[square].diagonal()
-        return evidence.joint_pvalue(coefs[rows], modelled[square], observed[square], floor)
-
-    variance = np.maximum(modelled.diagonal(), observed.diagonal())
-    reach = _reach(evidence, variance, observed.diagonal(), alpha)
-    pvalues = [pvalue([row]) for row in range(len(coefs))]
-    values = [coefs, np.sqrt(variance), coefs - reach, coefs + reach, pvalues, pvalues]
-    table = pd.DataFrame(dict(zip(COLUMNS, values)), params.index).where(params.notna(), axis=0)
+    to_params, square = np.kron(np.eye(len(record.coefs)), fixed.to_params), np.ix_(own, own)
+    modelled = to_params @ evidence.inverse[square] @ to_params.T * evidence.dispersion
+    observed = to_params @ evidence.sandwich[square] @ to_params.T
+    if evidence.groups:
+        modelled = observed
+    places = np.arange(len(to_params)).reshape(len(record.coefs), -1)[:, int(fixed.intercept) :]
     for label, columns in record.parametric_terms.items():
-        rows = np.arange(len(fixed.centre))[columns][fixed.estimable[columns]] + fixed.intercept
-        if len(rows) > 1 and label not in table.index:
-            table.loc[label, ["pvalue", "unadjusted"]] = pvalue(rows)
-    return table
-
-
-def _reach(evidence: Evidence, variance: Any, observed: Any, alpha: float) -> Any:
-    reach = half_width(0 * variance, variance, alpha, evidence.df)
-    if evidence.groups is None:
-        return reach
-    return np.maximum(reach, half_width(0 * variance, observed, alpha, evidence.groups - 1))
+        rows = places[:, columns][:, fixed.estimable[columns]].ravel()
+        if len(rows) > 1:
+            square, values = np.ix_(rows, rows), to_params[rows] @ evidence.mean[own]
+            floor = 1e-10 * modelled[square].diagonal()
+            pvalue = evidence.joint_pvalue(values, modelled[square], observed[square], floor)
+            pvalues[label] = np.nan if unknown[rows].any() else pvalue
+    return pd.DataFrame({"pvalue": pvalues, "unadjusted": pvalues}, columns=COLUMNS, dtype=float)
 
 
 def stability_table(
@@ -125,8 +76,7 @@ def stability_table(
 ) -> pd.DataFrame:
     restrict, halves = _halves(training, pairs, groups, seed)
     counts = stability.selection_counts(restrict, halves, training.method, size, n_jobs)
-    basis, frequency = training.problem.design.basis, counts / len(halves)
-    free = ~basis.keep & (basis.pieces.width > 0)
+    free, frequency = training.basis.is_candidate, counts / len(halves)
     bound = np.where(
         free, stability.false_selection_bound(frequency, size, int(free.sum())), np.nan
     )
@@ -139,23 +89,26 @@ def _halves(
     training: Training, pairs: int, groups: Ints | None, seed: int
 ) -> tuple[Callable[[Bools], Problem], list[Bools]]:
     """Masks, and how to make a problem of one. They pick rows or, of tall data, parts."""
-    model, problem = training.model, training.problem
-    rows = model._rows
-    by_size = None if groups is None else np.argsort(np.bincount(groups), kind="stable")
-    if problem.design.rows is not None:
-        order = content_order(rows.frame) if by_size is None else by_size
+    rows, basis, family = training.rows, training.basis, training.family
+    sizes = None if groups is None else np.bincount(groups)
+    if training.penalized.stays_on_rows:
+        order = content_order(rows.frame) if sizes is None else np.argsort(sizes, kind="stable")
         units = slice(None) if groups is None else groups
-        return problem.on, [
-            half[units] for half in stability.complementary_halves(order, pairs, seed)
-        ]
-    basis, count = (
-        problem.design.basis,
-        min(stability.PARTS, rows.nobs if by_size is None else len(by_size)),
+        halves = stability.complementary_halves(order, pairs, seed)
+        return training.penalized.problem.on, [half[units] for half in halves]
+    count = min(stability.PARTS, rows.nobs if sizes is None else len(sizes))
+    parts = (
+        rows.parts(count, seed) if sizes is None else assign_group_folds(sizes, count, seed)[groups]
     )
-    parts = rows.parts(count, seed) if by_size is None else deal(by_size, count, seed)[groups]
-    coefs = training.estimate.dense_coefs(basis)
+    coefs, information = training.penalized.start
+    if not family.is_linear:
+        coefs, estimate = coefs.copy(), training.estimate
+        coefs[:, basis.positions(basis.with_fixed(estimate.terms))] = estimate.coefs
     sums = rows.total(
-        partial(cross_products, basis, family=model._family, coefs=coefs, count=count), parts
+        partial(cross_products, basis, family=family, coefs=coefs, count=count), parts
     )
-    restrict = partial(stability.problem_of_parts, problem, sums, model._family, coefs)
+    compress = partial(
+        compressed_problem, basis, family=family, coefs=coefs, information=information
+    )
+    restrict = partial(stability.problem_of_parts, compress, sums)
     return restrict, stability.complementary_halves(np.arange(count), pairs, seed)

@@ -7,14 +7,15 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from addmod.arrays import Floats
-from addmod.engine.passes import refit_only
-from addmod.engine.reference import Reference, searched_refit
+from addmod.arrays import Bools, Floats, Ints
+from addmod.data.rows import observations_of
 from addmod.errors import AddmodError, check_number
-from addmod.inference.uncertainty import MeanUncertainty, half_width, mean_uncertainty
-from addmod.inference.uneven_dispersion import widened
+from addmod.formula import DesignFrame
+from addmod.inference.fit import Fit, Linear
+from addmod.inference.reference import Reference, mean_fit, reference_for
+from addmod.inference.separation import separated_params, separating_terms
+from addmod.models.regression.fit_record import FitRecord
 from addmod.models.regression.results import AdditiveResults
-from addmod.models.regression.row_access import by_partition
 from addmod.models.spam.fit_statistics import FitStatistics, fit_statistics
 from addmod.runtime.parallel import single_threaded_blas
 
@@ -34,11 +35,11 @@ class LikelihoodResults(AdditiveResults):
 
     @property
     def deviance(self) -> float:
-        return self._statistics.deviance
+        return self.statistics.deviance
 
     @property
     def null_deviance(self) -> float:
-        return self._statistics.null_deviance
+        return self.statistics.null_deviance
 
     @property
     def ssr(self) -> float:
@@ -51,21 +52,21 @@ class LikelihoodResults(AdditiveResults):
 
     @property
     def pearson_chi2(self) -> float:
-        return self._statistics.pearson_chi2
+        return self.statistics.pearson_chi2
 
     @property
     def scale(self) -> float:
         """The dispersion. For counts it is 1, unless they are clearly overdispersed."""
-        return self._statistics.scale
+        return self.statistics.scale
 
     @property
     def llf(self) -> float:
-        return self._statistics.llf
+        return self.statistics.llf
 
     @property
     def llnull(self) -> float:
         """The log likelihood with the intercept and the offset alone."""
-        return self._statistics.llnull
+        return self.statistics.llnull
 
     @property
     def df_model(self) -> float:
@@ -102,47 +103,35 @@ class LikelihoodResults(AdditiveResults):
         return self.resid
 
     @property
-    @by_partition
     def resid_pearson(self) -> pd.Series:
         """As in statsmodels' GLM, these are not divided by the dispersion."""
-        family = self._record.family
-        variance = family.variance(family.mean(self._eta[0]))
-        return self.resid * np.sqrt(self.model._observations.weights / variance)
+        return self._by_row(_pearson_residuals)
 
     @property
-    @by_partition
     def resid_deviance(self) -> pd.Series:
-        rows = self.model._observations
-        squares = self._record.family.deviance(rows.response[0], self._eta[0])
-        return np.sign(self.resid) * np.sqrt(squares * rows.weights)
+        return self._by_row(_deviance_residuals)
 
     @property
-    @by_partition
     def resid_working(self) -> pd.Series:
-        return self.resid / self._record.family.slope(self._eta[0])
+        return self._by_row(_working_residuals)
 
     @property
     def use_t(self) -> bool:
-        """Whether tests and intervals use Student's t, as for a Gaussian response."""
-        return self._record.family.is_linear
+        """Whether tests and intervals use Student's t, as for a Gaussian response or clusters."""
+        return bool(np.isfinite(self.mean_fit.df))
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of `params`. After selection it is refused: see `inference()`."""
-        uncertainty, fixed = self._usual_uncertainty, self._record.basis.fixed
-        if uncertainty is None:
-            raise SelectionError
-        last = uncertainty.covariance[len(uncertainty.covariance.sizes) - 1]
-        own = slice(len(last) - fixed.width, None)
-        shift = uncertainty.shift[len(uncertainty.shift) - fixed.width :]
-        covariance = fixed.to_params @ (last[own, own] + np.outer(shift, shift)) @ fixed.to_params.T
-        params = self.params
-        covariance[params.isna()] = covariance[:, params.isna()] = np.nan
+        fit, params = self._required_usual_fit, self.params
+        matrix, places = fit.params()
+        shift = fit.shift[places]
+        covariance = matrix.T @ (fit.spanned(places)[1] + np.outer(shift, shift)) @ matrix
+        covariance[self.unknown_params] = covariance[:, self.unknown_params] = np.nan
         return pd.DataFrame(covariance, params.index, params.index)
 
     @property
     def bse(self) -> pd.Series:
-        covariance = self.cov_params()
-        return pd.Series(np.sqrt(np.diag(covariance)), covariance.index)
+        return self._by_param(self.usual_params.std_err)
 
     @property
     def tvalues(self) -> pd.Series:
@@ -150,61 +139,89 @@ class LikelihoodResults(AdditiveResults):
 
     @property
     def pvalues(self) -> pd.Series:
-        from scipy.special import ndtr, stdtr
-
-        low = -self.tvalues.abs()
-        return 2 * (stdtr(self.df_resid, low) if self.use_t else ndtr(low))
+        return self._by_param(self.usual_params.pvalue)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals for `params`, in columns 0 and 1."""
         check_number("alpha", alpha, 0, 1, strict=True)
-        reach = self._half_width(np.zeros(len(self.params)), self.bse.to_numpy() ** 2, alpha)
-        return pd.DataFrame({0: self.params - reach, 1: self.params + reach})
+        return pd.DataFrame(dict(enumerate(map(self._by_param, self.usual_params.interval(alpha)))))
 
-    def _half_width(self, shift: Floats, variance: Floats, alpha: float) -> Floats:
-        df = self._mean_uncertainty.residual_df if self.use_t else np.inf
-        return half_width(shift, variance, alpha, df)
+    # The rest serves the package's own modules. What is cached is saved in place of the rows.
 
     @cached_property
-    def _selects(self) -> bool:
-        basis = self._training.problem.design.basis
-        return bool((~basis.keep & (basis.pieces.width > 0)).any())
+    def selects(self) -> bool:
+        return bool(self.training.basis.is_candidate.any())
 
     @cached_property
-    def _statistics(self) -> FitStatistics:
-        eta = self._eta[0] if self._has_rows else None
-        return fit_statistics(self._training, self._record, eta)
-
-    @cached_property
-    def _reference(self) -> Reference:
-        """A lambda that was not tuned may have shut strong terms out, so they are sought again."""
-        problem, estimate = self._training.problem, self._training.estimate
+    def statistics(self) -> FitStatistics:
         with single_threaded_blas():
-            if estimate.refit is not None and self._record.chosen_by in ("cv", "none"):
-                return Reference(problem, estimate.refit)
-            if self.model._is_stepwise:  # The problem then holds only near the estimate.
-                near = estimate.dense_coefs(problem.design.basis)
-                problem, estimate = self.model._solve(refit_only, near, tuned=True)
-            return Reference(problem, searched_refit(problem, estimate.terms))
+            return fit_statistics(self.training)
 
     @cached_property
-    def _mean_uncertainty(self) -> MeanUncertainty:
+    def reference(self) -> Reference:
+        training = self.training
         with single_threaded_blas():
-            return mean_uncertainty(self._reference, self._training.estimate, usual=False)
+            return reference_for(training.average, training.estimate, training.sample())
 
     @cached_property
-    def _usual_uncertainty(self) -> MeanUncertainty | None:
+    def mean_fit(self) -> Fit:
+        """Behind the intervals of predictions."""
+        with single_threaded_blas():
+            return mean_fit(self.reference, self.training.estimate)
+
+    @cached_property
+    def usual_fit(self) -> Fit | None:
         """Behind the standard errors that mgcv and statsmodels report. None after selection."""
-        if self._selects:
+        if self.selects:
             return None
         with single_threaded_blas():
-            usual = mean_uncertainty(self._reference, self._training.estimate, usual=True)
-            if not self._overdispersed:
-                return usual
-            rows = self.model._rows.sample()
-            return widened(usual, self._reference, self._record.family, rows)
+            return mean_fit(self.reference, self.training.estimate, given_prior=True)
+
+    @cached_property
+    def separation(self) -> tuple[Bools, Ints]:
+        """Which of `params` have no finite estimate, and which smooth terms."""
+        if self._record.family.is_linear:
+            return np.zeros(self.params.size, bool), self._record.active[:0]
+        with single_threaded_blas():
+            return separated_params(self.training.average), separating_terms(self.training.average)
 
     @property
-    def _overdispersed(self) -> bool:
-        """The family's variance is then wrong, and perhaps by more than a constant factor."""
-        return not self._record.family.has_free_scale and self.scale > 1
+    def unknown_params(self) -> Bools:
+        """Those that have no standard error: they are aliased, or infinite."""
+        return self.params.isna().to_numpy().T.ravel() | self.separation[0]
+
+    @property
+    def usual_params(self) -> Linear:
+        return self.params_of(self._required_usual_fit)
+
+    def params_of(self, fit: Fit) -> Linear:
+        found, blank = fit.linear(*fit.params()), np.where(self.unknown_params, np.nan, 0.0)
+        estimate = np.where(self.params.isna(), np.nan, found.estimate)
+        return Linear(estimate, 0 * found.shift, found.std_err**2 + blank, found.df)
+
+    @property
+    def is_overdispersed(self) -> bool:
+        return self._record.family.may_be_overdispersed and self.scale > 1
+
+    @property
+    def _required_usual_fit(self) -> Fit:
+        if self.usual_fit is None:
+            raise SelectionError
+        return self.usual_fit
+
+    def _by_param(self, values: Floats) -> pd.Series:
+        return pd.Series(values, self.params.index)
+
+
+def _pearson_residuals(record: FitRecord, frame: DesignFrame, eta: Floats) -> Floats:
+    mean, variance = record.family.mean(eta), record.family.variance  # type: ignore[attr-defined]
+    return (frame.response - mean) * np.sqrt(observations_of(frame).weights / variance(mean))
+
+
+def _deviance_residuals(record: FitRecord, frame: DesignFrame, eta: Floats) -> Floats:
+    squares = record.family.deviance(frame.response, eta, observations_of(frame).weights)
+    return np.sign(frame.response - record.family.mean(eta)) * np.sqrt(squares)
+
+
+def _working_residuals(record: FitRecord, frame: DesignFrame, eta: Floats) -> Floats:
+    return (frame.response - record.family.mean(eta)) / record.family.slope(eta)

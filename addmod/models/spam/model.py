@@ -4,12 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from addmod.engine.estimator import Estimate
-from addmod.engine.method import Method
-from addmod.engine.problem import Problem
-from addmod.models.regression.fit_record import fit_record
+from addmod.models.regression.fit_record import FitRecord
 from addmod.models.regression.model import RegressionModel
-from addmod.models.regression.results import Training
+from addmod.models.regression.training import Training
 from addmod.models.spam.results import SpAMResults
 
 
@@ -18,14 +15,10 @@ class SpAM(RegressionModel):
 
     kind = "spam"
 
-    def _results(
-        self, method: Method, problem: Problem, estimate: Estimate, chosen_by: str, seed: int | None
-    ) -> SpAMResults:
-        frame = self._rows.frame
-        record = fit_record(frame, self._family, method, problem, estimate, chosen_by, seed)
-        results = SpAMResults(record, frame.encoder, Training(self, method, problem, estimate))
-        if self._is_stepwise:
-            _ = results._statistics  # They take passes, and the cluster may not be there later.
+    def _results(self, record: FitRecord, training: Training) -> SpAMResults:
+        results = SpAMResults(record, training.rows.frame.encoder, training)
+        if not training.rows.complete:
+            _ = results.statistics  # They take passes, and the cluster may not be there later.
         return results
 
 
@@ -35,7 +28,9 @@ def spam(
     *,
     family: Any = "gaussian",
     weights: Any = None,
-    missing: str = "drop",
+    offset: Any = None,
+    scale: float | None = None,
+    missing: str = "auto",
     context: Any = None,
 ) -> SpAM:
     """A sparse additive model, such as `"y ~ s(a) + s(b) + z"`.
@@ -44,9 +39,21 @@ def spam(
         formula: Smooth terms may be set to zero; parametric terms are always kept.
         data: A pandas, polars, Arrow or Dask table, or a dict of columns.
         family: A statsmodels family, or "gaussian", "binomial", "poisson", "negative_binomial",
-            "gamma", "tweedie" or "inverse_gaussian".
-        weights: A column's name, or one weight for each row.
-        missing: "drop" such rows, give missing values their own "level", or "raise".
+            "gamma", "tweedie", "inverse_gaussian", "quasipoisson" or "quasibinomial".
+        weights: A column's name, or one weight for each row, as statsmodels' `var_weights`.
+        offset: A column's name, or one value for each row, to add to the linear predictor.
+        scale: The dispersion, if it is known.
+        missing: "drop" such rows, give missing values their own "level", or "raise". "auto" gives
+            a level in the columns that the dot chose, and otherwise drops.
         context: Functions, values and smoothers that the formula names.
     """
-    return SpAM(formula, data, family=family, weights=weights, missing=missing, context=context)
+    return SpAM(
+        formula,
+        data,
+        family=family,
+        weights=weights,
+        offset=offset,
+        scale=scale,
+        missing=missing,
+        context=context,
+    )

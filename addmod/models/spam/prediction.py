@@ -2,35 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from addmod.arrays import Floats
 from addmod.errors import check_number
-from addmod.families.base import Family
 from addmod.formula import NewRows
-from addmod.inference.predictive import predictive_quantile
-from addmod.inference.uncertainty import MeanUncertainty
-from addmod.terms.basis import Basis
+from addmod.inference.fit import Fit, Linear
 
 _VALUES_AT_ONCE = 2**20
 
 
-def predictor_errors(
-    basis: Basis, uncertainty: MeanUncertainty, rows: NewRows, extrapolate: str
-) -> tuple[Floats, Floats]:
-    """By row: the shift from the linear predictor to its reference, and the variance there."""
-    count, step = rows.covariates.shape[1], max(_VALUES_AT_ONCE // max(basis.width, 1), 1000)
-    shift = basis.values(np.arange(len(basis) + 1), uncertainty.shift[None], rows, extrapolate)[0]
-    variance = np.empty(count)
-    for some in (slice(start, start + step) for start in range(0, count, step)):
+def linear_predictor(fit: Fit, rows: NewRows, extrapolate: str) -> Linear:
+    """`rows` have the variables of the fit's basis."""
+    basis, count, parts = fit.basis, rows.covariates.shape[1], []
+    step = max(_VALUES_AT_ONCE // max(basis.width, 1), 1000)
+    for some in (slice(start, start + step) for start in range(0, max(count, 1), step)):
         part = NewRows(rows.index, rows.covariates[:, some], rows.parametric[:, some], None, None)
-        columns = basis.columns(uncertainty.blocks, part, extrapolate)
-        variance[some] = uncertainty.covariance.variances(columns)
-    return shift, variance + uncertainty.omitted
+        found = fit.linear(basis.columns(np.arange(len(basis) + 1), part, extrapolate))
+        parts.append([found.estimate, found.shift, found.variance])
+    estimate, shift, variance = np.hstack(parts)
+    offset = 0.0 if rows.offset is None else rows.offset
+    return Linear(estimate + offset, shift, variance + fit.omitted, fit.df)
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,40 +34,38 @@ class Prediction:
     """What `get_prediction` returns. `summary_frame()` holds all of it."""
 
     _index: pd.Index
-    _family: Family
-    _eta: Floats
-    _shift: Floats
-    _variance: Floats
-    _error: Floats  # the standard error of `_eta` that is reported
+    _family: Any
+    _linear: Linear
+    _error: Floats  # the standard error of the linear predictor that is reported
     _dispersion: Floats  # of each new observation, with its weight
     _weights: Floats
-    _half_width: Callable[[Floats, Floats, float], Floats]
 
     @property
     def predicted_mean(self) -> pd.Series:
-        return pd.Series(self._family.mean(self._eta), self._index, name="mean")
+        return pd.Series(self._family.mean(self._linear.estimate), self._index, name="mean")
 
     @property
     def se_mean(self) -> pd.Series:
         """The root mean squared error of the mean, which includes the bias of shrinkage."""
-        error = self._error * np.abs(self._family.slope(self._eta))
+        error = self._error * np.abs(self._family.slope(self._linear.estimate))
         return pd.Series(error, self._index, name="mean_se")
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals for the mean or, with `obs`, for a new observation."""
         check_number("alpha", alpha, 0, 1, strict=True)
-        family, mean = self._family, self._family.mean(self._eta)
+        family, linear = self._family, self._linear
+        mean, slope = family.mean(linear.estimate), family.slope(linear.estimate)
         if not obs:
-            reach = self._half_width(self._shift, self._variance, alpha)
-            ends = np.sort([family.mean(self._eta - reach), family.mean(self._eta + reach)], axis=0)
-        elif family.name == "gaussian":
-            slope = family.slope(self._eta)
-            variance = self._variance * slope**2 + self._dispersion
-            ends = mean + np.outer([-1, 1], self._half_width(self._shift * slope, variance, alpha))
+            ends = np.sort([family.mean(end) for end in linear.interval(alpha)], axis=0)
+        elif family.allows_negative:
+            variance = linear.variance * slope**2 + self._dispersion
+            noisy = replace(linear, estimate=mean, shift=linear.shift * slope, variance=variance)
+            ends = np.array(noisy.interval(alpha))
         else:
             variance = self._dispersion * family.variance(mean) + self.se_mean.to_numpy() ** 2
             levels = np.array([[alpha / 2], [1 - alpha / 2]])
-            ends = predictive_quantile(family, levels, mean, variance, self._weights)
+            with np.errstate(all="ignore"):
+                ends = family.quantile(levels, mean, variance, self._weights)
         return pd.DataFrame(ends.T, self._index, ["lower", "upper"])
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:

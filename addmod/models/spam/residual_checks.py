@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from addmod.arrays import Floats, Ints
-from addmod.engine.overlap import Overlap
-from addmod.engine.reference import Reference
-from addmod.families.base import Family
 from addmod.inference.basis_check import between_knot_pvalues, spline_of
 from addmod.inference.block_tests import holm
 from addmod.inference.concurvity import joint_concurvity, nearest_terms
-from addmod.inference.row_sample import RowSample
-from addmod.models.regression.fit_record import FitRecord
-from addmod.models.regression.results import Training
+from addmod.inference.sandwich import RowSample
+from addmod.models.regression.training import Training
+
+_MOST_ROWS = 10_000  # for concurvity, which needs no more precision than this gives
 
 
 def calibration_table(
-    family: Family, y: Floats, mean: Floats, weights: Floats, scale: float, bins: int, alpha: float
+    family: Any, y: Floats, mean: Floats, weights: Floats, scale: float, bins: int, alpha: float
 ) -> pd.DataFrame:
     """Rows in bins of about equal size by fitted mean. Tied rows share a bin."""
     from scipy.special import ndtri
@@ -27,7 +27,7 @@ def calibration_table(
     codes = np.unique(np.searchsorted(edges, mean), return_inverse=True)[1]
     total, z = np.bincount(codes, weights), ndtri(1 - alpha / 2)
     predicted, observed = (np.bincount(codes, weights * each) / total for each in (mean, y))
-    if family.name == "binomial":  # Wilson's interval, which has a width at 0 and at 1.
+    if family.models_probabilities:  # Wilson's interval, which has a width at 0 and at 1.
         spread = z**2 * scale / total
         centre = (observed + spread / 2) / (1 + spread)
         reach = np.sqrt(spread * np.abs(observed * (1 - observed)) + spread**2 / 4) / (1 + spread)
@@ -46,27 +46,44 @@ def calibration_table(
 
 def concurvity_table(training: Training, labels: pd.Index, blocks: Ints) -> pd.DataFrame:
     """For some of the active terms, given by their places among them."""
-    overlap, active = Overlap(training.problem), training.estimate.terms
-    coefs = training.estimate.dense_coefs(overlap.basis)[0]
-    nearest, shares = nearest_terms(overlap, active[blocks], coefs)
+    estimate, rows = training.estimate, training.rows.sample()
+    if len(rows.weights) > _MOST_ROWS:
+        order = np.argsort(rows.response[0], kind="stable")
+        rows = rows.take(order[:: len(order) // _MOST_ROWS])
+    nearest, shares = nearest_terms(estimate, blocks, training.basis, rows)
     columns = {
-        "concurvity": joint_concurvity(overlap, active, coefs)[blocks],
+        "concurvity": joint_concurvity(estimate, rows)[blocks],
         "nearest": pd.array([labels[term] if term >= 0 else "" for term in nearest], dtype=str),
         "with_nearest": shares,
     }
-    return pd.DataFrame(columns, labels[active[blocks]])
+    return pd.DataFrame(columns, labels[estimate.terms[blocks]])
 
 
-def knot_table(
-    record: FitRecord, reference: Reference, sample: RowSample, labels: pd.Index
-) -> pd.DataFrame:
-    found = {term: spline_of(reference.basis, term) for term in record.active.tolist()}
-    splines = {term: spline for term, spline in found.items() if spline is not None}
-    terms = np.array(list(splines), np.int64)
+def knot_table(training: Training, sample: RowSample, labels: pd.Index) -> pd.DataFrame:
+    estimate = training.estimate
+    found = {block: spline_of(estimate.basis, block) for block in range(len(estimate.terms))}
+    splines = {block: spline for block, spline in found.items() if spline is not None}
+    blocks = np.array(list(splines), np.int64)
     spans = [np.count_nonzero(spline.inverse_width) for spline in splines.values()]
     columns = {
         "k": np.array(spans, np.int64) + 1,
-        "edf": record.edf[np.searchsorted(record.active, terms)],
-        "pvalue": holm(between_knot_pvalues(reference, sample, splines)),
+        "edf": estimate.edf[blocks],
+        "pvalue": holm(between_knot_pvalues(estimate, training.family, sample, splines)),
     }
-    return pd.DataFrame(columns, labels[terms])
+    return pd.DataFrame(columns, labels[estimate.terms[blocks]])
+
+
+def dominant_row(training: Training) -> tuple[str, float] | None:
+    """The label of a row that holds most of the residual variance, and its share."""
+    rows, family, estimate = training.rows, training.family, training.estimate
+    if not (rows.in_memory and family.has_free_scale) or rows.nobs < 20:
+        return None
+    held = rows.observations
+    fit = held.response, held.predictor(estimate.basis, estimate.coefs), held.weights
+    # A flexible fit can chase a wild row, which then shows only about the mean.
+    level = family.start(held.response, held.weights, held.offset)[:, None] + held.offset
+    for squares in family.deviance(*fit), family.deviance(held.response, level, held.weights):
+        at, scale = int(squares.argmax()), 1e-20 * float((held.response**2 @ held.weights).sum())
+        if squares[at] > max(squares.sum() / 2, scale * family.is_linear):
+            return str(rows.frame.index[rows.frame.positions[at]]), squares[at] / squares.sum()
+    return None

@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from addmod.formula.wording import shorten
 from addmod.models.regression import text
+from addmod.models.spam.tables import TableResults
 from addmod.report.methods import Methods
 from addmod.report.tables import Description, Facts, Table, number
-
-if TYPE_CHECKING:
-    from addmod.models.spam.results import SpAMResults
 
 _LONGEST_FORMULA = 200
 _MOST_COEFFICIENTS = 30
 _HIGH_CONCURVITY = 0.8
 
 
-def fit_facts(results: SpAMResults) -> list[tuple[str, str]]:
-    record = results._record
+def fit_facts(results: TableResults) -> list[tuple[str, str]]:
+    record = results.record
     if record.family.is_linear:
         quality = [("R-squared", results.rsquared), ("Adj. R-squared", results.rsquared_adj)]
         spread = ("Residual SD", number(results.scale**0.5))
@@ -30,28 +28,23 @@ def fit_facts(results: SpAMResults) -> list[tuple[str, str]]:
         spread = ("Dispersion", number(results.scale))
     facts = [(label, f"{value:.3f}") for label, value in quality if value == value]
     facts += [spread, ("Effective df", f"{record.edf.sum():.1f}")]
-    if not results._selects and np.isfinite(results.aic):
+    if not results.selects and np.isfinite(results.aic):
         facts.append(("AIC", f"{results.aic:,.1f}"))
     if record.chosen_by == "cv":
         loss = "CV mean squared error" if record.family.is_linear else "CV mean deviance"
-        facts.append((loss, number(results.risk["cv"].loc[record.lam])))
+        facts.append((loss, number(results.risk["cv"].loc[results.lam])))
     return facts
 
 
-def family_name(results: SpAMResults) -> str:
-    family = results._record.family
-    parameter = {"negative_binomial": "alpha", "tweedie": "power"}.get(family.name)
-    detail = f", {parameter} {number(family.parameter or 0.0, 3)}" if parameter else ""
-    return family.title if family.is_linear else f"{family.title} ({family.link.lower()}{detail})"
-
-
-def describe(results: SpAMResults, *, inference: bool, alpha: float) -> Description:
-    record = results._record
+def describe(results: TableResults, *, inference: bool, alpha: float, groups: Any) -> Description:
+    record = results.record
     facts = [("Formula", shorten(record.formula, _LONGEST_FORMULA))]
-    facts += [("Response", _response_name(results)), ("Family", family_name(results))]
-    facts += [*text.row_facts(record), *text.tuning_facts(record), *fit_facts(results)]
+    facts += [("Response", _response_name(results)), ("Family", record.family.label)]
+    facts += [*text.row_facts(record), *text.tuning_facts(results), *fit_facts(results)]
     blocks: list[Facts | Table] = [Facts(facts)]
-    tests = results.inference(alpha=alpha) if inference else None
+    tests = (
+        results.inference(alpha=alpha, groups=groups) if inference or groups is not None else None
+    )
     if len(results.params):
         blocks.append(_parametric_table(results, tests, alpha))
     if len(record.active):
@@ -60,33 +53,35 @@ def describe(results: SpAMResults, *, inference: bool, alpha: float) -> Descript
         *text.term_notes(record),
         *_parametric_notes(results),
         *concurvity_notes(results),
+        *_data_notes(results),
         *_test_notes(results, tests, alpha),
+        *_cluster_notes(results, groups),
         *text.tuning_notes(record),
     ]
     return Description(_title(results), blocks, notes)
 
 
-def _title(results: SpAMResults) -> str:
-    if results._selects:
+def _title(results: TableResults) -> str:
+    if results.selects:
         return "Sparse additive model"
-    kind = "additive" if len(results._record.terms) else "linear"
+    kind = "additive" if len(results.record.terms) else "linear"
     return (
-        f"{kind.title()} model" if results._record.family.is_linear else f"Generalised {kind} model"
+        f"{kind.title()} model" if results.record.family.is_linear else f"Generalised {kind} model"
     )
 
 
-def _response_name(results: SpAMResults) -> str:
-    record = results._record
+def _response_name(results: TableResults) -> str:
+    record = results.record
     level = f" = {record.response_levels[1]}" if record.response_levels else ""
     return record.response_names[0] + level
 
 
-def _parametric_table(results: SpAMResults, tests: pd.DataFrame | None, alpha: float) -> Table:
+def _parametric_table(results: TableResults, tests: pd.DataFrame | None, alpha: float) -> Table:
     params, ends = results.params, [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
     if tests is not None:
-        frame = tests.iloc[: len(tests) - len(results._record.terms), :-1]
+        frame = tests.iloc[: len(tests) - len(results.record.terms), :-1]
         frame = frame.set_axis(["coef", "std err", *ends, "p-value"], axis=1).rename_axis(None)
-    elif results._selects:
+    elif results.selects:
         frame = params.to_frame("coef")
     else:
         columns = [params, results.bse, results.tvalues, results.pvalues, results.conf_int(alpha)]
@@ -96,19 +91,19 @@ def _parametric_table(results: SpAMResults, tests: pd.DataFrame | None, alpha: f
     return Table("Parametric terms", frame.head(_MOST_COEFFICIENTS), formats)
 
 
-def _smooth_table(results: SpAMResults, tests: pd.DataFrame | None) -> Table:
+def _smooth_table(results: TableResults, tests: pd.DataFrame | None) -> Table:
     extra = {}
     if tests is not None:
-        extra = {"p-value": tests["pvalue"].tail(len(results._labels))}
-    elif not results._selects:
+        extra = {"p-value": tests["pvalue"].tail(len(results.labels))}
+    elif not results.selects:
         usual = results.smooth_tests()
         extra = {"ref df": usual["ref_df"], "F": usual["F"], "p-value": usual["pvalue"]}
-    table = text.term_table(results._record, results.norms, **extra)
+    table = text.term_table(results.record, results.norms, **extra)
     formats = {**table.formats, "ref df": ".2f", "F": ",.2f", "p-value": "pvalue"}
     return Table(table.title, table.frame, formats)
 
 
-def _parametric_notes(results: SpAMResults) -> list[str]:
+def _parametric_notes(results: TableResults) -> list[str]:
     params, notes = results.params, []
     if len(params) > _MOST_COEFFICIENTS:
         hidden = len(params) - _MOST_COEFFICIENTS
@@ -121,8 +116,8 @@ def _parametric_notes(results: SpAMResults) -> list[str]:
     return notes
 
 
-def concurvity_notes(results: SpAMResults) -> list[str]:
-    table, active = results._leading_concurvity, set(results.active)
+def concurvity_notes(results: TableResults) -> list[str]:
+    table, active = results.leading_concurvity, set(results.active)
     flagged: dict[frozenset[str], str] = {}
     for label, joint, nearest, share in table.itertuples():
         if share > _HIGH_CONCURVITY:
@@ -141,52 +136,74 @@ def concurvity_notes(results: SpAMResults) -> list[str]:
     ]
 
 
-def _test_notes(results: SpAMResults, tests: pd.DataFrame | None, alpha: float) -> list[str]:
+def _data_notes(results: TableResults) -> list[str]:
+    notes, (params, terms) = [], results.separation
+    name = results.record.response_names[0]
+    if results.null_deviance == 0:
+        notes.append(f"The response {name} is constant, so there is nothing to explain.")
+    flagged = params.reshape(-1, len(results.params)).any(axis=0) if len(params) else params
+    if names := [*results.params.index[flagged], *results.labels[terms]]:
+        notes.append(
+            f"Separation: {text.some(names, len(names))} can fit some rows perfectly, as where a "
+            "level has no events. The best effect is infinite, so it has no standard error or test."
+        )
+    if results.dominant_row is not None:
+        row, share = results.dominant_row
+        notes.append(
+            f"Row {row} alone holds {share:.0%} of the variance of {name}: check its value."
+        )
+    return notes
+
+
+def _cluster_notes(results: TableResults, groups: Any) -> list[str]:
+    count = (
+        results.cluster_count if groups is None else results.training.sample(groups).cluster_count
+    )
+    return [f"Errors and tests allow for dependence within {count:,} groups."] if count else []
+
+
+def _test_notes(results: TableResults, tests: pd.DataFrame | None, alpha: float) -> list[str]:
     if tests is None:
-        if results._selects:
+        if results.selects:
             return ["Terms were selected, so tests need summary(inference=True)."]
         note = (
             "The counts are overdispersed, so standard errors are the larger of the "
             "quasi-likelihood and the sandwich estimates."
         )
-        return [note] * results._overdispersed
-    source = "Tests and coefficients come from double selection, and are valid after selection. "
+        return [note] * results.is_overdispersed
+    source = "Tests and coefficients allow for the selection, and for confounders that it dropped. "
     notes = [
-        f"{source * results._selects}P-values of smooth terms are adjusted for all "
-        f"{len(results._labels):,} (Holm)."
+        f"{source * results.selects}P-values of smooth terms are adjusted for all "
+        f"{len(results.labels):,} (Holm)."
     ]
-    if (groups := results._groups(None)) is not None:
-        notes.append(
-            f"Tests allow for dependence within the {groups.max() + 1:,} groups of folds=."
-        )
-    pvalues = tests["pvalue"].tail(len(results._labels))
+    pvalues = tests["pvalue"].tail(len(results.labels))
     if missed := list(pvalues.index[(pvalues < alpha) & (results.norms == 0)]):
         notes.append(f"Significant, though set to zero: {text.some(missed, len(missed))}.")
     return notes
 
 
-def diagnostics(results: SpAMResults) -> list[Table]:
+def diagnostics(results: TableResults) -> list[Table]:
     tables = []
-    if len(results._record.active) and len(results._record.terms) > 1:
-        frame = results._leading_concurvity.set_axis(
+    if len(results.record.active) and len(results.record.terms) > 1:
+        frame = results.leading_concurvity.set_axis(
             ["with the rest", "nearest term", "with it"], axis=1
         )
         tables.append(Table("Concurvity", frame, {"with the rest": ".2f", "with it": ".2f"}))
-    if not results._has_rows:
+    if not results.has_rows:
         return tables
     if len(knots := results.check_k()):
         frame = knots.nsmallest(text.MOST_ROWS, "pvalue").rename(columns={"pvalue": "p-value"})
         formats = {"edf": ".2f", "p-value": "pvalue"}
         tables.append(Table("Is k too small? (yes, if the p-value is)", frame, formats))
-    if results._record.family.name == "binomial":
+    if results.record.family.models_probabilities:
         tables.append(Table("Calibration", results.calibration()))
     return tables
 
 
-def comparison(results: SpAMResults) -> tuple[pd.Series, dict[str, str]]:
-    record, params = results._record, results.params
+def comparison(results: TableResults) -> tuple[pd.Series, dict[str, str]]:
+    record, params = results.record, results.params
     cells = {name: number(value) or "aliased" for name, value in params.items()}
-    if not results._selects:
+    if not results.selects:
         errors = results.bse.dropna()
         cells |= {name: f"{cells[name]} ({number(error, 3)})" for name, error in errors.items()}
     norms = results.norms[results.active]
@@ -198,42 +215,52 @@ def comparison(results: SpAMResults) -> tuple[pd.Series, dict[str, str]]:
         "Parametric terms show their coefficient (standard error, where nothing was selected); "
         "smooth terms show their norm [effective df]."
     )
-    facts = [("Response", _response_name(results)), ("Family", family_name(results))]
-    facts += [*text.row_facts(record)[:1], *text.tuning_facts(record), *fit_facts(results)]
+    facts = [("Response", _response_name(results)), ("Family", record.family.label)]
+    facts += [*text.row_facts(record)[:1], *text.tuning_facts(results), *fit_facts(results)]
     return pd.Series(cells, name=meaning, dtype=object).rename_axis("term"), dict(facts)
 
 
-def methods(results: SpAMResults) -> Methods:
-    record, selects = results._record, results._selects
+def methods(results: TableResults) -> Methods:
+    record, selects = results.record, results.selects
     title, citations = _title(results).lower(), ["spam"] * selects
     article = "an" if title.startswith("a") else "a"
     sentences = [
         f"We fitted {article} {title}{' (Ravikumar et al., 2009)' * selects} "
-        f"of {_response_name(results)}, in the {family_name(results)} family, to "
+        f"of {_response_name(results)}, in the {record.family.label} family, to "
         f"{record.nobs:,} {'weighted ' * record.weighted}rows.",
         text.dropped_sentence(record),
         text.smoother_sentence(record),
     ]
-    if results._overdispersed:
+    if results.is_overdispersed:
         sentences.append(
             f"The counts were overdispersed, with an estimated dispersion of {results.scale:.3g}."
         )
-    if selects:
+    if record.is_default:
+        sentences.append(
+            "Each term was zero, or had a line and a curve, under a prior whose sparsity, sizes "
+            "and smoothness were learnt from the data by empirical Bayes."
+        )
+        sentences.append(
+            "We report the fewest terms that nearly reproduce the posterior mean."
+            if record.chosen_by == "prior"
+            else "We report the posterior mean."
+        )
+    elif selects:
         sentences += [
             "A penalty on each term's norm could set it to zero.",
-            text.tuning_sentence(record),
+            text.tuning_sentence(results.tuning),
         ]
-    if selects and record.relax:
+    if selects and record.relax and not record.is_default:
         sentences.append(
-            "Terms with enough marginal likelihood were refitted without that penalty, each with "
-            f"its own smoothness by REML, and the refit had weight {record.relax:g} in the "
+            "The terms with enough evidence were refitted without that penalty, each with "
+            f"its own smoothness, and the refit had weight {record.relax:g} in the "
             "estimate (Meinshausen, 2007)."
         )
         citations.append("relaxed_lasso")
-    elif record.relax and len(record.terms):
+    elif record.relax and len(record.terms) and not selects:
         sentences.append("Each term's smoothness was chosen by REML.")
     if len(record.terms):
-        allowance = ", widened for shrinkage and for terms that were left out" * selects
+        allowance = ", which allow for the doubt about which terms matter" * selects
         sentences.append(f"Bands are pointwise Bayesian intervals{allowance}.")
     if len(record.terms) and not selects:
         sentences.append("Smooth terms were tested as in Wood (2013).")

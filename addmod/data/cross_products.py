@@ -1,0 +1,106 @@
+"""The cross-products of a basis, which add over blocks of rows wherever these are."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from addmod.arrays import Floats, Ints
+from addmod.data.observations import Observations
+from addmod.families.base import Family
+from addmod.runtime.parallel import in_slices, single_threaded_blas
+from addmod.terms.basis import Basis
+from addmod.terms.cell_pairs import cell_cross_products
+
+MOST_COLUMNS = 2000
+_ROWS_AT_ONCE = 4096
+_ROWS_IN_TABLES = 25_000, 100_000
+
+
+@dataclass(frozen=True)
+class CrossProducts:
+    """By fold: the cross-products of all columns, and of the working residuals, which come last."""
+
+    grams: Floats
+    nobs: Ints
+    weight: Floats
+    deviance: Floats
+    pearson: Floats
+
+    def __add__(self, other: CrossProducts) -> CrossProducts:
+        return CrossProducts(*(mine + vars(other)[name] for name, mine in vars(self).items()))
+
+
+def cross_products(
+    basis: Basis,
+    rows: Observations,
+    family: Family,
+    coefs: Floats,
+    folds: Ints | None = None,
+    count: int = 1,
+    *,
+    expected: bool = True,
+) -> CrossProducts:
+    """One pass over `rows`, with residuals from `coefs`. `folds` numbers each row's fold."""
+    size, total = basis.width + len(rows.response), len(rows.weights)
+    tabled = _tabled_terms(basis, total // count)
+    pieces, dense = basis.pieces.take(tabled), np.setdiff1d(np.arange(len(basis) + 1), tabled)
+    width = basis.width - len(pieces.gain)
+    at_once = int(np.clip(total / 10, *_ROWS_IN_TABLES)) if len(tabled) else _ROWS_AT_ONCE
+    spans = -(-total // (at_once * count))
+    # The work is cut by fold too, so that a few long spans still share evenly among threads.
+    jobs = [
+        (total * k // spans, total * (k + 1) // spans, f)
+        for k in range(spans)
+        for f in range(count)
+    ]
+    order = np.argsort(np.r_[basis.positions(tabled), basis.positions(dense), basis.width : size])
+
+    def reduce(begin: int, end: int) -> CrossProducts:
+        sums = CrossProducts(
+            np.zeros((count, size, size)), np.zeros(count, int), *np.zeros((3, count))
+        )
+        buffer, split = np.empty(0), len(pieces.gain)
+        for start, stop, fold in jobs[begin:end]:
+            some = slice(start, stop)
+            part = rows.take(some if folds is None else start + np.flatnonzero(folds[some] == fold))
+            length, gram = len(part.weights), sums.grams[fold]
+            if len(buffer) < (size - split) * length:
+                buffer = np.empty((size - split) * (length + 200))
+            matrix = buffer[: (size - split) * length].reshape(size - split, length)
+            basis.columns(dense, part, out=matrix[:width])
+            fit = part.response, part.predictor(basis, coefs), part.weights
+            curvature = family.curvature(*fit, expected=expected)
+            weights = np.maximum(curvature.weights, 1e-100)
+            matrix[width:] = curvature.score / weights
+            if split:
+                x = part.covariates, basis.variable[tabled]
+                gram[:split] += cell_cross_products(
+                    pieces, *x, np.ascontiguousarray(weights), matrix
+                )
+            if (weights != 1).any():
+                matrix *= np.sqrt(weights)
+            gram[split:, split:] += matrix @ matrix.T
+            sums.nobs[fold] += length
+            sums.weight[fold] += part.weights.sum()
+            sums.deviance[fold] += family.deviance(*fit).sum()
+            sums.pearson[fold] += family.pearson(*fit)
+        for gram in sums.grams if split else ():
+            gram[split:, :split] = gram[:split, split:].T
+            gram[:] = gram[np.ix_(order, order)]
+        return sums
+
+    with single_threaded_blas():
+        first, *others = in_slices(reduce, len(jobs), work=total * size)
+    return sum(others, first)
+
+
+def _tabled_terms(basis: Basis, rows: int) -> Ints:
+    """The terms whose cross-products are quicker from tables than from dense columns."""
+    pieces = basis.pieces
+    tabled = np.flatnonzero(
+        (pieces.width >= 6) & (pieces.cell_count > 0) & (pieces.cell_count <= 50)
+    )
+    few_others = basis.width - pieces.width[tabled].sum() <= 100
+    return tabled if few_others and rows >= _ROWS_IN_TABLES[0] // 4 else tabled[:0]

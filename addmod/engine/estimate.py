@@ -1,0 +1,85 @@
+"""The fit that is reported: some terms, and exact zeros for the rest."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from addmod.arrays import Floats, Ints
+from addmod.engine.default_fit import AveragedFit
+from addmod.engine.quadratic import cholesky
+from addmod.terms.basis import Basis
+
+# Distances from the averaged fit are sums of squares over the dispersion, so that the fit's own
+# sampling error is about its degrees of freedom. A term is kept if it closes this much of the gap.
+_PRICE_OF_A_TERM = 1.5
+# And weaker terms are kept until the gap is at most one, plus this share of that sampling error.
+_LARGEST_GAP = 0.2
+# The share of its prior with which a term resists standing in for those that are dropped.
+_RESISTANCE = 0.3
+_MOST_COLUMNS = 1500
+_LEAST_SHRINKAGE = 3e-3  # below which a column is too stiff to stand in for any other
+
+
+@dataclass(frozen=True)
+class Estimate:
+    terms: Ints  # the nonzero terms, in order
+    basis: Basis  # of those terms
+    coefs: Floats  # predictor by column
+    edf: Floats  # by block
+    converged: bool
+
+
+def dense_estimate(fit: AveragedFit) -> Estimate:
+    return Estimate(fit.terms, fit.basis, fit.coefs, fit.edf, fit.mode.converged)
+
+
+def sparse_estimate(fit: AveragedFit) -> Estimate:
+    """The fewest terms that can nearly reproduce the averaged fit, fitted to it."""
+    from scipy.linalg import solve_triangular
+
+    basis, mode = fit.basis, fit.mode
+    if not basis.is_candidate.any():
+        return dense_estimate(fit)
+    sizes = np.append(mode.inclusion, 1.0) * fit.by_block(mode.coefs**2)
+    order = np.argsort(-np.where(np.append(basis.keep, True), np.inf, sizes), kind="stable")
+    block = np.tile(np.arange(len(basis) + 1).repeat(np.diff(basis.starts)), len(fit.coefs))
+    rank, forced = np.argsort(order)[block], int(basis.keep.sum()) + 1
+    movable = np.flatnonzero((mode.shrinkage > _LEAST_SHRINKAGE) | (rank < forced))
+    movable = movable[np.argsort(rank[movable], kind="stable")]
+    movable = movable[: max(_MOST_COLUMNS, np.count_nonzero(rank < forced))]
+
+    # One triangular factor projects the candidates' fit on every leading set of terms at once.
+    stiffness, target = _RESISTANCE * mode.precisions, mode.coefs * (rank >= forced)
+    reach = mode.quadratic.times(target) + stiffness * target
+    factor = cholesky(mode.quadratic.block(movable), stiffness[movable])
+    gains = solve_triangular(factor, reach[movable], lower=True, check_finite=False)
+    closed = np.bincount(rank[movable], gains**2, forced).cumsum()
+    gaps = (target @ reach - closed[forced - 1 :]) / mode.dispersion
+    worthwhile = int(np.argmin(gaps + _PRICE_OF_A_TERM * np.arange(len(gaps))))
+    near_enough = np.count_nonzero(gaps[:-1] > 1 + _LARGEST_GAP * fit.edf.sum())
+    count = forced + max(worthwhile, near_enough)
+
+    size, coefs = np.count_nonzero(rank[movable] < count), mode.coefs * (rank < count)
+    dropped = mode.quadratic.times(mode.coefs - coefs)[movable[:size]]
+    if size:
+        half = solve_triangular(factor[:size, :size], dropped, lower=True, check_finite=False)
+        coefs[movable[:size]] += solve_triangular(factor[:size, :size], half, lower=True, trans="T")
+    blocks = np.sort(order[:count])
+    own = mode.by_column(coefs)[:, basis.positions(blocks)]
+    kept = blocks[:-1]
+    return Estimate(fit.terms[kept], basis.subset(kept), own, fit.edf[blocks], mode.converged)
+
+
+def blend(basis: Basis, parts: list[tuple[float, Estimate]]) -> Estimate:
+    """The weighted sum of estimates whose terms are all columns of `basis`."""
+    coefs, edf = np.zeros((len(parts[0][1].coefs), basis.width)), np.zeros(len(basis) + 1)
+    for share, part in parts:
+        blocks = basis.with_fixed(part.terms)
+        coefs[:, basis.positions(blocks)] += share * part.coefs
+        edf[blocks] += share * part.edf
+    terms = np.flatnonzero(basis.norms(coefs).any(axis=0))
+    blocks, converged = basis.with_fixed(terms), all(part.converged for _, part in parts)
+    own = coefs[:, basis.positions(blocks)]
+    return Estimate(terms, basis.subset(terms), own, edf[blocks], converged)

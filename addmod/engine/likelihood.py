@@ -1,0 +1,169 @@
+"""A family's likelihood for the coefficients of a basis, on rows that may be anywhere."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from addmod.arrays import Floats, Ints
+from addmod.data.cross_products import MOST_COLUMNS, cross_products
+from addmod.data.observations import Observations, Rows
+from addmod.engine.quadratic import Quadratic
+from addmod.families.base import Curvature, Family
+from addmod.limits import check_memory
+from addmod.terms.basis import Basis
+
+# Beyond this many rows, cross-products are quicker from tables than from dense columns.
+_MOST_DENSE_ROWS = 15_000
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """Coefficients are flat: by predictor, then by column of the basis."""
+
+    rows: Rows
+    family: Family
+    basis: Basis
+    clusters: Ints | None = None  # by row, where rows may depend on each other
+
+    def on(self, basis: Basis) -> Likelihood:
+        """For other terms, or for the same without the memory that fitting them took."""
+        return replace(self, basis=basis)
+
+    def start(self) -> Floats:
+        held = self.rows.observations
+        return constant_coefs(self.basis, self.family, held).ravel()
+
+    def expand(self, coefs: Floats, *, expected: bool = False) -> Quadratic:
+        """The quadratic model about `coefs`."""
+        if not self._is_dense:
+            return self._summed(coefs, expected)
+        held, family, columns = self.rows.observations, self.family, self._columns
+        data = held.response, self._predictor(coefs), held.weights
+        curvature = family.curvature(*data, expected=expected)
+        by_rows = len(columns) > 1.5 * len(held.weights)
+        return Quadratic(
+            coefs,
+            (curvature.score @ columns.T).ravel(),
+            float(family.deviance(*data).sum()),
+            family.pearson(*data),
+            None if by_rows else curvature.gram(columns),
+            curvature.root(columns) if by_rows else None,
+            expected or curvature.is_expected,
+        )
+
+    def deviance(self, coefs: Floats) -> float:
+        """Infinite where the coefficients stand for no distribution."""
+        return self.total(coefs, partial(_deviance, self.family))
+
+    def total(self, coefs: Floats, function: Callable[[Floats, Floats, Floats], Any]) -> Any:
+        """The sum of `function(y, eta, weights)` over all rows."""
+        if self._is_dense:
+            held = self.rows.observations
+            return function(held.response, self._predictor(coefs), held.weights)
+        return self.rows.total(partial(_at_fit, self.basis, self._shaped(coefs), function))
+
+    def dispersion(self, quadratic: Quadratic, edf: float) -> float:
+        total, df = partial(self.total, quadratic.coefs), max(self.rows.nobs - edf, 1e-3)
+        return self.family.dispersion(total, quadratic.pearson, df)
+
+    def refitted(self, coefs: Floats, precisions: Floats, edf: float) -> Likelihood:
+        """With its own parameters estimated afresh; itself, once they have settled."""
+        family = self.family.refitted(partial(self.total, coefs), edf)
+        if family is self.family:
+            return self
+        likelihood = replace(self, family=family)
+        if self._is_dense:
+            vars(likelihood)["_columns"] = self._columns
+        return likelihood
+
+    @property
+    def is_quadratic(self) -> bool:
+        """Whether one expansion holds everywhere."""
+        return self.family.is_linear
+
+    def curvature(self, coefs: Floats) -> Curvature:
+        """On the rows that are held in memory."""
+        function = partial(self.family.curvature, expected=True)
+        return _at_fit(self.basis, self._shaped(coefs), function, self.rows.observations)
+
+    def information(self, coefs: Floats) -> float:
+        """About the coefficient of a typical orthonormal column."""
+        return float(self.curvature(coefs).weights.mean()) * self.rows.nobs
+
+    def interval_df(self, residual_df: float) -> float:
+        """As in statsmodels, only least squares gets Student's t."""
+        return residual_df if self.family.is_linear and self.family.has_free_scale else np.inf
+
+    def design_effects(self, coefs: Floats) -> Floats | float:
+        """By column: how many times the clusters raise the variance of its estimate.
+
+        The residuals of a cluster are taken to be equally correlated.
+        """
+        if self.clusters is None:
+            return 1.0
+        from scipy.sparse import csr_array
+
+        curvature, count = self.total(coefs, self.family.curvature), len(self.clusters)
+        root = np.sqrt(curvature.weights)
+        members = csr_array((root, (self.clusters, np.arange(count))))
+        # Products of scores within clusters, over what they would be if all were alike.
+        squares, information = (curvature.score**2).sum(), curvature.weights.sum()
+        sums = np.array([np.bincount(self.clusters, each) for each in curvature.score])
+        alike = (members.sum(axis=1) ** 2).sum() / information - 1
+        correlation = np.clip(((sums**2).sum() / (squares + 1e-300) - 1) / max(alike, 1e-9), 0, 1)
+        between = ((members @ self._columns.T) ** 2).sum(axis=0)
+        own = np.einsum("ai,ai,i->a", self._columns, self._columns, curvature.weights)
+        ratio = np.maximum(between / (own + 1e-300), 1)
+        return np.tile(1 + correlation * (ratio - 1), len(curvature.score))
+
+    @cached_property
+    def _is_dense(self) -> bool:
+        tall = self.rows.nobs > _MOST_DENSE_ROWS and self.basis.width <= MOST_COLUMNS
+        summable = self.family.adds_over_rows and self.clusters is None
+        return self.rows.complete and not (tall and summable)
+
+    @cached_property
+    def _columns(self) -> Floats:
+        width, count = self.basis.width, self.rows.nobs
+        size = 8 * width * (3 * count + 4 * min(width, count))
+        check_memory(size, "The fit", "Lower k, or leave out terms.")
+        return self.basis.columns(np.arange(len(self.basis) + 1), self.rows.observations)
+
+    def _shaped(self, coefs: Floats) -> Floats:
+        return coefs.reshape(self.family.predictors, self.basis.width)
+
+    def _predictor(self, coefs: Floats) -> Floats:
+        return self.rows.observations.offset + self._shaped(coefs) @ self._columns
+
+    def _summed(self, coefs: Floats, expected: bool) -> Quadratic:
+        fit = {"family": self.family, "coefs": self._shaped(coefs), "expected": expected}
+        sums = self.rows.total(partial(cross_products, self.basis, **fit))
+        gram, squares = sums.grams[0], (float(sums.deviance[0]), float(sums.pearson[0]))
+        held = self.rows.observations.take(slice(1))
+        fisher = _at_fit(self.basis, self._shaped(coefs), self.family.curvature, held).is_expected
+        return Quadratic(coefs, gram[-1, :-1], *squares, gram[:-1, :-1], None, expected or fisher)
+
+
+def constant_coefs(basis: Basis, family: Family, rows: Observations) -> Floats:
+    """Predictor by column: coefficients of the fixed block that come nearest to a constant fit."""
+    level = family.start(rows.response, rows.weights, rows.offset)
+    coefs, fixed = np.zeros((len(level), basis.width)), basis.span(len(basis))
+    if basis.fixed.intercept:
+        coefs[:, fixed.start] = level
+    else:  # The columns are orthonormal.
+        means = basis.fixed.columns(rows.parametric) @ rows.weights / rows.weights.sum()
+        coefs[:, fixed] = np.outer(level, means)
+    return coefs
+
+
+def _at_fit(basis: Basis, coefs: Floats, function: Callable[..., Any], rows: Observations) -> Any:
+    return function(rows.response, rows.predictor(basis, coefs), rows.weights)
+
+
+def _deviance(family: Family, y: Floats, eta: Floats, weights: Floats) -> float:
+    return float(family.deviance(y, eta, weights).sum()) if family.allows(eta) else np.inf

@@ -1,0 +1,214 @@
+"""The one Newton loop: find the posterior mode while the prior's variances are learnt.
+
+Each coefficient gets the normal prior that shrinks its estimate as much as the mixture of `prior`
+would on average. The mode is then the average over which terms matter and how smooth they are.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from addmod.arrays import Bools, Floats
+from addmod.engine.likelihood import Likelihood
+from addmod.engine.prior import Beliefs, Evidence, Mixture, Sizes, update_beliefs
+from addmod.engine.quadratic import Posterior, Quadratic
+from addmod.engine.smoothness import KeptTerms
+
+# Steps end when the last moved the fit by less than this share of its own sampling variance.
+_SELECTION_TOLERANCE = 2e-3
+_REML_TOLERANCE = 1e-9
+_MOST_UPDATES = 25, 200  # with terms to select, and without
+_MOST_STEPS = 300
+_DAMPING = 0.6  # the share of the way, in log variance, that an update goes
+_UPDATES_PER_STEP = 3  # where each quadratic model costs a pass over the rows
+
+
+@dataclass(frozen=True)
+class Scales:
+    """What the null model shows of the problem's units."""
+
+    information: float  # about the coefficient of an orthonormal column
+    signal: float  # the variance that all terms together might have
+    dispersion: float
+    least_dispersion: float  # anything less is rounding error
+
+
+@dataclass(frozen=True)
+class Outside:
+    """The candidates that are left out of the basis."""
+
+    evidence: Evidence | None  # approximate, of those that were looked at
+    absent: dict[int, float]  # how many others each group of the prior has
+
+
+@dataclass(frozen=True)
+class Learning:
+    df_given: Bools  # by term: whether a kept term has its smoothness from df=
+    outside: Outside
+
+
+@dataclass(frozen=True)
+class Mode:
+    """Vectors are flat: by predictor, then by column of the likelihood's basis."""
+
+    likelihood: Likelihood
+    quadratic: Quadratic  # about a point very near to `coefs`
+    coefs: Floats
+    variances: Floats  # of the prior: infinite where it is flat
+    shrinkage: Floats
+    averaging: Floats  # the variance that doubt about the prior adds to each coefficient
+    dispersion: float
+    inclusion: Floats  # by term
+    outside_inclusion: Floats  # by term of the outside evidence
+    converged: bool
+
+    @property
+    def precisions(self) -> Floats:
+        return self.dispersion / self.variances
+
+    def by_column(self, values: Floats) -> Floats:
+        return values.reshape(self.likelihood.family.predictors, self.likelihood.basis.width)
+
+
+class _Variances:
+    """The changing state of the prior. Arrays are predictor by column."""
+
+    def __init__(
+        self, likelihood: Likelihood, scales: Scales, given: Floats, learn: Learning | None
+    ) -> None:
+        """`given` variances are NaN where there is none to start from."""
+        basis, self._scales = likelihood.basis, scales
+        self.values = given = given.reshape(likelihood.family.predictors, basis.width)
+        self.averaging, self.adaptive_df = np.zeros_like(given), 0.0
+        self.inclusion, self.outside_inclusion = basis.is_alive * 1.0, np.zeros(0)
+        self.selects, self.is_fixed = False, True
+        self._kept: KeptTerms | None = None
+        if learn is None:
+            return
+        self._mixture = Mixture(basis, np.flatnonzero(basis.is_candidate))
+        self._kept, self._outside = KeptTerms(basis, learn.df_given), learn.outside
+        self._beliefs: Beliefs | None = None
+        self._learnt = own = np.concatenate([self._mixture.columns, self._kept.columns])
+        self.selects, self.is_fixed = len(self._mixture.terms) > 0, len(own) == 0
+        self.values = np.full_like(given, np.inf)
+        self.values[:, np.flatnonzero(basis.pieces.gain == 0)] = scales.signal
+        for part in self._mixture, self._kept:
+            self.values[:, part.columns] = part.first_variances(scales.signal / (2 * len(basis)))
+        self.values[:, own] = np.where(np.isnan(given), self.values, given)[:, own]
+
+    def precisions(self, dispersion: float) -> Floats:
+        if self._kept is not None:
+            given = self._kept.fixed_precisions(self._scales.information)
+            self.values[:, self._kept.fixed] = dispersion / np.maximum(given, 1e-100)
+        return dispersion / self.values.ravel()
+
+    def update(
+        self, posterior: Posterior, dispersion: float, design_effects: Floats | float
+    ) -> None:
+        assert self._kept is not None
+        # Take each coefficient's own prior out of its posterior.
+        shrinkage = np.clip(posterior.shrinkage, 1e-14, 1 - 1e-14).reshape(self.values.shape)
+        estimate = posterior.mean.reshape(shrinkage.shape) / shrinkage
+        precisions = posterior.precisions.reshape(shrinkage.shape) + 1e-200
+        variance = dispersion * (1 - shrinkage) / (shrinkage * precisions)
+        noise, aim = dispersion / self._scales.information, self.values.copy()
+        sizes = Sizes.between(noise, self._scales.signal)
+        if len(own := self._kept.columns):
+            aim[:, own] = self._kept.variances(estimate, variance, 30 * sizes.variances[-1])
+            self.averaging[:, own] = self._kept.shrinkage_variance(estimate, variance)
+        if len(own := self._mixture.columns):
+            inflated = (variance.ravel() * design_effects).reshape(variance.shape)
+            beliefs = self._update_beliefs(self._mixture.evidence(sizes, estimate, inflated), sizes)
+            mean = np.minimum(self._mixture.shrinkage(beliefs), 1 - 1e-14)
+            self.averaging[:, own] = np.maximum(self._mixture.shrinkage(beliefs, 2) - mean**2, 0)
+            aim[:, own] = np.maximum(variance[:, own] * mean / (1 - mean), 1e-7 * noise)
+        own = self._learnt
+        self.averaging[:, own] *= estimate[:, own] ** 2
+        self.values[:, own] **= 1 - _DAMPING
+        self.values[:, own] *= aim[:, own] ** _DAMPING
+        # Stein's count: a fit that adapts its own shrinkage uses more degrees of freedom.
+        self.adaptive_df = float((self.averaging / variance * (1 - shrinkage))[:, own].sum())
+
+    def _update_beliefs(self, evidence: Evidence, sizes: Sizes) -> Beliefs:
+        count = len(self._mixture.terms)
+        if self._outside.evidence is not None:
+            evidence = evidence.joined(self._outside.evidence)
+        beliefs = update_beliefs(evidence, sizes, self._beliefs, self._outside.absent)
+        self._beliefs = beliefs = update_beliefs(evidence, sizes, beliefs, self._outside.absent)
+        self.inclusion[self._mixture.terms], self.outside_inclusion = np.split(
+            beliefs.inclusion, [count]
+        )
+        return beliefs
+
+
+def find_mode(
+    likelihood: Likelihood,
+    scales: Scales,
+    coefs: Floats,
+    *,
+    learn: Learning | None = None,
+    variances: Floats,
+    dispersion: float | None = None,
+) -> Mode:
+    """From an earlier fit's values. Without `learn`, the prior keeps its `variances`."""
+    prior = _Variances(likelihood, scales, variances, learn)
+    tolerance = _SELECTION_TOLERANCE if prior.selects else _REML_TOLERANCE
+    updates = 0 if prior.is_fixed else _MOST_UPDATES[not prior.selects]
+    dispersion = dispersion or scales.dispersion
+    quadratic, nobs = likelihood.expand(coefs), likelihood.rows.nobs
+    least = max(scales.least_dispersion, 1e-13 * quadratic.pearson / nobs * likelihood.is_quadratic)
+    posterior, settled = quadratic.posterior(prior.precisions(dispersion)), False
+
+    for step in range(_MOST_STEPS):
+        edf = float(posterior.shrinkage.sum())
+        settled = step > (not prior.is_fixed) and posterior.decrement < tolerance * dispersion * (
+            1 + edf
+        )
+        coefs, before = _descend(likelihood, quadratic, posterior), likelihood
+        likelihood = likelihood.refitted(coefs, posterior.precisions, edf)
+        settled &= likelihood is before or (prior.selects and step > _MOST_UPDATES[0])
+        if likelihood.is_quadratic and likelihood is before:
+            quadratic = quadratic.moved(coefs)
+        elif not (settled and prior.selects and quadratic.is_expected):
+            quadratic = likelihood.expand(coefs, expected=settled)
+        if settled:
+            break
+        used = edf + min(prior.adaptive_df, (nobs - edf) / 2) * prior.selects
+        dispersion = max(likelihood.dispersion(quadratic, used), least)
+        effects = likelihood.design_effects(coefs)
+        if not (likelihood.is_quadratic and updates):
+            posterior = quadratic.posterior(prior.precisions(dispersion))
+        for _ in range(min(1 if likelihood.is_quadratic else _UPDATES_PER_STEP, updates)):
+            prior.update(posterior, dispersion, effects)
+            posterior = quadratic.posterior(prior.precisions(dispersion))
+            updates -= 1
+
+    return Mode(
+        likelihood.on(likelihood.basis),
+        quadratic,
+        coefs,
+        np.divide(dispersion, posterior.precisions, np.inf + coefs, where=posterior.precisions > 0),
+        np.clip(posterior.shrinkage, 0, 1),
+        prior.averaging.ravel(),
+        dispersion,
+        prior.inclusion,
+        prior.outside_inclusion,
+        settled,
+    )
+
+
+def _descend(likelihood: Likelihood, quadratic: Quadratic, posterior: Posterior) -> Floats:
+    """The longest of the halved Newton steps that lowers the penalised deviance."""
+    start, coefs = quadratic.coefs, posterior.mean
+    if likelihood.is_quadratic:
+        return coefs
+    before = quadratic.deviance + posterior.precisions @ start**2
+    for _ in range(50):
+        if likelihood.deviance(coefs) + posterior.precisions @ coefs**2 <= before + 1e-12 * abs(
+            before
+        ):
+            return coefs
+        coefs = (coefs + start) / 2
+    return start

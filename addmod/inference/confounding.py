@@ -1,0 +1,119 @@
+"""Priors under which one block's estimate is free of the shrinkage of the others.
+
+Whatever shrinkage leaves of a term's effect passes to the terms that it predicts. So a term that
+predicts the tested block is allowed to matter to the response as much as it matters to that block.
+This is double selection (Belloni, Chernozhukov and Hansen, 2014), with priors in place of lassos.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from addmod.arrays import Floats, Ints
+from addmod.data.observations import Observations, Rows
+from addmod.engine.default_fit import AveragedFit, Candidates, fit_average, with_variances
+from addmod.engine.likelihood import Likelihood
+from addmod.families.gaussian import Gaussian
+from addmod.terms.basis import Basis
+from addmod.terms.pieces import Kind
+
+# A tested curve may bend: its columns' precisions are at most this times roughness and information.
+_LOOSE_CURVE = 0.15
+_LOOSE_LINE = 1e-6
+_LEAST_DF = 0.01  # of a term in the fit of a tested column, if it is to count
+_MOST_ROWS = 10_000
+
+
+def loose_variances(fit: AveragedFit, basis: Basis) -> Floats:
+    """By column of the terms of `basis`: variances that leave lines free, and rule out no curve."""
+    precisions = np.maximum(_LOOSE_CURVE * basis.pieces.roughness, _LOOSE_LINE)
+    # A factor's levels keep their prior, or they would take over all that is constant within them.
+    is_curve = basis.pieces.kind[basis.pieces.owner] != Kind.FACTOR
+    return is_curve * fit.mode.dispersion / (fit.scales.information * precisions)
+
+
+def with_all_terms(fit: AveragedFit, whole: Basis) -> AveragedFit:
+    """For many rows to a term: every term is there, and free to take any shape of another."""
+    terms = np.flatnonzero(whole.is_alive)
+    basis = fit.extended_basis(whole, terms)
+    quadratic, (owner, starts) = fit.mode.quadratic, (basis.pieces.owner, basis.pieces.starts)
+    if len(terms) > len(fit.terms):
+        coefs = fit.carried(terms, basis, fit.mode.coefs, 0.0)
+        quadratic = fit.mode.likelihood.on(basis).expand(coefs)
+    leading = np.flatnonzero(np.arange(len(owner)) - starts[owner] < 2)
+    lengths = np.sqrt(quadratic.diagonal[: len(owner)]) + 1e-150
+    shared = (
+        quadratic.block(leading, np.arange(len(owner))) / np.outer(lengths[leading], lengths)
+    ) ** 2
+    shared[owner[leading, None] == owner] = 0.0
+    chance = 2 * np.log(len(leading) + 1) / fit.mode.likelihood.rows.nobs
+    beyond_chance = np.maximum(shared.max(axis=0, initial=0.0) - chance, 0)
+    floor = loose_variances(fit, basis) + beyond_chance * _residual_variance(fit)
+    floor += (
+        fit.mode.dispersion / fit.scales.information * (basis.pieces.kind[owner] == Kind.FACTOR)
+    )
+    return with_variances(fit, terms, basis, floor)
+
+
+def with_controls(
+    fit: AveragedFit, whole: Basis, rows: Observations, term: int | None
+) -> AveragedFit:
+    """For the test of one term, or for None of the parametric terms."""
+    if len(rows.weights) > _MOST_ROWS:
+        rows = rows.take(
+            np.argsort(rows.response[0], kind="stable")[:: len(rows.weights) // _MOST_ROWS]
+        )
+    family = fit.mode.likelihood.family
+    at_fit = rows.response, rows.predictor(fit.basis, fit.coefs), rows.weights
+    weights = family.curvature(*at_fit, expected=True).weights + 1e-12 * rows.weights
+    # A kept factor stands for random levels, which confound nothing.
+    is_control = whole.is_alive & ~(whole.keep & (whole.pieces.kind == Kind.FACTOR))
+    others = np.setdiff1d(np.flatnonzero(is_control), [] if term is None else [term])
+    controls = fit.extended_basis(whole, others)
+    if term is None:
+        fixed = whole.fixed
+        columns = fixed.columns(rows.parametric)[int(fixed.intercept) :]
+        targets = fixed.mixing.T[fixed.estimable] @ columns  # What is peculiar to each.
+        controls = replace(controls, fixed=fixed.without_slopes())
+    else:
+        own = fit.extended_basis(whole, np.array([term]))
+        targets = own.columns(np.array([0]), rows)[own.pieces.gain > 0][:2]
+    controls = replace(controls, keep=np.zeros(len(others), bool), unpenalized=others < 0)
+
+    shares = np.zeros(controls.pieces.starts[-1])
+    for target in targets if len(others) else ():
+        shares = np.maximum(shares, _shares(controls, rows, target, weights))
+    needed = np.bincount(controls.pieces.owner, shares, len(others)) > 0
+    terms = np.union1d(
+        np.union1d(fit.terms, others[needed]), [] if term is None else [term]
+    ).astype(int)
+    basis = fit.extended_basis(whole, terms)
+    floor = np.zeros(basis.pieces.starts[-1])
+    columns_needed = controls.positions(np.flatnonzero(needed))
+    floor[basis.positions(np.searchsorted(terms, others[needed]))] = shares[columns_needed]
+    floor *= _residual_variance(fit)
+    if term is not None:
+        span = basis.span(int(np.searchsorted(terms, term)))
+        noise = fit.mode.dispersion / fit.scales.information
+        floor[span] = np.maximum(loose_variances(fit, basis)[span], noise)
+    return with_variances(fit, terms, basis, floor)
+
+
+def _residual_variance(fit: AveragedFit) -> float:
+    """Of one row's working response."""
+    likelihood = fit.mode.likelihood
+    return fit.mode.dispersion * likelihood.rows.nobs / likelihood.information(fit.mode.coefs)
+
+
+def _shares(controls: Basis, rows: Observations, target: Floats, weights: Floats) -> Floats:
+    """By column: its squared coefficient for `target`, over the variance that all leave of that."""
+    data = replace(rows, response=target[None], weights=weights / weights.mean(), offset=0 * target)
+    candidates = Candidates(controls, np.zeros(len(controls), bool))
+    fit = fit_average(Likelihood(Rows(data), Gaussian(), controls), candidates)
+    blocks: Ints = np.flatnonzero(fit.edf[:-1] > _LEAST_DF)
+    shares = np.zeros(controls.pieces.starts[-1])
+    squares = (fit.mode.coefs**2 + fit.mode.averaging)[fit.places(blocks)]
+    shares[controls.positions(fit.terms[blocks])] = np.minimum(squares / fit.mode.dispersion, 1e4)
+    return shares

@@ -1,0 +1,92 @@
+"""Coefficients with their joint covariance. Effects, predictions and contrasts are each linear."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from addmod.arrays import Floats, Ints
+from addmod.storage.records import storable
+from addmod.terms.basis import Basis
+
+
+@dataclass(frozen=True)
+class Linear:
+    """Some combinations of coefficients. The truth is normal about `estimate + shift`."""
+
+    estimate: Floats
+    shift: Floats
+    variance: Floats
+    df: float  # of Student's t; infinite for a normal distribution
+
+    @property
+    def std_err(self) -> Floats:
+        """The root mean squared error, which includes the shift."""
+        return np.sqrt(self.shift**2 + self.variance)
+
+    @property
+    def pvalue(self) -> Floats:
+        from scipy.special import stdtr
+
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return 2 * stdtr(self.df, -np.abs(self.estimate) / self.std_err)
+
+    def half_width(self, alpha: float) -> Floats:
+        """How far from the estimate the truth lies, but for a chance of `alpha`."""
+        from scipy.special import ndtr, ndtri, stdtrit
+
+        z, shift = -ndtri(alpha / 2), np.abs(self.shift)
+        widening = 1.0 if np.isinf(self.df) else -stdtrit(max(self.df, 1), alpha / 2) / z
+        deviation = np.sqrt(self.variance) * widening
+        ratio = shift / np.maximum(deviation, 1e-12 * shift + 1e-300)
+        beyond = np.maximum(z - ratio, -ndtri(alpha))
+        for _ in range(5):  # Newton's method, on the chance of both tails.
+            far = beyond + 2 * np.minimum(ratio, 40)
+            density = (np.exp(-(beyond**2) / 2) + np.exp(-(far**2) / 2)) / np.sqrt(2 * np.pi)
+            beyond += (ndtr(-beyond) + ndtr(-far) - alpha) / density
+        return shift + beyond * deviation
+
+    def interval(self, alpha: float) -> tuple[Floats, Floats]:
+        reach = self.half_width(alpha)
+        return self.estimate - reach, self.estimate + reach
+
+
+@storable("joint_fit")
+@dataclass(frozen=True)
+class Fit:
+    """Vectors are flat: by predictor, then by column of `basis`. It holds no rows."""
+
+    terms: Ints  # the model's term behind each block of `basis`
+    basis: Basis
+    coefs: Floats
+    shift: Floats  # from the coefficients to their posterior mean
+    places: Ints  # the coefficients that `covariance` spans
+    covariance: Floats
+    df: float
+    omitted: float = 0.0  # the mean square error of the predictor that lies outside `places`
+
+    def linear(self, matrix: Floats, places: Ints | slice = slice(None)) -> Linear:
+        """`matrix` has a row for each coefficient of `places`, and a column for each result."""
+        spanned, covariance = self.spanned(places)
+        variance = np.einsum("ai,ai->i", covariance @ matrix[spanned], matrix[spanned])
+        estimate, shift = self.coefs[places] @ matrix, self.shift[places] @ matrix
+        return Linear(estimate, shift, np.maximum(variance, 0) + 0 * estimate, self.df)
+
+    def spanned(self, places: Ints | slice) -> tuple[Ints, Floats]:
+        """Which of some coefficients have a covariance, and that covariance."""
+        row = np.full(len(self.coefs), -1)
+        row[self.places] = np.arange(len(self.places))
+        spanned = np.flatnonzero(row[places] >= 0)
+        return spanned, self.covariance[np.ix_(row[places][spanned], row[places][spanned])]
+
+    def block_of(self, term: int) -> int | None:
+        return next(iter(np.flatnonzero(self.terms == term).tolist()), None)
+
+    def places_of(self, block: int, predictor: int = 0) -> slice:
+        span, start = self.basis.span(block), predictor * self.basis.width
+        return slice(start + span.start, start + span.stop)
+
+    def params(self, predictor: int = 0) -> tuple[Floats, slice]:
+        """The arguments of `linear` that give the intercept and the parametric coefficients."""
+        return self.basis.fixed.to_params.T, self.places_of(len(self.basis), predictor)

@@ -1,0 +1,172 @@
+"""The posterior of the averaged fit, against which any estimate's errors are measured."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from addmod.arrays import Floats, Ints
+from addmod.engine.default_fit import AveragedFit
+from addmod.engine.estimate import Estimate
+from addmod.engine.quadratic import invert
+from addmod.inference.fit import Fit
+from addmod.inference.sandwich import RowSample, score_covariance
+
+_MOST_DROPPED = 30
+_MOST_COLUMNS = 1500
+# A column that is shrunk further than this takes too little from the residuals to matter.
+_FITTED = 0.02
+
+
+class Reference:
+    """Of some blocks of an averaged fit, in order, and its fixed block. All others are marginal."""
+
+    def __init__(self, fit: AveragedFit, blocks: Ints, sample: RowSample) -> None:
+        self.fit, self.blocks, self.sample, mode = fit, blocks, sample, fit.mode
+        self.places = fit.places(fit.basis.with_fixed(blocks))
+        self.mean, self.precisions = mode.coefs[self.places], mode.precisions[self.places]
+        self._posterior = mode.quadratic.posterior(mode.precisions)
+        self._rows = self._posterior.covariance(self.places)
+        self.inverse = self._rows[:, self.places]  # the covariance at a dispersion of one
+        self.residual_df = max(mode.likelihood.rows.nobs - float(fit.edf.sum()), 1e-3)
+
+    @property
+    def is_overdispersed(self) -> bool:
+        """The family's variance is then wrong, and perhaps by more than a constant factor."""
+        return self.fit.mode.likelihood.family.may_be_overdispersed and self.fit.mode.dispersion > 1
+
+    @property
+    def df(self) -> float:
+        """Of the t distribution that intervals use."""
+        if count := self.sample.cluster_count:
+            return count - 1.0
+        return self.fit.mode.likelihood.interval_df(self.residual_df)
+
+    @cached_property
+    def sandwich(self) -> Floats:
+        """The covariance, with the rows' noise taken from their residuals."""
+        mode = self.fit.mode
+        fitted = np.union1d(self.places, np.flatnonzero(mode.shrinkage > _FITTED))
+        inverse = self._posterior.covariance(fitted)[:, fitted]
+        seen = score_covariance(mode.likelihood, mode.coefs, fitted, inverse, self.sample)
+        excess, rows = seen - mode.dispersion * mode.quadratic.block(fitted), self._rows[:, fitted]
+        return mode.dispersion * self.inverse + rows @ excess @ rows.T
+
+    @cached_property
+    def given_prior(self) -> Floats:
+        """The covariance that takes the prior's variances as known, as mgcv's does."""
+        modelled = self.fit.mode.dispersion * self.inverse
+        if self.sample.cluster_count:
+            return self.sandwich
+        if not self.is_overdispersed:
+            return modelled
+        # The sandwich is noisy, so it may only raise a variance. Scaling keeps the correlations.
+        to_params = _to_params(self.fit, len(self.places))
+        own, seen = (to_params @ each @ to_params.T for each in (modelled, self.sandwich))
+        scale = np.sqrt(np.maximum(seen.diagonal() / own.diagonal(), 1))
+        back = np.linalg.pinv(to_params) * scale
+        return back @ own @ back.T
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """With the doubt about which terms matter, and how smooth they are.
+
+        A coefficient that another prior would move takes along those that covary with it.
+        """
+        mode = self.fit.mode
+        doubtful = np.flatnonzero(mode.averaging > 0)
+        own = (1 - mode.shrinkage[doubtful]) / mode.precisions[doubtful]
+        moves = self._rows[:, doubtful] * (np.sqrt(mode.averaging[doubtful]) / (own + 1e-300))
+        return self.given_prior + moves @ moves.T
+
+
+def _to_params(fit: AveragedFit, size: int) -> Floats:
+    """Leaves the terms' coefficients, and takes the fixed block's to those that are printed."""
+    fixed, matrix = fit.basis.fixed, np.eye(size)
+    printed = fixed.to_params[np.append([True] * fixed.intercept, fixed.estimable).astype(bool)]
+    matrix[size - fixed.width :, size - fixed.width :] = printed
+    return matrix
+
+
+def reference_for(fit: AveragedFit, estimate: Estimate, sample: RowSample) -> Reference:
+    """Of the estimate's terms, or of very many the largest, and of the likeliest others."""
+    sizes = _mean_squares(fit)[:-1] + np.where(np.isin(fit.terms, estimate.terms), np.inf, 0.0)
+    order = np.lexsort((-_mean_squares(fit)[:-1], -sizes))[: len(estimate.terms) + _MOST_DROPPED]
+    room = (fit.basis.pieces.width[order] * len(fit.coefs)).cumsum() <= _MOST_COLUMNS
+    return Reference(fit, np.sort(order[room | fit.basis.keep[order]]), sample)
+
+
+def term_fit(reference: Reference, estimate: Estimate) -> Fit:
+    """For terms one by one, and for contrasts. It includes the likeliest of the dropped terms."""
+    fit = reference.fit
+    blocks = np.union1d(reference.blocks, np.searchsorted(fit.terms, estimate.terms))
+    places, coefs = fit.places(fit.basis.with_fixed(blocks)), _embedded(fit, estimate)
+    return Fit(
+        fit.terms[blocks],
+        fit.basis.subset(blocks),
+        coefs[places],
+        (fit.mode.coefs - coefs)[places],
+        np.searchsorted(places, reference.places),
+        reference.covariance,
+        reference.df,
+    )
+
+
+def mean_fit(reference: Reference, estimate: Estimate, *, given_prior: bool = False) -> Fit:
+    """For the linear predictor, on the estimate's own terms.
+
+    These take over what they can of the dropped terms. The rest is an error of constant size.
+    """
+    fit, mode = reference.fit, reference.fit.mode
+    own = fit.places(fit.basis.with_fixed(np.searchsorted(fit.terms, estimate.terms)))
+    is_own = np.isin(reference.places, own)
+    gram = mode.quadratic.block(reference.places)
+    transfer = np.eye(len(gram))[is_own]
+    stand_in = invert(gram[np.ix_(is_own, is_own)], 0.3 * reference.precisions[is_own])
+    transfer[:, ~is_own] = stand_in @ gram[np.ix_(is_own, ~is_own)]
+
+    left = np.eye(len(gram))[:, ~is_own]
+    left[is_own] -= transfer[:, ~is_own]
+    mean = reference.mean[~is_own]
+    moments = reference.covariance[np.ix_(~is_own, ~is_own)] + np.outer(mean, mean)
+    omitted = float((left.T @ gram @ left * moments).sum()) / mode.likelihood.information(
+        mode.coefs
+    )
+    beyond = np.setdiff1d(np.arange(len(fit.terms)), reference.blocks)
+    unseen = np.delete(fit.inclusion, fit.terms).sum() * mode.dispersion / fit.scales.information
+    unexplained = reference.residual_df / mode.likelihood.rows.nobs
+    omitted += (_mean_squares(fit)[beyond].sum() + 2 * unseen) * unexplained
+
+    coefs, places = estimate.coefs.ravel(), np.searchsorted(own, reference.places[is_own])
+    shift = np.zeros(len(own))
+    shift[places] = transfer @ reference.mean - coefs[places]
+    covariance = (
+        transfer @ (reference.given_prior if given_prior else reference.covariance) @ transfer.T
+    )
+    basis = estimate.basis.take(np.arange(len(estimate.terms)))[0]
+    return Fit(estimate.terms, basis, coefs, shift, places, covariance, reference.df, omitted)
+
+
+def term_sizes(fit: AveragedFit) -> Floats:
+    """By candidate: the root mean square that it may have."""
+    noise = fit.mode.dispersion / fit.scales.information
+    sizes = np.full(len(fit.inclusion), noise)
+    sizes[fit.terms] = np.maximum(_mean_squares(fit)[:-1], noise)
+    return np.sqrt(sizes)
+
+
+def _mean_squares(fit: AveragedFit) -> Floats:
+    """By block: the posterior mean of its mean square."""
+    mode = fit.mode
+    variance = np.where(np.isfinite(mode.variances), mode.variances, 0.0) * (1 - mode.shrinkage)
+    alive = np.append(fit.basis.pieces.gain > 0, np.ones(fit.basis.fixed.width))
+    squares = mode.by_column(mode.coefs**2 + variance + mode.averaging) * alive
+    return fit.by_block(squares.ravel()) / len(squares)
+
+
+def _embedded(fit: AveragedFit, estimate: Estimate) -> Floats:
+    coefs = np.zeros(len(fit.mode.coefs))
+    blocks = fit.basis.with_fixed(np.searchsorted(fit.terms, estimate.terms))
+    coefs[fit.places(blocks)] = estimate.coefs.ravel()
+    return coefs

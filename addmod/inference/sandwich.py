@@ -1,0 +1,99 @@
+"""The covariance of the score as the residuals show it: row by row, or cluster by cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from addmod.arrays import Floats, Ints
+from addmod.data.cross_products import cross_products
+from addmod.data.observations import Observations
+from addmod.engine.likelihood import Likelihood
+
+_ROWS_AT_ONCE = 5000
+# Keeps a residual finite where its row or cluster has a coefficient to itself.
+_LEAST_ROOM = 1e-3
+
+
+@dataclass(frozen=True)
+class RowSample:
+    """Training rows for checks that sums cannot make. Of very many rows, a part will do."""
+
+    rows: Observations
+    clusters: Ints | None = None  # numbered from zero, and then no row is left out
+    parts: Any = None  # folds of whole clusters, which stand for them where rows are not in memory
+
+    @property
+    def cluster_count(self) -> int | None:
+        if self.parts is not None:
+            return len(self.parts)
+        return None if self.clusters is None else int(self.clusters.max()) + 1
+
+
+def score_covariance(
+    likelihood: Likelihood, coefs: Floats, places: Ints, inverse: Floats, sample: RowSample
+) -> Floats:
+    """Of the coefficients in `places`, whose covariance at a dispersion of one is `inverse`."""
+    basis, family = likelihood.basis, likelihood.family
+    shaped = coefs.reshape(-1, basis.width)
+    if sample.parts is not None:
+        task = partial(cross_products, basis, family=family, coefs=shaped, count=len(sample.parts))
+        grams = likelihood.rows.total(task, sample.parts).grams
+        sums = np.array(
+            [_jackknifed(g[-1, places], g[np.ix_(places, places)], inverse) for g in grams]
+        )
+        return sums.T @ sums * (1 - 1 / len(sums))
+    total, blocks = np.zeros_like(inverse), np.arange(len(basis) + 1)
+    for some in _batches(sample, whole=not family.adds_over_rows):
+        rows = sample.rows.take(some)
+        fit = rows.response, rows.predictor(basis, shaped), rows.weights
+        curvature, columns = family.curvature(*fit, expected=True), basis.columns(blocks, rows)
+        scores = curvature.row_scores(columns)[places]
+        root = curvature.row_roots(columns)
+        clusters = None if sample.clusters is None else sample.clusters[some]
+        total += summed_squares(scores, None if root is None else root[places], inverse, clusters)
+    count = sample.cluster_count
+    return total * (1 - 1 / count if count else likelihood.rows.nobs / len(sample.rows.weights))
+
+
+def summed_squares(
+    scores: Floats, root: Floats | None, inverse: Floats, clusters: Ints | None
+) -> Floats:
+    """`scores` and the information's `root` are coefficient by row.
+
+    A fit shrinks its residuals, which is undone: for rows by HC2, and clusters by the jackknife.
+    """
+    if clusters is None:
+        if root is not None:
+            leverage = np.einsum("ai,ai->i", root, inverse @ root)
+            scores = scores / np.sqrt(np.maximum(1 - leverage, _LEAST_ROOM))
+        return scores @ scores.T
+    order = np.argsort(clusters, kind="stable")
+    starts = np.flatnonzero(np.diff(clusters[order], prepend=-1))
+    sums = np.add.reduceat(scores[:, order], starts, axis=1).T
+    if root is not None:
+        reach = inverse @ root
+        for total, rows in zip(sums, np.split(order, starts[1:])):
+            own, back = root[:, rows], reach[:, rows].T
+            if len(rows) > len(own):
+                total[:] = _jackknifed(total, own @ own.T, inverse)
+            else:
+                room = (1 + _LEAST_ROOM) * np.eye(len(rows)) - back @ own
+                total += own @ np.linalg.solve(room, back @ total)
+    return sums.T @ sums
+
+
+def _jackknifed(score: Floats, information: Floats, inverse: Floats) -> Floats:
+    return np.linalg.solve((1 + _LEAST_ROOM) * np.eye(len(score)) - information @ inverse, score)
+
+
+def _batches(sample: RowSample, *, whole: bool) -> Iterator[Ints]:
+    """No cluster is split."""
+    count = len(sample.rows.weights)
+    clusters = np.arange(count) if sample.clusters is None else sample.clusters
+    batch = ((np.bincount(clusters).cumsum() - 1) // (count if whole else _ROWS_AT_ONCE))[clusters]
+    return (np.flatnonzero(batch == each) for each in np.unique(batch))

@@ -1,0 +1,97 @@
+"""Tests of smooth terms: after selection, and where there was none."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from addmod.arrays import Floats, Ints
+from addmod.engine.default_fit import AveragedFit
+from addmod.inference.block_tests import Evidence, reference_df, wald_test
+from addmod.inference.confounding import with_all_terms, with_controls
+from addmod.inference.reference import Reference
+from addmod.inference.sandwich import RowSample
+from addmod.runtime.parallel import run_jobs
+from addmod.runtime.progress import progress
+from addmod.terms.basis import Basis
+from addmod.terms.pieces import Kind
+
+# A test of a smooth shares its level among its first columns: the line, a bend, a wave, and all.
+_SHARES = {1: 0.4, 2: 0.2, 4: 0.25, 10**9: 0.15}
+_ROWS_PER_TERM = 15
+_MOST_COLUMNS = 2000
+_RUNNERS_UP = 10
+
+
+def evidence_of(reference: Reference) -> Evidence:
+    mode = reference.fit.mode
+    estimated = mode.likelihood.family.has_free_scale or reference.is_overdispersed
+    return Evidence(
+        reference.mean,
+        reference.inverse,
+        reference.precisions,
+        mode.dispersion,
+        reference.residual_df if estimated else np.inf,
+        reference.sandwich,
+        reference.sample.cluster_count,
+    )
+
+
+def selection_tests(
+    fit: AveragedFit, whole: Basis, sample: RowSample, n_jobs: int | None
+) -> tuple[Ints, Floats]:
+    """The terms that were tested, and their unadjusted p-values. The others stood no chance."""
+    alive, likelihood = np.flatnonzero(whole.is_alive), fit.mode.likelihood
+    rows = likelihood.rows.nobs
+    if not likelihood.family.estimates_scale:  # Rare events say less than their rows suggest.
+        rows = min(rows, int(5 * likelihood.information(fit.mode.coefs)))
+    few = len(alive) * _ROWS_PER_TERM <= rows and whole.width * len(fit.coefs) <= _MOST_COLUMNS
+    if few or not whole.is_candidate.any():
+        blocks = np.arange(len(alive))
+        return alive, _pvalues(Reference(with_all_terms(fit, whole), blocks, sample), blocks)
+    # Not testing a term can only lower the error rate.
+    count = np.count_nonzero(fit.inclusion > 0.5) + _RUNNERS_UP
+    tested = np.intersect1d(np.argsort(-fit.inclusion, kind="stable")[:count], alive)
+    found = run_jobs(partial(_test_one, fit, whole, sample), tested.tolist(), n_jobs=n_jobs)
+    return tested, np.array(list(progress(found, "Testing terms", len(tested))))
+
+
+def _test_one(fit: AveragedFit, whole: Basis, sample: RowSample, term: int) -> float:
+    controlled = with_controls(fit, whole, sample.rows, term)
+    block = np.searchsorted(controlled.terms, [term])
+    return float(_pvalues(Reference(controlled, block, sample), block)[0])
+
+
+def _pvalues(reference: Reference, blocks: Ints) -> Floats:
+    fit, evidence, pvalues = reference.fit, evidence_of(reference), []
+    predictors, pieces = len(fit.coefs), fit.basis.pieces
+    for block in blocks:
+        alive = pieces.gain[fit.basis.span(block)] > 0
+        places = fit.places(np.array([block])).reshape(predictors, -1)[:, alive].T.ravel()
+        shares: dict[int, float] = {}
+        for count, share in _SHARES.items():
+            count = len(places) if pieces.kind[block] == Kind.FACTOR else count * predictors
+            shares[min(count, len(places))] = shares.get(min(count, len(places)), 0.0) + share
+        pvalues.append(evidence.pvalue(np.searchsorted(reference.places, places), shares))
+    return np.array(pvalues)
+
+
+def usual_tests(reference: Reference) -> Floats:
+    """By block of the reference: mgcv's reference df, statistic per df, and p-value."""
+    fit, rows = reference.fit, []
+    estimated = fit.mode.likelihood.family.has_free_scale or reference.is_overdispersed
+    df = min(reference.df, reference.residual_df if estimated else np.inf)
+    by_column = reference_df(reference.inverse, reference.precisions)
+    for block in reference.blocks:
+        places = fit.places(np.array([block]))
+        own = np.searchsorted(reference.places, places)
+        # The test is of a term's values, weighted as the fit weights them.
+        sizes, axes = np.linalg.eigh(fit.mode.quadratic.block(places))
+        root = (axes * np.sqrt(np.maximum(sizes, 0))).T
+        covariance = root @ reference.given_prior[np.ix_(own, own)] @ root.T
+        rank = max(float(by_column[own].sum()), 1.0)
+        rows.append(
+            (rank, *wald_test(root @ reference.mean[own], covariance, min(rank, len(own)), df))
+        )
+    return np.array(rows).reshape(-1, 3)
