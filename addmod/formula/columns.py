@@ -5,7 +5,6 @@ from __future__ import annotations
 import datetime
 import re
 import unicodedata
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from addmod.arrays import Floats
-from addmod.errors import DataError
+from addmod.errors import DataError, DataWarning, warn
 from addmod.formula.wording import listing, quote, suggestion
 from addmod.storage.records import storable
 
@@ -332,9 +331,9 @@ def _codes_on(column: Column, scale: Scale, allow_unseen: bool) -> Floats:
             "Recode it, or set it to missing."
         )
     if unseen:
-        warnings.warn(
+        warn(
             f"{quote(column.name)} has levels that the fit did not see: {listing(unseen)}. "
             "Each is predicted as the average level.",
-            stacklevel=2,
+            DataWarning,
         )
     return _recode(column.values, codes)

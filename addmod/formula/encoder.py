@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -181,8 +180,4 @@ class Encoder:
     def to_state(self) -> Encoder:
         return self.with_functions(None)
 
-    @staticmethod
-    def from_state(state: Any, context: Mapping[str, Any] | None = None) -> Encoder:
-        if isinstance(state, dict):
-            state = import_module("addmod.storage.format1_encoder").migrate_encoder(state, "graph")
-        return state.with_functions(context)  # type: ignore[no-any-return]
+    from_state = with_functions

@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import addmod as am
+from addmod.errors import DataWarning
 from tests.models import ADDITIVE, KINDS, REGRESSIONS, answer, chosen, fit, pose, table, truth
 
 DATA = table()
@@ -75,6 +76,36 @@ def test_a_missing_value_has_the_level_of_its_rows(kind):
 def test_an_unusable_column_is_named(kind, spoil, cause):
     with pytest.raises(am.DataError, match=cause):
         pose(kind, spoil(DATA), "." if kind == "graph" else "s(.)")
+
+
+@every_kind
+def test_the_dot_passes_over_identifiers_and_the_summary_names_them(kind):
+    right = "." if kind == "graph" else "s(.)"
+    data = DATA.assign(gone=np.nan, id=DATA.index + 1, who=[f"p{i}q" for i in DATA.index])
+    results = fit(kind, data, right)
+    assert_allclose(answer(results, DATA), answer(fit(kind, DATA, right), DATA))
+    said = " ".join(str(results.summary()).split())
+    assert "an identifier: 'id', 'who'" in said and "empty: 'gone'" in said
+
+
+@additive
+def test_gaps_under_the_dot_keep_their_rows_by_default(kind):
+    results = fit(kind, DATA.assign(c=DATA.c.mask(DATA.index < 9)), "s(.)")
+    assert results.nobs == 200
+    assert "level of their own in 'c'" in " ".join(str(results.summary()).split())
+
+
+@additive
+def test_an_unseen_level_is_the_average_one(kind):
+    g = np.resize(["u", "v", "v", "w"], 200)
+    data = DATA.assign(g=g, y=DATA.y + 3 * (g == "u"))
+    results = fit(kind, data, "s(a) + s(b) + s(g)")
+    assert "s(g)" in results.active
+    with pytest.warns(DataWarning, match="'new'") as caught:
+        unseen = answer(results, data.assign(g="new"))
+    assert "tests" in caught[0].filename
+    each = [answer(results, data.assign(g=level)) for level in "uvvw"]
+    assert_allclose(unseen, np.mean(each, axis=0), atol=1e-6)
 
 
 @additive
