@@ -202,7 +202,7 @@ def test_near_copies_converge_and_are_flagged(kind):
 @every_kind
 @pytest.mark.parametrize("rows", [0, 1, 2, 5, 16])
 def test_few_rows_give_a_finite_fit_or_a_refusal(kind, rows):
-    if rows < {"graph": 3, "cca": 15}.get(kind, 5):
+    if rows < {"graph": 3, "cca": 15, "cram": 5}.get(kind, 2):
         with pytest.raises(am.AddmodError, match=r"row|one value"):
             fit(kind, DATA.head(rows))
     else:
