@@ -14,22 +14,20 @@ from addmod.data.cross_products import MOST_COLUMNS
 from addmod.data.observations import MOST_SAMPLED_ROWS
 from addmod.engine.design import Design
 from addmod.engine.likelihood import Likelihood
-from addmod.engine.newton import Learning, Mode, Outside, Scales, find_mode
-from addmod.engine.prior import Evidence, Mixture, Sizes, prior_groups
+from addmod.engine.newton import Learning, Mode, Scales, find_mode
+from addmod.engine.prior import prior_groups
 from addmod.terms.basis import Basis
 
 NO_TERMS = np.zeros(0, np.int64)
 
-# Multiplications for one posterior: below the first all terms are fitted at once, and no working
-# set grows beyond the second.
-_SMALL_WORK, _MOST_WORK = 2e8, 4e9
-_FIRST_TERMS = 30
-_SCORED_TERMS = 500
+# Multiplications for one posterior. Small problems are fitted with all terms at once, and so are
+# larger ones with few rows, where many weak terms can matter together. No working set is larger.
+_SMALL_WORK, _WORK_WITH_FEW_ROWS, _MOST_WORK = 1e8, 4e8, 4e9
+_FEW_ROWS = 250
+_FIRST_TERMS, _LEAST_JOINING = 30, 10
 _MOST_ROUNDS = 12
-# The working set is complete once its newest terms hold less than this share of its df.
-_LITTLE_GAIN = 0.05
-# A term with fewer degrees of freedom leaves the working set.
-_NEGLIGIBLE_DF = 0.01
+# Terms with fewer degrees of freedom than this between them add nothing to the working set.
+_LITTLE_DF = 0.8
 # A spline needs more knots if the data keep this share of its roughest column.
 _UNRESOLVED = 0.2
 
@@ -44,6 +42,14 @@ class Candidates:
     finer: Callable[[Ints], tuple[Ints, Basis]] | None = None
     # By group of the prior: further terms that were searched, and not offered.
     rejected: dict[int, float] | None = None
+
+    def absent(self, terms: Ints) -> dict[int, float]:
+        """By group of the prior: how many terms are zero if only `terms` are fitted."""
+        left_out = self.basis.is_candidate.copy()
+        left_out[terms] = False
+        counts = Counter(self.rejected)
+        counts.update(dict(enumerate(np.bincount(prior_groups(self.basis)[left_out]).tolist())))
+        return dict(counts)
 
 
 @dataclass(frozen=True)
@@ -86,7 +92,7 @@ class AveragedFit:
         return own.joined(whole.subset(terms[~inside])).subset(order)
 
     def carried(self, terms: Ints, basis: Basis, values: Floats, fill: float) -> Floats:
-        """A flat vector's entries for other `terms`, with `fill` for those that are new or wider."""
+        """A flat vector's entries for other `terms`, with `fill` for the new or wider ones."""
         place = dict(zip(self.terms.tolist(), range(len(self.terms))))
         old = np.array([place.get(term, -1) for term in terms.tolist()], np.int64)
         same = (old >= 0) & (np.diff(self.basis.starts)[old] == basis.pieces.width)
@@ -104,15 +110,15 @@ def fit_average(
     """`likelihood` may be on any basis. The terms in `required` are sure to be in the result's."""
     basis = candidates.basis
     fit, alive = null_fit(likelihood, basis), np.flatnonzero(basis.is_alive)
-    outside = Outside(None, candidates.rejected or {})
     if len(alive) == 0:
         return fit
     is_tall = likelihood.rows.nobs > MOST_SAMPLED_ROWS and basis.width <= MOST_COLUMNS
-    if is_tall or not likelihood.rows.complete or _work(fit, basis, alive) <= _SMALL_WORK:
-        fit = refit(fit, candidates, alive, basis.subset(alive), outside)
+    most = _SMALL_WORK if likelihood.rows.nobs > _FEW_ROWS else _WORK_WITH_FEW_ROWS
+    if is_tall or not likelihood.rows.complete or _work(fit, basis, alive) <= most:
+        fit = refit(fit, candidates, alive, basis.subset(alive))
     else:
-        fit, outside = _grow(fit, candidates, np.union1d(required, alive[basis.keep[alive]]))
-    return _with_finer_terms(fit, candidates, outside)
+        fit = _grow(fit, candidates, np.union1d(required, alive[basis.keep[alive]]))
+    return _with_finer_terms(fit, candidates)
 
 
 def null_fit(likelihood: Likelihood, basis: Basis) -> AveragedFit:
@@ -139,7 +145,6 @@ def refit(
     candidates: Candidates,
     terms: Ints,
     basis: Basis,
-    outside: Outside,
     start: Floats | None = None,
 ) -> AveragedFit:
     """Of `terms`, whose columns are `basis`, from the variances of `fit` and its coefficients."""
@@ -153,7 +158,7 @@ def refit(
         fit.mode.likelihood.on(basis),
         fit.scales,
         start,
-        learn=Learning(candidates.df_given[terms], outside),
+        learn=Learning(candidates.df_given[terms], candidates.absent(terms)),
         variances=variances,
         dispersion=fit.mode.dispersion,
     )
@@ -184,63 +189,45 @@ def _work(fit: AveragedFit, basis: Basis, terms: Ints) -> float:
     return solving + width**2 * rows / 10 * (width < rows)
 
 
-def _grow(fit: AveragedFit, candidates: Candidates, required: Ints) -> tuple[AveragedFit, Outside]:
+def _grow(fit: AveragedFit, candidates: Candidates, required: Ints) -> AveragedFit:
     """Fit a working set, adding the terms that its residuals point to, until they add little."""
     basis, held = candidates.basis, fit.mode.likelihood.rows.observations
     design = Design.on_rows(basis, held, held.weights / held.weights.sum())
+    staying, count = required, _FIRST_TERMS
     for _ in range(_MOST_ROUNDS):
-        staying = np.union1d(required, fit.terms[fit.edf[:-1] > _NEGLIGIBLE_DF])
-        ranked, estimate, variance = _ranked_terms(fit, design, staying)
-        count = max(_FIRST_TERMS, len(staying))
+        ranked = _ranked_terms(fit, design, staying)
         while count > 1 and _work(fit, basis, np.append(staying, ranked[:count])) > _MOST_WORK:
             count = count * 3 // 4
-        joining, scored = ranked[:count], ranked[count : count + _SCORED_TERMS]
-        absent = Counter(candidates.rejected)
-        absent.update(
-            dict(enumerate(np.bincount(prior_groups(basis)[ranked[count + len(scored) :]])))
-        )
-        outside = Outside(_evidence(fit, basis, scored, estimate, variance), dict(absent))
-        terms, before = np.union1d(staying, joining), fit
-        fit = refit(fit, candidates, terms, basis.subset(terms), outside)
-        fit.inclusion[ranked[count:]] = 0.0
-        fit.inclusion[scored] = fit.mode.outside_inclusion
-        gained = fit.edf[:-1][~np.isin(terms, np.union1d(required, before.terms))].sum()
-        if count >= len(ranked) or gained < _LITTLE_GAIN * max(fit.edf.sum(), 10):
+        terms, before = np.union1d(staying, ranked[:count]), np.union1d(required, fit.terms)
+        fit = refit(fit, candidates, terms, basis.subset(terms))
+        edf, is_new = fit.edf[:-1], ~np.isin(terms, before)
+        if count >= len(ranked) or edf[is_new].sum() < _LITTLE_DF:
             break
-    return fit, outside
+        order = np.argsort(edf, kind="stable")
+        matter = order[(edf[order].cumsum() > _LITTLE_DF) | (edf[order] > _LITTLE_DF / 2)]
+        staying = np.union1d(required, terms[matter])
+        count = max(_LEAST_JOINING, int(1.5 * np.count_nonzero(is_new[matter])))
+    # The terms left out showed less promise than any that was fitted.
+    fit.inclusion[ranked[count:]] = fit.mode.inclusion.min() / 2
+    return fit
 
 
-def _ranked_terms(fit: AveragedFit, design: Design, inside: Ints) -> tuple[Ints, Floats, float]:
-    """The other terms, by how much of the residuals they would explain.
-
-    Also gives rough estimates of every column's coefficients, and their variance.
-    """
+def _ranked_terms(fit: AveragedFit, design: Design, inside: Ints) -> Ints:
+    """The other terms, by how much of the residuals they would explain. Smooth shapes count most."""
     likelihood, pieces = fit.mode.likelihood, design.basis.pieces
     curvature = likelihood.curvature(fit.mode.coefs)
-    information = curvature.weights.sum() * max(1 - fit.edf.sum() / likelihood.rows.nobs, 0.01)
     terms = np.setdiff1d(np.flatnonzero(design.basis.is_alive), inside)
-    estimate = design.read(terms, np.ascontiguousarray(curvature.score), None)
-    estimate /= information
-    variance = fit.mode.dispersion / information
+    scores = design.read(terms, np.ascontiguousarray(curvature.score), None)
+    squares = np.square(scores, out=scores)[:, : len(pieces.gain)].sum(axis=0)
     emphasis = (pieces.gain > 0) / np.sqrt(1 + 2 * pieces.roughness)
-    excess = emphasis * ((estimate[:, : len(emphasis)] ** 2).mean(axis=0) - variance)
-    total, spread = (np.bincount(pieces.owner, each, len(pieces)) for each in (excess, emphasis**2))
-    order = np.argsort(-total[terms] / np.sqrt(spread[terms]), kind="stable")
-    return terms[order], estimate, variance
+    excess = emphasis * (squares - (curvature.score**2).sum())
+    total, variance = (
+        np.bincount(pieces.owner, each, len(pieces)) for each in (excess, emphasis**2)
+    )
+    return terms[np.argsort(-total[terms] / np.sqrt(variance[terms]), kind="stable")]
 
 
-def _evidence(
-    fit: AveragedFit, basis: Basis, terms: Ints, estimate: Floats, variance: float
-) -> Evidence | None:
-    if len(terms) == 0:
-        return None
-    own = estimate[:, basis.positions(terms)]
-    sizes = Sizes.between(fit.mode.dispersion / fit.scales.information, fit.scales.signal)
-    mixture = Mixture(basis.subset(terms), np.arange(len(terms)))
-    return mixture.evidence(sizes, own, np.full_like(own, variance))
-
-
-def _with_finer_terms(fit: AveragedFit, candidates: Candidates, outside: Outside) -> AveragedFit:
+def _with_finer_terms(fit: AveragedFit, candidates: Candidates) -> AveragedFit:
     basis, mode = fit.basis, fit.mode
     roughest = mode.by_column(mode.shrinkage).max(axis=0)[basis.pieces.starts[1:] - 1]
     if candidates.finer is None or not (unresolved := roughest > _UNRESOLVED).any():
@@ -257,4 +244,4 @@ def _with_finer_terms(fit: AveragedFit, candidates: Candidates, outside: Outside
     for block in np.searchsorted(terms, finer)[:, None]:
         curve = basis.values(block, fit.coefs, held) * held.weights / held.weights.sum()
         start[:, new.positions(block)] = curve @ new.columns(block, held).T
-    return refit(fit, candidates, terms, new, outside, start.ravel())
+    return refit(fit, candidates, terms, new, start.ravel())

@@ -19,7 +19,7 @@ from addmod.engine.smoothness import KeptTerms
 # Steps end when the last moved the fit by less than this share of its own sampling variance.
 _SELECTION_TOLERANCE = 2e-3
 _REML_TOLERANCE = 1e-9
-_MOST_UPDATES = 25, 200  # with terms to select, and without
+_MOST_UPDATES = 9, 200  # with terms to select, and without
 _MOST_STEPS = 300
 _DAMPING = 0.6  # the share of the way, in log variance, that an update goes
 _UPDATES_PER_STEP = 3  # where each quadratic model costs a pass over the rows
@@ -36,17 +36,9 @@ class Scales:
 
 
 @dataclass(frozen=True)
-class Outside:
-    """The candidates that are left out of the basis."""
-
-    evidence: Evidence | None  # approximate, of those that were looked at
-    absent: dict[int, float]  # how many others each group of the prior has
-
-
-@dataclass(frozen=True)
 class Learning:
     df_given: Bools  # by term: whether a kept term has its smoothness from df=
-    outside: Outside
+    absent: dict[int, float]  # by group of the prior: the candidates that are left out, as zero
 
 
 @dataclass(frozen=True)
@@ -61,7 +53,6 @@ class Mode:
     averaging: Floats  # the variance that doubt about the prior adds to each coefficient
     dispersion: float
     inclusion: Floats  # by term
-    outside_inclusion: Floats  # by term of the outside evidence
     converged: bool
 
     @property
@@ -82,13 +73,13 @@ class _Variances:
         basis, self._scales = likelihood.basis, scales
         self.values = given = given.reshape(likelihood.family.predictors, basis.width)
         self.averaging, self.adaptive_df = np.zeros_like(given), 0.0
-        self.inclusion, self.outside_inclusion = basis.is_alive * 1.0, np.zeros(0)
+        self.inclusion = basis.is_alive * 1.0
         self.selects, self.is_fixed = False, True
         self._kept: KeptTerms | None = None
         if learn is None:
             return
         self._mixture = Mixture(basis, np.flatnonzero(basis.is_candidate))
-        self._kept, self._outside = KeptTerms(basis, learn.df_given), learn.outside
+        self._kept, self._absent = KeptTerms(basis, learn.df_given), learn.absent
         self._beliefs: Beliefs | None = None
         self._learnt = own = np.concatenate([self._mixture.columns, self._kept.columns])
         self.selects, self.is_fixed = len(self._mixture.terms) > 0, len(own) == 0
@@ -132,14 +123,9 @@ class _Variances:
         self.adaptive_df = float((self.averaging / variance * (1 - shrinkage))[:, own].sum())
 
     def _update_beliefs(self, evidence: Evidence, sizes: Sizes) -> Beliefs:
-        count = len(self._mixture.terms)
-        if self._outside.evidence is not None:
-            evidence = evidence.joined(self._outside.evidence)
-        beliefs = update_beliefs(evidence, sizes, self._beliefs, self._outside.absent)
-        self._beliefs = beliefs = update_beliefs(evidence, sizes, beliefs, self._outside.absent)
-        self.inclusion[self._mixture.terms], self.outside_inclusion = np.split(
-            beliefs.inclusion, [count]
-        )
+        beliefs = update_beliefs(evidence, sizes, self._beliefs, self._absent)
+        self._beliefs = beliefs = update_beliefs(evidence, sizes, beliefs, self._absent)
+        self.inclusion[self._mixture.terms] = beliefs.inclusion
         return beliefs
 
 
@@ -168,7 +154,7 @@ def find_mode(
         )
         coefs, before = _descend(likelihood, quadratic, posterior), likelihood
         likelihood = likelihood.refitted(coefs, posterior.precisions, edf)
-        settled &= likelihood is before or (prior.selects and step > _MOST_UPDATES[0])
+        settled &= likelihood is before or (prior.selects and step > 3 * _MOST_UPDATES[0])
         if likelihood.is_quadratic and likelihood is before:
             quadratic = quadratic.moved(coefs)
         elif not (settled and prior.selects and quadratic.is_expected):
@@ -194,7 +180,6 @@ def find_mode(
         prior.averaging.ravel(),
         dispersion,
         prior.inclusion,
-        prior.outside_inclusion,
         settled,
     )
 

@@ -10,7 +10,7 @@ the other coefficients, but not it, have their priors.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from addmod.arrays import Floats, Ints
 from addmod.terms.basis import Basis
 from addmod.terms.pieces import Kind
 
-SIZES = 11
+SIZES = 13
 # A curve's variances fall with roughness: as its fourth root (jagged), its root (a random walk),
 # itself (a cubic spline), faster still; or not until the fourth frequency, and then fast (waves).
 _SPECTRA = ((0.0, 0.25), (0.0, 0.5), (0.0, 1.0), (0.0, 1.5), (16.0, 1.5))
@@ -52,10 +52,6 @@ class Evidence:
     curve: Floats  # by size and spectrum
     has_curve: Floats
     group: Ints
-
-    def joined(self, other: Evidence) -> Evidence:
-        names = (field.name for field in fields(self))
-        return Evidence(*(np.concatenate([getattr(self, n), getattr(other, n)]) for n in names))
 
 
 @dataclass(frozen=True)

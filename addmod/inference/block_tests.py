@@ -86,7 +86,7 @@ def holm(pvalues: Floats, count: int | None = None) -> Floats:
 
 
 def reference_df(covariance: Floats, precisions: Floats) -> Floats:
-    """By column: the diagonal of 2F - F F, where F takes unpenalised coefficients to fitted ones."""
+    """By column: the diagonal of 2F - F F, where F takes unpenalised coefficients to the fit."""
     shrinkage = covariance * precisions
     return 1 - np.einsum("ab,ba->a", shrinkage, shrinkage)
 
