@@ -22,6 +22,8 @@ from addmod.models.graph.target import with_factors
 
 _MOST_NOISE = 0.05  # the share of the inverse that may be error in the latent correlations
 _DEGREE = 6  # of the series, as far as the cuts' influence is followed
+_LEAST_VARIANCE_SHARE = 0.6
+_SHORT_STEP = 0.1
 _NEAR_ONE = 1 - 1e-9
 
 
@@ -93,9 +95,12 @@ class PairEstimates:
 
 
 def estimate_pairs(estimate: CorrelationEstimate, pilot: Pilot) -> PairEstimates:
-    latent = estimate.correct_for_ties(estimate.of_scores)[0]
+    latent, slopes = estimate.correct_for_ties(estimate.of_scores)
     first, second = pairs = np.triu_indices(estimate.size, 1)
-    partial = np.clip(pilot.corrected(latent), -_NEAR_ONE, _NEAR_ONE)
+    partial = pilot.corrected(latent)
+    # A long step past 1 says that no latent normals fit these variables, and gives no estimate.
+    sound = (np.abs(partial) < 1) | (np.abs(partial - pilot.partial_correlations) < _SHORT_STEP)
+    partial = np.clip(partial, -_NEAR_ONE, _NEAR_ONE)
     if not estimate.has_rows:
         variances = (1 - partial[pairs] ** 2) ** 2
     else:
@@ -108,7 +113,11 @@ def estimate_pairs(estimate: CorrelationEstimate, pilot: Pilot) -> PairEstimates
     rows_left = estimate.nobs - estimate.covariate_count - (used[first] + used[second]) / 2 - 1
     rows_left = np.maximum(rows_left, 1.0)
     counts = estimate.counts[pairs]
-    known = np.where(counts >= LEAST_ROWS, 1.0, np.nan)
+    # Two rare items that never meet show no variance at all. Normal theory then sets a floor.
+    unexplained = (1 - partial[pairs] ** 2) * (1 - estimate.of_scores[pairs] ** 2)
+    floor = (unexplained / slopes[pairs]) ** 2 * estimate.nobs / np.maximum(counts, 1)
+    variances = np.maximum(variances, _LEAST_VARIANCE_SHARE * floor)
+    known = np.where((counts >= LEAST_ROWS) & sound[pairs], 1.0, np.nan)
     errors = np.sqrt(np.maximum(variances, 1e-24) / rows_left)
     freedom = np.maximum(np.round(rows_left * counts / estimate.nobs), 1.0)
     return PairEstimates(partial[pairs] * known, errors * known, freedom)

@@ -12,7 +12,7 @@ import pandas as pd
 
 from addmod.arrays import Floats, Ints
 from addmod.copula.margins import Margins, spread_over
-from addmod.errors import OptionError, check_count, check_flag, check_number
+from addmod.errors import DataError, OptionError, check_count, check_flag, check_number
 from addmod.limits import check_memory
 from addmod.models.base import Results
 from addmod.models.graph import network, plots, tables, text
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 _CURVE_POINTS = 200
 _MOST_PANELS = 12
+_LEAST_ROWS_FOR_TESTS = 20
 
 
 class GraphResults(Results):
@@ -186,6 +187,8 @@ class GraphResults(Results):
                 f"Among {len(self._names)} variables, {self.n_edges} edges cannot be told well "
                 "enough from the hidden factors to test them. Add variables, or lower latent=."
             )
+        if self.nobs < _LEAST_ROWS_FOR_TESTS:
+            raise DataError(f"Tests need {_LEAST_ROWS_FOR_TESTS} rows, and there are {self.nobs}.")
         size = len(self._names)
         check_memory(100 * size**2, f"Tests among {size:,} variables", "Keep fewer variables.")
         return tables.inference_table(self._names, self._fitted(OptionError).pairs, alpha)

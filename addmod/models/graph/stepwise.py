@@ -82,7 +82,8 @@ class Stepwise:
         added = None
         if fit is not None and (self.estimate.coarse.any() or self.factors):
             parameters = self.estimate.size * (1 + self.factors) + len(fit.edges)
-            if parameters > MOST_PARAMETERS or nodewise:
+            # With few rows, sampling error dwarfs the bias that the second search would remove.
+            if parameters > MOST_PARAMETERS or self.estimate.size > self.estimate.nobs:
                 fit = self._latent_weights(search.target, fit)
             else:
                 search, fitter, fit = self._with_noise(search.target, fit)
@@ -174,11 +175,14 @@ class Stepwise:
 def _search_latent(
     search: EdgeSearch, starts: list[Ints], gamma: float | None
 ) -> tuple[Refit, Prices]:
-    """Let in the edges that may be true, and then learn from them which to keep."""
-    prices = Prices(max(search.loosest, search.penalty(0.0)))
-    fits = [search.settle(start, prices) for start in map(search.refit, starts) if start]
-    fit = min(fits, key=lambda each: search.criterion(each, prices))
-    fit = search.refit(fit.edges) or fit
+    """From the best of the starts, learn each pair's price and descend, and then once more."""
+    fits = [fit for fit in map(search.refit, starts[:1]) if fit]
+    if len(starts) > 1:
+        prices = Prices(max(search.loosest, search.penalty(0.0)))
+        fits = [search.settle(start, prices) for start in map(search.refit, starts) if start]
+        best = min(fits, key=lambda each: search.criterion(each, prices))
+        fits = [search.refit(best.edges) or best]
+    fit = fits[0]
     reliabilities = 1 / search.target.total.matrix.diagonal()
     for _ in range(2):
         if gamma is None:
