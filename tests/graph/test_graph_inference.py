@@ -58,6 +58,11 @@ def test_a_pair_never_seen_together_has_no_test(chain):
     assert list(table.index[table["pvalue"].isna()]) == [("x0", "x2")]
 
 
+def test_rare_items_that_never_meet_are_not_significant():
+    items = pd.DataFrame(np.random.default_rng(0).random((300, 12)) < 0.03).add_prefix("x")
+    assert am.graph("~ .", items).fit().inference()["pvalue"].min() > 0.05
+
+
 def two_groups(chain, rows, size, seed=0, *, broken=False):
     first, second = chain(rows[0], size, seed=seed), chain(rows[1], size, seed=seed + 1000)
     if broken:  # x0 stands apart in the second group

@@ -36,6 +36,7 @@ _MOST_NODES_EXACT = 800
 _ROUNDING = 1e-14  # a change to W that no further sweep improves on
 _NEGLIGIBLE = 1e-5  # a residual that passes, where rounding keeps a tighter one out of reach
 _STRETCH = 1.45
+_WORK_PER_CALL = 2**22
 
 
 @dataclass(frozen=True)
@@ -143,8 +144,11 @@ class _Descent:
                 return GlassoSolution(lam, precision, residual, residual <= max(tol, _NEGLIGIBLE))
 
     def _sweep(self, lam: float, blocks: Ints, tol: float, stretch: float) -> Floats:
-        while True:
-            changes = lasso_sweep(
+        changes, first = np.zeros(len(blocks)), 0
+        while first < len(self.degree):
+            # Ctrl-C is heard only between kernels, and a lasso's work grows with its room squared.
+            last = first + max(_WORK_PER_CALL // self.slopes.shape[1] ** 2, 16)
+            part = lasso_sweep(
                 *self._penalised(lam, blocks),
                 self.neighbours,
                 self.slopes,
@@ -152,11 +156,18 @@ class _Descent:
                 self.variance,
                 tol,
                 stretch,
+                first,
+                last,
             )
-            if changes.min() != OUT_OF_ROOM:
-                return changes
-            more = ((0, 0), (0, self.slopes.shape[1]))
-            self.neighbours, self.slopes = np.pad(self.neighbours, more), np.pad(self.slopes, more)
+            if part.min() == NOT_POSITIVE:
+                return part
+            if part.min() == OUT_OF_ROOM:
+                more = ((0, 0), (0, self.slopes.shape[1]))
+                self.neighbours = np.pad(self.neighbours, more)
+                self.slopes = np.pad(self.slopes, more)
+                continue
+            changes, first = np.maximum(changes, part), last
+        return changes
 
     def _penalised(
         self, lam: float, blocks: Ints

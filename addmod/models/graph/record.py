@@ -84,9 +84,9 @@ class GraphRecords:
     variables: Variables | None
 
     def to_state(self) -> dict[str, Any]:
-        return {**vars(self), "encoder": self.encoder and self.encoder.to_state()}
+        return {**vars(self), "encoder": self.encoder and self.encoder.with_functions(None)}
 
     @classmethod
     def from_state(cls, state: dict[str, Any], context: Any) -> GraphRecords:
-        encoder = state["encoder"] and Encoder.from_state(state["encoder"], context)
+        encoder = state["encoder"] and state["encoder"].with_functions(context)
         return cls(**{**state, "encoder": encoder})

@@ -244,8 +244,10 @@ def lasso_sweep(
     variance: Floats,
     tol: float,
     stretch: float,
+    first: int,
+    last: int,
 ) -> Floats:
-    """Solve each node's lasso once. Returns each block's largest change to a column of W."""
+    """Solve the lassos of nodes `first` to `last`. Returns each block's largest change to W."""
     changes = np.zeros(len(blocks))
     room = neighbours.shape[1] + 16
     space = np.empty(room * room)
@@ -255,7 +257,7 @@ def lasso_sweep(
         size = stop - start
         target, penalty = lines[0, :size], lines[1, :size]
         fitted, excess = lines[2, :size], lines[3, :size]
-        for node in range(start, stop):
+        for node in range(max(start, first), min(stop, last)):
             _read_row(correlation, weights, order, lam, node, start, target, penalty)
             rows, beta, count = neighbours[node], slopes[node], _count(degree[node])
             # Entries that other columns have pushed to their bound are likely to enter.
