@@ -20,8 +20,9 @@ def shaped_terms(terms: Terms) -> list[int]:
 def refuse_penalty(terms: Terms) -> None:
     if shaped := shaped_terms(terms):
         raise OptionError(
-            f"The penalised estimator cannot keep the shape of {terms.labels[shaped[0]]}. Use "
-            "fit() without lam=, criterion= or relax=, or remove shape= to get a path."
+            f"The penalised estimator cannot keep the shape of {terms.labels[shaped[0]]}, so this "
+            "model has no lambda, path or risk. Use fit() without lam=, criterion= or relax=, or "
+            "remove shape=."
         )
 
 
