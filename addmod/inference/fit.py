@@ -10,6 +10,9 @@ from addmod.arrays import Floats, Ints
 from addmod.storage.records import storable
 from addmod.terms.basis import Basis
 
+# For simultaneous bands. More points than this add next to nothing to a smooth curve's maximum.
+_DRAWS, _MOST_POINTS = 5000, 200
+
 
 @dataclass(frozen=True)
 class Linear:
@@ -73,6 +76,24 @@ class Fit:
         estimate, shift = self.coefs[places] @ matrix, self.shift[places] @ matrix
         return Linear(estimate, shift, np.maximum(variance, 0) + 0 * estimate, self.df)
 
+    def joint_half_width(self, matrix: Floats, places: Ints | slice, alpha: float) -> Floats:
+        """As `Linear.half_width`, but for all of the results at once. The draws are seeded."""
+        found, (spanned, covariance) = self.linear(matrix, places), self.spanned(places)
+        each = found.half_width(alpha)
+        points = np.flatnonzero(each > 0)
+        if len(points) < 2:
+            return each
+        points = points[np.argsort(found.estimate[points])][:: -(-len(points) // _MOST_POINTS)]
+        sizes, axes = np.linalg.eigh(covariance)
+        root = (axes * np.sqrt(np.maximum(sizes, 0))).T @ matrix[spanned][:, points]
+        random = np.random.default_rng(0)
+        draws = random.standard_normal((_DRAWS, len(root)))
+        if np.isfinite(self.df):
+            df = max(self.df, 1)
+            draws /= np.sqrt(random.chisquare(df, (_DRAWS, 1)) / df)
+        worst = np.abs(draws @ (root / each[points]) + (found.shift / (each + 1e-300))[points])
+        return each * max(float(np.quantile(worst.max(axis=1), 1 - alpha)), 1.0)
+
     def spanned(self, places: Ints | slice) -> tuple[Ints, Floats]:
         """Which of some coefficients have a covariance, and that covariance."""
         row = np.full(len(self.coefs), -1)
@@ -86,6 +107,11 @@ class Fit:
     def places_of(self, block: int, predictor: int = 0) -> slice:
         span, start = self.basis.span(block), predictor * self.basis.width
         return slice(start + span.start, start + span.stop)
+
+    def places_in(self, blocks: Ints) -> Ints:
+        """Of some blocks' coefficients, for every predictor."""
+        starts = np.arange(0, len(self.coefs), max(self.basis.width, 1))
+        return np.add.outer(starts, self.basis.positions(blocks)).ravel()
 
     def params(self, predictor: int = 0) -> tuple[Floats, slice]:
         """The arguments of `linear` that give the intercept and the parametric coefficients."""

@@ -81,6 +81,7 @@ def stability_table(
         free, stability.false_selection_bound(frequency, size, int(free.sum())), np.nan
     )
     table = pd.DataFrame({"frequency": frequency, "false_selections": bound}, labels)
+    table = table.sort_values("frequency", ascending=False, kind="stable")
     table.attrs["size"] = size
     return table
 

@@ -11,7 +11,7 @@ import addmod.families.registry
 import addmod.terms.registry  # noqa: F401
 from addmod.errors import check_number
 from addmod.models.spam import text as spam_text
-from addmod.models.spam.tables import TableResults
+from addmod.models.spam.answers import AnswerResults
 from addmod.report.methods import Methods
 from addmod.report.tables import Description, Table
 
@@ -19,8 +19,11 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+# These are None in a model that release 0.1.0 saved.
+_SINCE_FORMAT_2 = ("tested_fit", "column_ranges")
 
-class SpAMResults(TableResults):
+
+class SpAMResults(AnswerResults):
     """A fitted sparse additive model."""
 
     kind = "spam"
@@ -40,6 +43,7 @@ class SpAMResults(TableResults):
         "separation",
         "dominant_row",
         "cluster_count",
+        *_SINCE_FORMAT_2,
     )
 
     def plot(self, terms: str | Sequence[str] | None = None, **options: Any) -> Figure:
@@ -116,6 +120,7 @@ class SpAMResults(TableResults):
     @classmethod
     def _restore(cls, state: dict[str, Any], context: Any) -> SpAMResults:
         results = cls(state["record"], state["encoder"].with_functions(context), None)
+        state = dict.fromkeys(_SINCE_FORMAT_2) | state
         vars(results).update({name: state[name] for name in cls._saved})
         return results
 

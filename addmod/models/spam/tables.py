@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -9,8 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from addmod.arrays import Floats, Ints
-from addmod.errors import check_choice, check_count, check_number
+from addmod.arrays import Bools, Floats, Ints
+from addmod.errors import (
+    DataError,
+    OptionError,
+    check_choice,
+    check_count,
+    check_flag,
+    check_number,
+)
+from addmod.families.counts import CountFamily
 from addmod.formula.rows import read_weights
 from addmod.formula.tables import open_table
 from addmod.inference.confounding import with_controls
@@ -21,7 +30,7 @@ from addmod.inference.term_tests import selection_tests, usual_tests
 from addmod.models import effects
 from addmod.models.regression.results import EXTRAPOLATIONS, on_all_rows, used_index
 from addmod.models.regression.text import MOST_ROWS
-from addmod.models.spam import inference_tables, residual_checks
+from addmod.models.spam import inference_tables, inputs, residual_checks
 from addmod.models.spam.likelihood_results import LikelihoodResults, SelectionError
 from addmod.models.spam.prediction import Prediction, linear_predictor
 from addmod.runtime.parallel import limited_threads, single_threaded_blas
@@ -29,26 +38,6 @@ from addmod.runtime.parallel import limited_threads, single_threaded_blas
 
 class TableResults(LikelihoodResults):
     _default_tests: tuple[Ints, Floats] | None = None
-
-    def effect(
-        self, term: str, at: Any = None, *, alpha: float = 0.05, extrapolate: str = "level"
-    ) -> pd.DataFrame:
-        """One term on the scale of the linear predictor: `x`, `estimate`, `lower` and `upper`.
-
-        The band is pointwise. A dropped term has an estimate of zero, and a band that shows how
-        large it may be. Under a numeric `by=`, the estimate is that variable's coefficient.
-
-        Args:
-            term: A label, such as "s(x)".
-            at: Values of the column; by default, its training range. For `ti()`, which adds
-                the column `x2`, a table or a list of pairs.
-            alpha: One minus the band's level.
-            extrapolate: As for `predict`.
-        """
-        check_number("alpha", alpha, 0, 1, strict=True)
-        check_choice("extrapolate", extrapolate, EXTRAPOLATIONS)
-        position = effects.find_term(self._record.terms, term)
-        return self.effect_on(position, self.grid(position, at), alpha, extrapolate)
 
     def get_prediction(
         self,
@@ -126,8 +115,8 @@ class TableResults(LikelihoodResults):
     ) -> pd.DataFrame:
         """By term: its `frequency` among the first `size` terms to enter, on halves of the rows.
 
-        Keep the terms down to some frequency above one half: then `false_selections`, on that
-        row, bounds the expected number of noise terms among them.
+        The most frequent come first. Keep the terms down to some frequency above one half: then
+        `false_selections`, on that row, bounds the expected number of noise terms among them.
 
         Args:
             size: By default the root of 0.8 times the number of terms, for a bound of one at a
@@ -216,17 +205,57 @@ class TableResults(LikelihoodResults):
         where = record.terms, record.variables, self.ranges, term, at
         return effects.effect_grid(*where, missing=missing, encoder=self._encoder if raw else None)
 
-    def effect_on(
-        self, term: int, grid: effects.Grid, alpha: float = 0.05, extrapolate: str = "level"
-    ) -> pd.DataFrame:
-        fit, block = self.term_fit, self.term_fit.block_of(term)
-        if block is None:
-            zero = np.zeros(len(grid.x))
-            found = Linear(zero, zero, zero + self.term_sizes[term] ** 2, fit.df)
-        else:
-            found = fit.linear(grid.columns(fit.basis, block, extrapolate), fit.places_of(block))
-        lower, upper = found.interval(alpha)
-        return grid.shown.assign(estimate=found.estimate, lower=lower, upper=upper)
+    @property
+    def link_outcomes(self) -> tuple[Sequence[str], Floats] | None:
+        """Where there are several linear predictors: what to report, and each one's weights."""
+        return None
+
+    @property
+    def ratio_name(self) -> str | None:
+        """What the exponential of an effect is called, if the link gives it a meaning."""
+        family = self._record.family
+        if family.link != "Log":
+            return {"Logit": "odds ratio", "CLogLog": "hazard ratio"}.get(family.link)
+        if family.models_probabilities:
+            return "risk ratio"
+        return "rate ratio" if isinstance(family, CountFamily) else "ratio of means"
+
+    def check_exp(self, exp: bool) -> bool:
+        """An identity link passes, since the response may itself be a logarithm."""
+        link = self._record.family.link
+        if check_flag("exp", exp) and self.ratio_name is None and link != "Identity":
+            raise OptionError(
+                f"Under the {link.lower()} link, the exponential of an effect is no ratio. For a "
+                'ratio of means, use contrast(new, base, scale="mean", exp=True).'
+            )
+        return exp
+
+    @property
+    def difference_fit(self) -> Fit:
+        """Behind differences within smooth terms."""
+        return self.usual_fit or self.term_fit
+
+    @property
+    def parametric_fit(self) -> Fit:
+        """Behind the effects of parametric terms."""
+        fit = self.usual_fit or self.tested_fit
+        if fit is None:
+            raise DataError(
+                "This file was saved by addmod 0.1.0, without the joint covariance of its terms. "
+                "Fit the model again."
+            )
+        return fit
+
+    @property
+    def separated_columns(self) -> Bools:
+        """By parametric column: whether its best coefficient is infinite."""
+        fixed = self._record.basis.fixed
+        flags = self.separation[0].reshape(len(self._record.coefs), len(fixed.to_params))
+        return flags.any(axis=0)[int(fixed.intercept) :]
+
+    @cached_property
+    def column_ranges(self) -> dict[str, Floats]:
+        return inputs.column_ranges(self.training.rows.frame, self._record.needed)
 
     @cached_property
     def term_fit(self) -> Fit:

@@ -1,0 +1,178 @@
+"""One term's curve with its band: as it is, against a reference, or as a slope."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from addmod.arrays import Floats
+from addmod.errors import OptionError, check_choice, check_flag, check_number
+from addmod.formula.wording import quote
+from addmod.inference.fit import Fit, Linear
+from addmod.models.effects import Grid
+from addmod.models.regression.results import EXTRAPOLATIONS
+from addmod.models.spam.inputs import Input, ParametricTerm
+from addmod.models.spam.tables import TableResults
+
+_POINTS = 100
+_STEP = 1e-6  # of central differences, as a share of the variable's range
+
+
+@dataclass(frozen=True)
+class EffectOptions:
+    """See `effect`."""
+
+    ref: Any = None
+    exp: bool = False
+    derivative: bool = False
+    simultaneous: bool = False
+    alpha: float = 0.05
+    extrapolate: str = "level"
+
+    def __post_init__(self) -> None:
+        for name in ("exp", "derivative", "simultaneous"):
+            check_flag(name, getattr(self, name))
+        check_number("alpha", self.alpha, 0, 1, strict=True)
+        check_choice("extrapolate", self.extrapolate, EXTRAPOLATIONS)
+        if self.derivative and self.ref is not None:
+            raise OptionError("A slope is the same against any reference: drop ref or derivative.")
+
+
+def smooth_effect(
+    results: TableResults, term: int, grid: Grid, options: EffectOptions
+) -> pd.DataFrame:
+    record, how = results.record, options.extrapolate
+    fit = results.term_fit if options.ref is None else results.difference_fit
+    block, variable = fit.block_of(term), int(record.terms.variable[term])
+    label, span = record.terms.labels[term], float(np.ptp(results.ranges[variable])) or 1.0
+
+    def columns(where: Grid, extrapolate: str = how) -> Floats:
+        if block is None:  # Of a term far from selection only a size is kept: it stands as a line.
+            return (where.x * np.sqrt(12) / span)[None]
+        return where.columns(fit.basis, block, extrapolate)
+
+    if options.derivative:
+        if variable in record.variables.levels:
+            raise _no_slope(label)
+        matrix = _slopes(lambda x: columns(replace(grid, x=x), "linear"), grid.x, _STEP * span)
+        beyond = np.isnan(columns(grid, "nan")).any(axis=0)
+        matrix[:, beyond] *= {"level": 0.0, "linear": 1.0, "nan": np.nan}[how]
+        matrix *= _inner_slopes(results, variable, grid)
+    elif options.ref is not None:
+        is_pair = grid.other is not None and not isinstance(options.ref, dict | pd.DataFrame)
+        base = columns(results.grid(term, [options.ref] if is_pair else options.ref))
+        matrix = columns(grid) - _one_reference(base, label)
+    else:
+        matrix = np.ones((1, len(grid.x))) if block is None else columns(grid)
+    if block is None:
+        zero, size = np.zeros(1), results.term_sizes[term]
+        found = Linear(0 * matrix[0], zero, (size * matrix[0]) ** 2, fit.df)
+        return by_outcome(results, lambda _: _table(grid.shown, found, None, options))
+    return _banded(results, fit, block, matrix, grid.shown, options)
+
+
+def parametric_effect(
+    results: TableResults, term: ParametricTerm, at: Any, options: EffectOptions
+) -> pd.DataFrame:
+    """A factor is measured from its reference level, and a number from its mean."""
+    source, *others = term.inputs(results.column_ranges or {})
+    if others:
+        raise OptionError(f"{quote(term.label)} joins several variables. Use contrast() for it.")
+    fit, fixed = results.parametric_fit, results.record.basis.fixed
+
+    def columns(x: Floats) -> Floats:
+        return term.columns(source.encoded(x))
+
+    x = source.spread(_POINTS) if at is None else _read(source, at)
+    if at is None and term.design.factors[0].fill is not None:
+        x = np.append(x, np.nan)
+    if options.derivative:
+        if source.scale.levels:
+            raise _no_slope(term.label)
+        values = _slopes(columns, x, _STEP * np.abs(x))
+    elif options.ref is not None:
+        values = columns(x) - _one_reference(columns(_read(source, options.ref)), term.label)
+    else:
+        values = columns(x) - fixed.centre[term.span, None] * (not source.scale.levels)
+    matrix = fixed.to_params[int(fixed.intercept) :][term.span].T @ values
+    unknown = (values[results.separated_columns[term.span]] != 0).any(axis=0)
+    shown = pd.DataFrame({"x": source.scale.display(x)})
+    table = _banded(results, fit, len(fit.basis), matrix, shown, options)
+    table.loc[np.resize(unknown, len(table)), ["lower", "upper"]] = np.nan
+    return table
+
+
+def by_outcome(results: TableResults, table: Callable[[Floats], pd.DataFrame]) -> pd.DataFrame:
+    """`table` takes a weight for each linear predictor. Several outcomes are stacked."""
+    if results.link_outcomes is None:
+        return table(np.ones(1))
+    parts = [table(row).assign(**{"class": name}) for name, row in zip(*results.link_outcomes)]
+    return pd.concat(parts, ignore_index=True)
+
+
+def _banded(
+    results: TableResults,
+    fit: Fit,
+    block: int,
+    matrix: Floats,
+    shown: pd.DataFrame,
+    options: EffectOptions,
+) -> pd.DataFrame:
+    places = fit.places_in(np.array([block]))
+
+    def table(weights: Floats) -> pd.DataFrame:
+        own, reach = np.kron(weights[:, None], matrix), None
+        if options.simultaneous:
+            reach = fit.joint_half_width(own, places, options.alpha)
+        return _table(shown, fit.linear(own, places), reach, options)
+
+    return by_outcome(results, table)
+
+
+def _table(
+    shown: pd.DataFrame, found: Linear, reach: Floats | None, options: EffectOptions
+) -> pd.DataFrame:
+    reach = found.half_width(options.alpha) if reach is None else reach
+    values = found.estimate + np.array([[0], [-1], [1]]) * reach
+    with np.errstate(over="ignore"):
+        estimate, lower, upper = np.exp(values) if options.exp else values
+    return shown.assign(estimate=estimate, lower=lower, upper=upper)
+
+
+def _slopes(function: Callable[[Floats], Floats], x: Floats, step: Any) -> Floats:
+    """By central differences; or forward ones where the step is zero, as at the root of zero."""
+    below, above = x - step, x + np.where(step > 0, step, _STEP**2)
+    return (function(above) - function(below)) / (above - below)
+
+
+def _inner_slopes(results: TableResults, variable: int, grid: Grid) -> Floats | float:
+    """Of a variable such as log(income), where the grid shows the column behind it."""
+    shown = grid.shown["x"]
+    if shown.dtype.kind not in "iuf" or np.array_equal(shown, grid.x, equal_nan=True):
+        return 1.0
+    raw = shown.to_numpy(float)
+    return _slopes(lambda x: results.encoder.from_raw(variable, x), raw, _STEP * np.abs(raw))
+
+
+def _read(source: Input, values: Any) -> Floats:
+    if isinstance(values, pd.DataFrame | dict):
+        if source.name not in values:
+            raise OptionError(f"at needs a column {quote(source.name)}.")
+        values = values[source.name]
+    if np.ndim(values) > 1:
+        raise OptionError(f"at must be a list of values of {quote(source.name)}.")
+    return source.scale.numeric(source.name, values)
+
+
+def _one_reference(columns: Floats, label: str) -> Floats:
+    if columns.shape[1] != 1 or np.isnan(columns).any():
+        raise OptionError(f"ref must be one value at which {label} is defined.")
+    return columns
+
+
+def _no_slope(label: str) -> OptionError:
+    return OptionError(f"{label} has levels, and so no slope. Compare them with ref=.")

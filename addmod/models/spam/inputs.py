@@ -1,0 +1,115 @@
+"""What a term depends on, in the units that the user's table has, and its values there."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from addmod.arrays import Floats, Ints
+from addmod.errors import DataError
+from addmod.formula import DesignFrame, Encoder
+from addmod.formula.columns import Scale, as_dates, read_column
+from addmod.formula.parametric import Design
+from addmod.formula.recipes import Recipe
+from addmod.formula.tables import open_table
+from addmod.models.regression.fit_record import FitRecord
+
+
+@dataclass(frozen=True)
+class Input:
+    """A factor, whose values are codes, or a number between `ends`."""
+
+    name: str
+    scale: Scale
+    ends: tuple[float, float]
+    recipe: Recipe | None = None  # makes the model's variable, if that is not the input itself
+
+    @classmethod
+    def of(cls, recipe: Recipe, ranges: dict[str, Floats]) -> Input:
+        """For log(income) that is income, if `ranges` knows it."""
+        column = _numeric_column(recipe)
+        if column in ranges and column != recipe.label:
+            return cls(column, recipe.inputs[column], tuple(ranges[column]), recipe)
+        return cls(recipe.label, recipe.scale, tuple(ranges.get(recipe.label, (np.nan, np.nan))))
+
+    def spread(self, count: int) -> Floats:
+        """All levels, or evenly spaced numbers."""
+        if self.scale.levels:
+            return np.arange(len(self.scale.levels), dtype=float)
+        if np.isnan(self.ends[0]):
+            raise DataError(
+                f"These results do not hold the range of {self.name}. Make it a column of the "
+                "table, and fit the model again."
+            )
+        return np.unique(np.linspace(*self.ends, count))
+
+    def encoded(self, values: Floats) -> Floats:
+        if self.recipe is None:
+            return values
+        return self.recipe.apply(open_table({self.name: self.scale.display(values)}))
+
+
+@dataclass(frozen=True)
+class ParametricTerm:
+    label: str
+    span: slice  # among the parametric columns
+    design: Design  # of this term alone
+
+    def inputs(self, ranges: dict[str, Floats]) -> list[Input]:
+        return [Input.of(factor.recipe, ranges) for factor in self.design.factors]
+
+    def columns(self, *values: Floats) -> Floats:
+        """At encoded values of each input."""
+        return self.design.assemble(values, values[0].shape[-1])
+
+
+def parametric_terms(record: FitRecord, encoder: Encoder) -> dict[str, ParametricTerm]:
+    factors, blocks, terms = encoder.design.factors, iter(encoder.design.blocks), {}
+    for label, span in record.parametric_terms.items():
+        own, width = [], 0
+        while width < span.stop - span.start:
+            block = next(blocks)
+            if size := int(np.prod([factors[at].width(reduced) for at, reduced in block])):
+                own.append(block)
+                width += size
+        used = list(dict.fromkeys(at for block in own for at, _ in block))
+        renumbered = (tuple((used.index(at), reduced) for at, reduced in block) for block in own)
+        design = replace(
+            encoder.design, factors=tuple(factors[at] for at in used), blocks=tuple(renumbered)
+        )
+        terms[label] = ParametricTerm(label, span, design)
+    return terms
+
+
+def recipe_of(encoder: Encoder, variable: int) -> Recipe:
+    return encoder.recipes.get(int(variable)) or Recipe(encoder.names[variable])
+
+
+def column_ranges(frame: DesignFrame, variables: Ints) -> dict[str, Floats]:
+    """By name: of parametric numbers, and of the columns from which `variables` are computed."""
+    encoder = frame.encoder
+    recipes = [factor.recipe for factor in encoder.design.factors]
+    recipes += [recipe_of(encoder, at) for at in variables if at in encoder.recipes]
+    labels = {recipe.label for recipe in recipes}
+    columns = {
+        name: x for name, x in zip(frame.parametric_names, frame.parametric) if name in labels
+    }
+    for name in set(filter(None, map(_numeric_column, recipes))) - set(columns):
+        with suppress(DataError):  # A pickled frame has left its table behind.
+            columns[name] = as_dates(read_column(name, frame.column(name))).values
+    return {
+        name: np.array([np.fmin.reduce(x), np.fmax.reduce(x)])
+        for name, x in sorted(columns.items())
+    }
+
+
+def _numeric_column(recipe: Recipe) -> str | None:
+    """The one column of numbers from which a numeric variable is made."""
+    if recipe.scale.levels:
+        return None
+    if isinstance(recipe.source, str):
+        return recipe.source
+    kinds = [scale.kind for scale in recipe.inputs.values()]
+    return next(iter(recipe.inputs)) if kinds in (["number"], ["date"], ["duration"]) else None
