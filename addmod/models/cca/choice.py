@@ -69,6 +69,11 @@ class Validation:
         form, left, right = self.chosen
         return Setting(self.grid.left[left], self.grid.right[right], self.grid.forms[form])
 
+    @property
+    def is_chance(self) -> bool:
+        """Whether no fit does better than unrelated blocks would."""
+        return bool(self.correlation.max() < _CHANCE / np.sqrt(self.rows))
+
     def agreement(self, generator: np.random.Generator) -> float:
         """From 0 to 1: how like the chosen fit are those that other draws of the folds choose."""
         folds = len(self.sums)

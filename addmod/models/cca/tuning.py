@@ -72,7 +72,8 @@ class Tuner:
                 found = self._run(self._fitter(repeat).score_grid, tasks)
                 scores += [each[fold] for fold, each in enumerate(found)]
             validation = Validation.of(self._search.grid, scores)
-            if repeats >= most or validation.agreement(generator) >= _AGREEMENT:
+            hopeless = validation.is_chance and repeats > 1
+            if repeats >= most or hopeless or validation.agreement(generator) >= _AGREEMENT:
                 return validation
 
     def _nested(self, fitter: FoldFitter, settings: tuple[Setting, ...]) -> Iterator[FoldScores]:
