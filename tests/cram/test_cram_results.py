@@ -75,7 +75,9 @@ def test_a_missing_value_or_no_weight_drops_the_row(data, penalty):
     clean = am.cram(ALL, data[3:], penalty=penalty).fit()
     data.loc[0, "y2"] = data.loc[1, "x0"] = np.nan
     weights = (data.index != 2) * 1.0
-    fit = am.cram(ALL, data.set_axis(data.index // 2), penalty=penalty, weights=weights).fit()
+    fit = am.cram(
+        ALL, data.set_axis(data.index // 2), penalty=penalty, weights=weights, missing="drop"
+    ).fit()
     assert_allclose(fit.fittedvalues, clean.fittedvalues, atol=1e-8)
     assert fit.predict().isna().all(axis=1).tolist()[:4] == [True, True, True, False]
 

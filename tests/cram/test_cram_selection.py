@@ -6,7 +6,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import addmod as am
-from addmod.models.regression import posed_model
 
 ALL = 'matches("^y") ~ s(.)'
 
@@ -69,17 +68,14 @@ def test_the_refit_predicts_from_nearly_collinear_spectra():
     assert excess(fit.predict(test) / fit.scales, test.iloc[:, :3] / fit.scales) < 0.2
 
 
-def test_compressed_rows_give_the_fit_of_the_rows(draw, penalty, monkeypatch):
-    data = draw(rows=5000, covariates=3)[0]
+def test_compressed_rows_give_the_fit_of_the_rows(draw, monkeypatch):
+    data = draw(rows=5000, covariates=3)[0].assign(w=lambda d: 1 + d.x2)
     formula = 'matches("^y") ~ s(x0) + s(x1) + x2'
-    compressed = am.cram(formula, data, penalty=penalty).fit()
-    monkeypatch.setattr(posed_model, "pays_to_compress", lambda *_: False)
-    plain = am.cram(formula, data, penalty=penalty).fit()
-    assert compressed._training.problem.design.rows is None
+    compressed = am.cram(formula, data, weights="w").fit()
+    monkeypatch.setattr("addmod.models.cram.responses._ROWS_TO_COMPRESS", np.inf)
+    plain = am.cram(formula, data, weights="w").fit()
     assert compressed.rank == plain.rank == 2
-    assert_allclose(compressed.predict(), plain.predict(), atol=2e-3)
-    assert_allclose(compressed.rsquared, plain.rsquared, atol=1e-4)
-    assert_allclose(compressed.effect("x0")["upper"], plain.effect("x0")["upper"], atol=5e-3)
+    assert_allclose(compressed.predict(), plain.predict(), atol=1e-6)
 
 
 @pytest.mark.parametrize("options", [{}, {"lam": 0.15}])

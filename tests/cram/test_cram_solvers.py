@@ -134,3 +134,22 @@ def test_standardising_equals_dividing_by_hand(data, penalty):
     fit = am.cram(ALL, data, penalty=penalty).fit(0.1)
     assert_allclose(fit.predict(), by_hand.predict() * deviations, atol=1e-6)
     assert_allclose(fit.scales, deviations)
+
+
+def test_deflated_steps_reach_the_solution_of_the_stored_curvature(monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(150, 60)) + rng.normal(size=(150, 1))
+    y = np.column_stack([np.sin(x[:, 0]), x[:, 1]]) @ rng.normal(size=(2, 4))
+    data = pd.DataFrame(x).add_prefix("x")
+    data = data.join(pd.DataFrame(y + rng.normal(size=y.shape)).add_prefix("y"))
+    model = am.cram("matches('^y') ~ x0 + s(.)", data)
+    stored = model.fit(lam=0.3)
+    monkeypatch.setattr(joint, "_MOST_STORED_COLUMNS", 0)
+    np.testing.assert_allclose(model.fit(lam=0.3).fittedvalues, stored.fittedvalues, atol=1e-5)
+
+
+@pytest.mark.parametrize("smooth", ["", ', bs="linear"'])
+def test_the_component_path_converges_on_spectra(smooth):
+    meat = am.datasets.load("tecator").iloc[:, np.r_[:3, 3:103:3]]
+    model = am.cram(f"water + fat + protein ~ s(.{smooth})", meat, penalty="component")
+    assert model.path(nlam=15, min_ratio=2e-3).converged.all()

@@ -11,6 +11,7 @@ import pandas as pd
 
 from addmod.errors import OptionError, check_choice
 from addmod.models.cram.plots import draw_loadings, panel_rows, set_heading
+from addmod.models.cram.tables import CRAMTables, Names
 from addmod.models.cram.text import best_explained
 from addmod.models.effects import find_term
 from addmod.models.spam.figures import curve_grid
@@ -21,8 +22,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from addmod.models.cram.results import CRAMResults, Names
-
 _MOST_TERMS = 6
 _MOST_RESPONSES = 6
 _MOST_LATENT_TERMS = 4
@@ -30,7 +29,7 @@ _MOST_LATENTS = 4
 
 
 def plot_grid(
-    results: CRAMResults,
+    results: CRAMTables,
     terms: Names,
     responses: Names,
     *,
@@ -40,10 +39,10 @@ def plot_grid(
     xscale: str,
 ) -> Figure:
     check_choice("xscale", xscale, ("auto", "linear"))
-    labels = _chosen_terms(results, terms, results._standard_norms, _MOST_TERMS)
+    labels = _chosen_terms(results, terms, results.standard_norms, _MOST_TERMS)
     names = best_explained(results, _MOST_RESPONSES)
     if responses is not None:
-        names = results._responses[results._find_responses(responses)]
+        names = results.responses[results.find_responses(responses)]
     if ax is not None and len(labels) * len(names) > 1:
         example = f"plot({labels[0]!r}, {names[0]!r}, ax=ax)"
         raise OptionError(f"ax= holds one panel: name one term and one response, as in {example}.")
@@ -54,7 +53,7 @@ def plot_grid(
     else:
         figure, axes = single_axes(ax)[0], [[ax]]
     if residuals is None:
-        residuals = results._has_rows
+        residuals = results.has_rows
     for name, panels in zip(names, zip(*axes)):
         shared: dict[Axes, pd.DataFrame] = {}
         for label, panel in zip(labels, panels):
@@ -70,7 +69,7 @@ def plot_grid(
         (
             responses is None,
             len(names),
-            len(results._responses),
+            len(results.responses),
             "best explained of {:,} responses",
         ),
     )
@@ -78,9 +77,9 @@ def plot_grid(
     return figure
 
 
-def plot_latent(results: CRAMResults, terms: Names, *, xscale: str) -> Figure:
+def plot_latent(results: CRAMTables, terms: Names, *, xscale: str) -> Figure:
     check_choice("xscale", xscale, ("auto", "linear"))
-    norms = results._standard_norms[~results._record.basis.keep]
+    norms = results.standard_norms[~results.record.basis.keep]
     labels = _chosen_terms(results, terms, norms, _MOST_LATENT_TERMS)
     if results.rank == 0:
         return _nothing(results, None)
@@ -115,29 +114,29 @@ def plot_latent(results: CRAMResults, terms: Names, *, xscale: str) -> Figure:
     return figure
 
 
-def report_figures(results: CRAMResults) -> Iterator[tuple[str, Figure]]:
-    record = results._record
+def report_figures(results: CRAMTables) -> Iterator[tuple[str, Figure]]:
+    record = results.record
     if results.active:
-        points = " Points are partial residuals." * results._has_rows
+        points = " Points are partial residuals." * results.has_rows
         yield f"Curves by term and response, with pointwise 95% bands.{points}", results.plot()
-    if results.rank and len(results._responses) > 1:
+    if results.rank and len(results.responses) > 1:
         yield "The latent functions, and the responses' loadings on each.", results.plot_latent()
-    if record.chosen_by != "none" and len(record.terms):
+    if record.chosen_by != "none" and not record.is_default and len(record.terms):
         yield "Each term's norm along the penalised path.", results.plot_path()
         yield "Estimated risk along the path, and the lambda of this fit.", results.plot_risk()
 
 
-def _chosen_terms(results: CRAMResults, terms: Names, norms: pd.Series, most: int) -> list[str]:
+def _chosen_terms(results: CRAMTables, terms: Names, norms: pd.Series, most: int) -> list[str]:
     if terms is None:
         return list(norms.index[np.sort(np.argsort(-norms.to_numpy(), kind="stable")[:most])])
-    known = results._record.terms
+    known = results.record.terms
     listed = terms if pd.api.types.is_list_like(terms) else [terms]
     return [known.labels[find_term(known, each)] for each in listed]
 
 
 def _draw_term(
     ax: Axes,
-    results: CRAMResults,
+    results: CRAMTables,
     label: str,
     effect: Callable[..., pd.DataFrame],
     points: Callable[[str], pd.DataFrame] | None,
@@ -146,7 +145,7 @@ def _draw_term(
     bands: bool = False,
 ) -> dict[Axes, pd.DataFrame]:
     """Returns the table that was drawn, if it is in the same units as other terms' curves."""
-    record = results._record
+    record = results.record
     terms, names, term = record.terms, record.variables.names, record.terms.labels.index(label)
     grid, log_from = curve_grid(record, term, xscale)
     table = effect(label, grid).filter(["x", "x2", "estimate", *["lower", "upper"] * bands])
@@ -162,12 +161,10 @@ def _draw_term(
     return {ax: table}
 
 
-def _nothing(results: CRAMResults, ax: Axes | None) -> Figure:
+def _nothing(results: CRAMTables, ax: Axes | None) -> Figure:
     figure, ax = single_axes(ax, (4.8, 3.4))
     lack = "is shared" if results.active else "was selected"
-    draw_message(
-        ax, f"No smooth term {lack if len(results._record.terms) else 'is in the formula'}"
-    )
+    draw_message(ax, f"No smooth term {lack if len(results.record.terms) else 'is in the formula'}")
     return figure
 
 

@@ -46,10 +46,10 @@ class JointBackfitter(Backfitter):
     def largest_lam(self) -> float:
         gradient = np.delete(self._first_gradient, self._free, axis=1)
         largest = float(np.linalg.norm(gradient, 2)) * (1 + 1e-6) if gradient.size else 0.0
-        return largest if largest > 1e-9 * self.spread else 1.0
+        return largest if largest > 1e-9 * self.score_size else 1.0
 
     def solve(self, lam: float, tolerance: float = PATH_TOLERANCE) -> Solution:
-        unit = max(lam, 1e-4 * self.spread if lam == 0 else 1e-9 * self.spread)
+        unit = max(lam, 1e-4 * self.score_size if lam == 0 else 1e-9 * self.score_size)
         if lam < self.largest_lam:
             violation, steps = self._minimize(self._guess(lam), lam, tolerance * unit)
         else:

@@ -64,10 +64,6 @@ def stack(basis: Basis, terms: Ints, coefs: Floats) -> Floats:
     return coefs[:, np.flatnonzero((~basis.keep[terms]).repeat(basis.pieces.width[terms]))]
 
 
-def stacked_rank(basis: Basis, terms: Ints, coefs: Floats) -> int:
-    return int(numerical_rank(singular_values(stack(basis, terms, coefs))))
-
-
 def shrunk_df(values: Floats, lam: float, trace: float, responses: int) -> float:
     """The freedom of a matrix of curves whose singular values were shrunk by `lam` to `values`.
 

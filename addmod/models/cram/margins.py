@@ -1,23 +1,58 @@
 """Each response of a constrained-rank fit on its own, for bands, intervals and tests.
 
-They rest on an unshrunken fit of that response alone, so they hold even if the rank is wrong.
+They rest on the default fit of that response alone, so they hold even if the rank is wrong.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from addmod.arrays import Floats
+from addmod.data.rows import TrainingRows
+from addmod.engine.default_fit import Candidates, fit_average
+from addmod.engine.likelihood import Likelihood
 from addmod.engine.method import Method
+from addmod.formula import DesignFrame, Encoder
 from addmod.models.regression.fit_record import FitRecord
-from addmod.models.regression.results import Training
+from addmod.models.regression.training import Training
 from addmod.models.spam.prediction import Prediction
+from addmod.models.spam.results import SpAMResults
 
 
-def margin_record(record: FitRecord, at: int) -> FitRecord:
+class Margin(SpAMResults):
+    def saved(self) -> dict[str, Any]:
+        """What its file would hold, beyond the record and the encoder that all margins share."""
+        return {name: getattr(self, name) for name in self._saved}
+
+    @classmethod
+    def of(cls, record: FitRecord, encoder: Encoder, training: Training, at: int) -> Margin:
+        record = _margin_record(record, at)
+        return cls(record, encoder, _margin_training(training, record, at))
+
+    @classmethod
+    def loaded(cls, record: FitRecord, encoder: Encoder, saved: dict[str, Any], at: int) -> Margin:
+        margin = cls(_margin_record(record, at), encoder, None)
+        vars(margin).update({name: saved[name] for name in cls._saved})
+        return margin
+
+
+@dataclass(frozen=True)
+class _Model:
+    """All that a margin asks of its model."""
+
+    rows: TrainingRows
+
+    @property
+    def frame(self) -> DesignFrame:
+        self.rows.require_memory("model.frame")
+        return self.rows.frame
+
+
+def _margin_record(record: FitRecord, at: int) -> FitRecord:
     own, edf = slice(at, at + 1), record.edf.copy()
     edf[:-1] /= len(record.coefs)
     return replace(
@@ -25,16 +60,22 @@ def margin_record(record: FitRecord, at: int) -> FitRecord:
     )
 
 
-def margin_training(training: Training, record: FitRecord, at: int, scales: Floats) -> Training:
-    """In the response's own units. `record` is the margin's."""
-    problem = training.problem
-    problem = replace(
-        problem, response=problem.response[at : at + 1] * scales[at], extra_deviance=0.0
+def _margin_training(training: Training, record: FitRecord, at: int) -> Training:
+    """On the rows that have the response."""
+    rows, basis = training.rows.one_response(at), training.basis
+    if (missing := np.isnan(rows.frame.response[0])).any():
+        rows = TrainingRows(rows.frame.take(np.flatnonzero(~missing)))
+    estimate = replace(training.estimate, coefs=record.coefs, edf=record.edf)
+    training = replace(training, model=_Model(rows), rows=rows, method=Method(), estimate=estimate)
+    if not callable(training.given_average):  # A lone response has been fitted so already.
+        return training
+    clusters, terms = rows.clusters(training.folds), rows.frame.terms
+    likelihood = Likelihood(
+        rows, training.family, basis, rows.copies() if clusters is None else clusters
     )
-    refit = training.estimate.refit if len(scales) == 1 else None
-    estimate = replace(training.estimate, coefs=record.coefs, edf=record.edf, refit=refit)
-    model = training.model._on(training.model._given_rows.one_response(at))
-    return Training(model, Method(), problem, estimate)
+    df_given = np.array([options.df is not None for options in terms.options], bool)[terms.option]
+    average = partial(fit_average, likelihood, Candidates(basis, df_given), estimate.terms)
+    return replace(training, given_average=average)
 
 
 def combined_tests(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:

@@ -2,33 +2,32 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from addmod.arrays import Floats
-from addmod.engine.backfit import Backfitter, Shrinkage, Solution
-from addmod.engine.method import Method, Relaxer
+from addmod.engine.backfit import Backfitter, Solution
+from addmod.engine.method import Method
 from addmod.engine.problem import Problem
 from addmod.models.cram import low_rank
+from addmod.models.cram.component import ComponentBackfitter
 from addmod.models.cram.joint import JointBackfitter
-from addmod.models.cram.rank_search import ComponentRefitter, JointRefitter
 from addmod.terms.basis import Basis
 
-# A blend has the rank of the penalised fit, so it must beat the refit by this many standard errors.
-# Where the rank is truly low, about one fit in a hundred clears the bar by chance.
-_REFIT_MARGIN = 1.25
+
+@dataclass(frozen=True)
+class RankMethod(Method):
+    """Degrees of freedom are totals over the responses."""
+
+    rank: int | None = None  # of the default fit, where it is given
 
 
-class ComponentMethod(Method):
-    """For two or more responses. Degrees of freedom are totals over them."""
-
-    refit_margin = _REFIT_MARGIN
-    crowding_margin = 0.0
+class ComponentMethod(RankMethod):
+    """For two or more responses."""
 
     def solver(self, problem: Problem) -> Backfitter:
-        return Backfitter(problem, Shrinkage(nuclear=True))
-
-    def relaxer(self, problem: Problem) -> Relaxer:
-        return ComponentRefitter(problem)
+        return ComponentBackfitter(problem)
 
     def df(self, basis: Basis, solution: Solution) -> float:
         """As SpAM counts a nonzero term in full, this counts each term's rank in full."""
@@ -49,17 +48,9 @@ class ComponentMethod(Method):
         return edf
 
 
-class JointMethod(Method):
-    """Degrees of freedom are totals over the responses."""
-
-    refit_margin = _REFIT_MARGIN
-    crowding_margin = 0.0
-
+class JointMethod(RankMethod):
     def solver(self, problem: Problem) -> Backfitter:
         return JointBackfitter(problem)
-
-    def relaxer(self, problem: Problem) -> Relaxer:
-        return JointRefitter(problem) if len(problem.response) > 1 else super().relaxer(problem)
 
     def df(self, basis: Basis, solution: Solution) -> float:
         """All terms enter at once, so a count that ignored the shrinkage would leap."""

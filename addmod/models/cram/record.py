@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from addmod.arrays import Floats
-from addmod.engine.estimator import Estimate
-from addmod.engine.problem import Problem
+from addmod.arrays import Floats, Ints
+from addmod.data.observations import Observations
+from addmod.engine.estimate import Estimate
+from addmod.models.cram.default_fit import DefaultFit
 from addmod.models.cram.low_rank import numerical_rank
+from addmod.models.cram.responses import is_constant, moments
 from addmod.models.effects import variable_ranges
+from addmod.models.regression.training import Training
 from addmod.storage.records import storable
 
 
@@ -24,23 +28,34 @@ class CramRecord:
     # By response, in its own units, with the weights as given.
     residual_squares: Floats
     null_squares: Floats
+    gaps: Ints | None = None  # by response: the used rows that lack it
+    # Of a default fit, by rank from zero: as in `Selection`.
+    evidence: Floats | None = None
+    losses: Floats | None = None
+    rank_given: bool = False
 
 
 def cram_record(
-    penalty: str, scales: Floats, variables: int, problem: Problem, estimate: Estimate
+    penalty: str, scales: Floats, training: Training, fit: DefaultFit | None
 ) -> CramRecord:
-    """The sums of squares come from `problem`, so that compressed rows serve as well."""
-    design, basis = problem.design, problem.design.basis
-    residual = problem.response - estimate.coefs @ design.columns(basis.with_fixed(estimate.terms))
-    centred = problem.response
-    if basis.fixed.intercept:
-        ones = design.columns(np.array([len(basis)]))[0]
-        centred = centred - np.outer(centred @ (ones * problem.weights), ones)
-    squares = [each**2 @ problem.weights for each in (residual, centred)]
-    constant = squares[1] <= 1e-26 * (problem.response**2 @ problem.weights)
-    unit = np.where(constant, 0.0, problem.total_weight * scales**2)
-    ranges = variable_ranges(basis, variables)
-    return CramRecord(penalty, scales, ranges, squares[0] * unit, squares[1] * unit)
+    rows, basis = training.rows, training.basis
+    weight, mean, variance = moments(rows)
+    null = np.where(is_constant(mean, variance), 0.0, variance)
+    null = weight * (null if basis.fixed.intercept else null + mean**2)
+    residual = rows.total(partial(_residual_squares, training.estimate)) * (null > 0)
+    ranges = variable_ranges(basis, len(rows.frame.variables))
+    gaps = np.isnan(rows.frame.response).sum(axis=1)
+    record = CramRecord(penalty, scales, ranges, residual, null, gaps)
+    if fit is None or fit.selection is None:
+        return record
+    given = getattr(training.method, "rank", None) is not None
+    evidence, losses = fit.selection.evidence, fit.selection.losses
+    return replace(record, evidence=evidence, losses=losses, rank_given=given)
+
+
+def _residual_squares(estimate: Estimate, rows: Observations) -> Floats:
+    residual = rows.response - rows.predictor(estimate.basis, estimate.coefs)
+    return np.nan_to_num(residual) ** 2 @ rows.weights
 
 
 def signed_directions(stack: Floats, names: Sequence[str]) -> tuple[Floats, Floats]:

@@ -1,0 +1,117 @@
+"""CRAM's default fit, from columns and responses to coefficients."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from addmod.arrays import Bools, Floats, Ints
+from addmod.engine.estimate import Estimate
+from addmod.models.cram.gaps import Gaps
+from addmod.models.cram.latent import Regression, learn_prior
+from addmod.models.cram.own_terms import OwnTerms
+from addmod.models.cram.selection import Selection, select
+from addmod.terms.basis import Basis
+
+_ROUNDS_WITH_GAPS = 3
+
+
+@dataclass(frozen=True)
+class LeastSquares:
+    """Rows, or fewer with the same cross-products, times the roots of weights whose mean is one."""
+
+    basis: Basis
+    df_given: Bools  # by term
+    design: Floats  # column by row
+    response: Floats  # response by row; NaN where missing
+    nobs: int
+    clusters: Ints | None = None
+
+
+@dataclass(frozen=True)
+class DefaultFit:
+    estimate: Estimate  # a term's degrees of freedom are a total over the responses
+    inclusion: Floats  # by term
+    selection: Selection | None  # None where there is nothing to select
+    filled: Floats  # the responses, with the conditional mean of each that is missing
+
+
+@dataclass(frozen=True)
+class _Smoother:
+    """The fit as a linear map of the responses."""
+
+    problem: LeastSquares
+    own: OwnTerms
+    selection: Selection | None = None
+
+    def coefs(self, response: Floats) -> Floats:
+        coefs, design = np.zeros((len(response), self.problem.basis.width)), self.problem.design
+        if self.selection is not None:
+            posterior = self.selection.posterior
+            active = posterior.spectrum.active
+            coefs[:, active] = posterior.coefs(self.own.remove(response))
+            response = response - coefs[:, active] @ design[active]
+        coefs[:, self.own.places] = self.own.coefs(response)
+        return coefs
+
+    def fitted(self, response: Floats) -> Floats:
+        return self.coefs(response) @ self.problem.design
+
+
+def fit_default(problem: LeastSquares, rank: int | None, *, sparse: bool) -> DefaultFit:
+    missing, response = np.isnan(problem.response), np.nan_to_num(problem.response)
+    if not missing.any():
+        return _finish(_learn(problem, response, rank, sparse), response, response)
+    fixed = problem.design[problem.basis.span(len(problem.basis))]
+    pairs = zip(response, ~missing)
+    fitted = np.array([np.linalg.lstsq(fixed.T[seen], y[seen], rcond=None)[0] for y, seen in pairs])
+    fitted = fitted @ fixed
+    for rounds_left in reversed(range(_ROUNDS_WITH_GAPS)):
+        gaps = Gaps(missing, response - fitted, _least_noise(response, response - fitted, problem))
+        options = (None, False) if rounds_left else (rank, sparse)
+        smoother = _learn(problem, gaps.working(response, fitted), *options)
+        fitted = gaps.solve(smoother.fitted, response, fitted)
+    return _finish(
+        smoother, gaps.working(response, fitted), fitted + gaps.filled(response - fitted)
+    )
+
+
+def _learn(problem: LeastSquares, response: Floats, rank: int | None, sparse: bool) -> _Smoother:
+    basis = problem.basis
+    own = OwnTerms.of(basis, problem.df_given, problem.design, response, problem.nobs)
+    columns = own.remove(problem.design[: basis.pieces.starts[-1]])
+    df, rest = problem.nobs - float(own.shrinkage.sum()), own.remove(response)
+    free = np.einsum("ai,ai->a", columns, columns) > 1e-9 * problem.nobs
+    if df < 2 or not (free & basis.is_candidate[basis.pieces.owner]).any():
+        return _Smoother(problem, own)
+    data = Regression(
+        basis, columns, rest, df, _least_noise(response, rest, problem), problem.clusters
+    )
+    prior = learn_prior(data)
+    return _Smoother(problem, own, select(data, prior, rank, sparse=sparse))
+
+
+def _least_noise(response: Floats, residual: Floats, problem: LeastSquares) -> Floats:
+    return (1e-10 * residual**2 + 1e-22 * response**2).sum(axis=1) / problem.nobs + 1e-200
+
+
+def _finish(smoother: _Smoother, response: Floats, filled: Floats) -> DefaultFit:
+    basis, own, selection = smoother.problem.basis, smoother.own, smoother.selection
+    coefs, count = smoother.coefs(response), len(response)
+    block = np.arange(len(basis) + 1).repeat(np.diff(basis.starts))
+    edf = np.bincount(block[own.places], own.shrinkage, len(basis) + 1).astype(float)
+    edf[:-1] *= count
+    inclusion = basis.keep * 1.0
+    if selection is not None:
+        posterior, rank = selection.posterior, selection.rank
+        shared = np.bincount(block[posterior.spectrum.active], posterior.df(rank), len(edf))
+        loadings = rank * (count - rank)
+        edf += shared * (1 + loadings / max(shared.sum(), rank, 1))
+        inclusion += selection.inclusion
+    terms = np.flatnonzero(basis.norms(coefs).any(axis=0) | basis.keep & basis.is_alive)
+    blocks = basis.with_fixed(terms)
+    estimate = Estimate(
+        terms, basis.subset(terms), coefs[:, basis.positions(blocks)], edf[blocks], True
+    )
+    return DefaultFit(estimate, inclusion, selection, filled)
