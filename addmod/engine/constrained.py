@@ -18,104 +18,124 @@ from addmod.engine.estimate import Estimate
 from addmod.engine.newton import find_mode
 from addmod.engine.quadratic import Posterior, Quadratic
 from addmod.families.base import Family
-from addmod.terms.basis import Basis
-from addmod.terms.shape import Shape, shapes_of
+from addmod.terms.shape import Shape, shaped_blocks, shapes_of
 
+_TOLERANCE = 1e-5  # of a projection, in standard errors
 # A term that the constraints cut to this share of its size is flat, but for rounding error.
 _FLAT = 1e-9
 # A monotone term gets a line of this share of its size, so that rounding cannot reverse a plateau.
 _TILT = 1e-9
-
-Placed = tuple[Shape, Ints]
-
-
-def placed_shapes(basis: Basis, predictors: int) -> list[Placed]:
-    """Each shape, once for each predictor, with its places in a flat vector of coefficients."""
-    every = np.arange(predictors * basis.width).reshape(predictors, basis.width)
-    return [(shape, own) for shape in shapes_of(basis) for own in every[:, basis.span(shape.block)]]
 
 
 def shaped_estimate(
     fit: AveragedFit, estimator: Callable[[AveragedFit], Estimate]
 ) -> tuple[Estimate, Family]:
     """What `estimator` makes of the constrained mode, and the family with its parameters there."""
-    shapes = placed_shapes(fit.basis, len(fit.coefs))
+    family, shapes = fit.mode.likelihood.family, shapes_of(fit.basis)
     if not shapes:
-        return estimator(fit), fit.mode.likelihood.family
-    held, edf = _constrained_mode(fit, shapes)
+        return estimator(fit), family
+    odds = _shaped_predictors(family)
+    cones = {
+        shape: Cone(np.kron(odds, shape.constraints()), fit.places(np.array([shape.block])))
+        for shape in shapes
+    }
+    held, edf = _constrained_mode(fit, list(cones.values()))
     estimate = estimator(held)
     blocks = fit.basis.with_fixed(np.searchsorted(fit.terms, estimate.terms))
-    estimate = replace(estimate, coefs=_restored(held, estimate, blocks), edf=edf[blocks])
+    kept = {shape: cone for shape, cone in cones.items() if shape.block in blocks}
+    coefs = _restored(held, kept, fit.places(blocks), estimate.coefs.ravel())
+    estimate = replace(estimate, coefs=coefs.reshape(len(fit.coefs), -1), edf=edf[blocks])
     return _without_flat_terms(estimate), held.mode.likelihood.family
+
+
+def _shaped_predictors(family: Family) -> Floats:
+    """As rows, what must have the shape: the predictor, or each class's log odds on the first."""
+    if family.predictors == 1 and not hasattr(family, "by_class"):
+        return np.ones((1, 1))
+    by_class = family.by_class(np.eye(family.predictors))  # type: ignore[attr-defined]
+    return by_class[1:] - by_class[0]
 
 
 class _Constrained(Posterior):
     """Its `mean` is the constrained mode of the quadratic model."""
 
-    def __init__(self, shapes: Sequence[Placed], quadratic: Quadratic, precisions: Floats) -> None:
+    def __init__(
+        self, cones: Sequence[Cone], dispersion: float, quadratic: Quadratic, precisions: Floats
+    ) -> None:
         free = quadratic.posterior(precisions)
-        rows = free.covariance(np.concatenate([places for _, places in shapes]))
-        stops = np.cumsum([len(places) for _, places in shapes])
-        self._cones = [
-            Cone(shape.constraints, places, own)
-            for (shape, places), own in zip(shapes, np.split(rows, stops[:-1]))
-        ]
+        rows = free.covariance(np.concatenate([cone.places for cone in cones]))
+        for cone, stop in zip(cones, np.cumsum([len(cone.places) for cone in cones])):
+            cone.set_metric(rows[stop - len(cone.places) : stop])
         self.precisions, self.shrinkage = precisions, free.shrinkage
-        self.mean = project(free.mean[None], self._cones)[0]
-        for _, own in shapes:
+        self.mean = project(free.mean[None], cones, _TOLERANCE * np.sqrt(dispersion))[0]
+        for own in (cone.places for cone in cones):
             if np.linalg.norm(self.mean[own]) <= _FLAT * np.linalg.norm(free.mean[own]):
                 self.mean[own] = 0.0
         step = self.mean - quadratic.coefs
         self.decrement = float(step @ (quadratic.times(step) + precisions * step))
 
-    def degrees_of_freedom(self) -> Floats:
-        """They add up by term, to those of a fit in which binding constraints are equalities."""
-        shares = self.shrinkage.copy()
-        for cone in self._cones:
-            blocked = cone.root @ np.linalg.qr(cone.binding.T)[0]
-            lost = len(cone.binding) - self.precisions[cone.places] @ (blocked**2).sum(axis=1)
-            shares[cone.places] *= max(1 - lost / (shares[cone.places].sum() + 1e-300), 0)
-        return shares
+
+def _obeys(coefs: Floats, cones: Sequence[Cone]) -> bool:
+    """But for rounding error."""
+    return all(
+        (cone.constraints @ coefs[cone.places] >= -1e-13 * np.abs(coefs[cone.places]).max()).all()
+        for cone in cones
+    )
 
 
-def _obeys(coefs: Floats, shapes: Sequence[Placed]) -> bool:
-    return all((shape.constraints @ coefs[places] >= 0).all() for shape, places in shapes)
-
-
-def _constrained_mode(fit: AveragedFit, shapes: Sequence[Placed]) -> tuple[AveragedFit, Floats]:
-    """Also gives the degrees of freedom by block."""
-    mode, solve = fit.mode, partial(_Constrained, shapes)
-    if _obeys(mode.coefs, shapes):
+def _constrained_mode(fit: AveragedFit, cones: Sequence[Cone]) -> tuple[AveragedFit, Floats]:
+    """Also gives the degrees of freedom by block, as if binding constraints were equalities."""
+    mode = fit.mode
+    if _obeys(mode.coefs, cones):
         return fit, fit.edf
-    found = solve(mode.quadratic, mode.precisions)
+    solve = partial(_Constrained, cones, mode.dispersion)
+    mode = replace(mode, coefs=solve(mode.quadratic, mode.precisions).mean)
     if not mode.likelihood.is_quadratic:
         # Halving a step keeps the shapes, since both of its ends have them.
-        prior = {"variances": mode.variances, "dispersion": mode.dispersion}
-        held = find_mode(mode.likelihood, fit.scales, found.mean, solve=solve, **prior)
-        kept = {"inclusion": mode.inclusion, "converged": mode.converged and held.converged}
-        mode = replace(held, **kept)
-        found = solve(mode.quadratic, mode.precisions)
-    edf = fit.by_block(np.maximum(found.degrees_of_freedom(), 0))
-    return replace(fit, mode=replace(mode, coefs=found.mean)), edf
+        held = find_mode(
+            mode.likelihood,
+            fit.scales,
+            mode.coefs,
+            variances=mode.variances,
+            dispersion=mode.dispersion,
+            solve=solve,
+        )
+        converged = mode.converged and held.converged
+        mode = replace(held, inclusion=mode.inclusion, converged=converged)
+    shares = mode.shrinkage.copy()
+    for cone in cones:
+        blocked = cone.root @ np.linalg.qr(cone.binding.T)[0]
+        shares[cone.places] += mode.precisions[cone.places] * (blocked**2).sum(axis=1)
+        shares[cone.places[0]] -= len(cone.binding)
+    return replace(fit, mode=mode), np.maximum(fit.by_block(shares), 0)
 
 
-def _restored(fit: AveragedFit, estimate: Estimate, blocks: Ints) -> Floats:
-    """Terms that stand in for dropped ones may lose their shape: the nearest that have it."""
-    shapes, coefs = placed_shapes(estimate.basis, len(estimate.coefs)), estimate.coefs.flatten()
-    places, mode = fit.places(blocks), fit.mode
-    if not (np.array_equal(coefs, mode.coefs[places]) or _obeys(coefs, shapes)):
-        precisions, gram = mode.precisions[places], mode.quadratic.block(places)
-        about = Quadratic(coefs, precisions * coefs, 0.0, 0.0, gram)
-        coefs = _Constrained(shapes, about, precisions).mean
-    for shape, own in shapes:
-        coefs[own] += _TILT * np.linalg.norm(coefs[own]) * shape.line
-    return coefs.reshape(estimate.coefs.shape)
+def _restored(fit: AveragedFit, cones: dict[Shape, Cone], places: Ints, coefs: Floats) -> Floats:
+    """Terms that stand in for dropped ones may lose their shape: the nearest that have it.
+
+    `coefs` are those at `places` of the fit.
+    """
+    mode, coefs = fit.mode, coefs.copy()
+    for cone in cones.values():
+        cone.places, cone.gradient = np.searchsorted(places, cone.places), 0 * cone.gradient
+    if not _obeys(coefs, held := list(cones.values())):
+        precisions = mode.precisions[places]
+        about = Quadratic(coefs, precisions * coefs, 0.0, 0.0, mode.quadratic.block(places))
+        coefs = _Constrained(held, mode.dispersion, about, precisions).mean
+    odds = _shaped_predictors(mode.likelihood.family)
+    alike = np.linalg.solve(odds, np.ones(len(odds)))
+    for shape, cone in cones.items():
+        size = _TILT * np.linalg.norm(coefs[cone.places])
+        coefs[cone.places] += size * np.outer(alike, shape.line).ravel()
+    return coefs
 
 
 def _without_flat_terms(estimate: Estimate) -> Estimate:
-    basis = estimate.basis
-    is_flat = ~basis.norms(estimate.coefs).any(axis=0) & basis.pieces.shape.any(axis=1)
-    kept = np.flatnonzero(~is_flat | basis.keep)
+    basis, shaped = estimate.basis, shaped_blocks(estimate.basis)
+    is_flat = ~basis.norms(estimate.coefs).any(axis=0) & ~basis.keep
+    if not is_flat[shaped].any():
+        return estimate
+    kept = np.delete(np.arange(len(basis)), shaped[is_flat[shaped]])
     blocks = basis.with_fixed(kept)
     coefs, edf = estimate.coefs[:, basis.positions(blocks)], estimate.edf[blocks]
     return replace(

@@ -8,13 +8,13 @@ from functools import cached_property
 
 import numpy as np
 
-from addmod.arrays import Floats
+from addmod.arrays import Floats, Ints
 from addmod.terms.basis import Basis
 from addmod.terms.pieces import Kind
 
 # A cubic is monotone if its Bezier polygon is. On this many parts of each span the converse
 # nearly holds too: the polygon's error falls with the square of the number.
-_PARTS = 32
+_PARTS = 24
 
 
 def shape_signs(shape: Sequence[str]) -> tuple[int, int]:
@@ -23,7 +23,7 @@ def shape_signs(shape: Sequence[str]) -> tuple[int, int]:
     return direction, ("convex" in shape) - ("concave" in shape)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Shape:
     """The curve of one term, or under a numeric by= the coefficient, and the shape it must have."""
 
@@ -35,17 +35,16 @@ class Shape:
     mixing: Floats  # the term's columns by the curve's
     kind: Kind
 
-    @cached_property
-    def constraints(self) -> Floats:
-        """The term has its shape, between the knots too, if `constraints @ coefs >= 0`."""
-        slopes, curvatures = self._derivatives()
+    def constraints(self, parts: int = _PARTS) -> Floats:
+        """The term has its shape, between the knots too, if `constraints() @ coefs >= 0`."""
+        slopes, curvatures = self._derivatives(parts)
         if self.bend:  # The slope then has its sign everywhere, if it has at the flatter end.
             slopes = slopes[:, :1] if self.direction == self.bend else slopes[:, -1:]
         rows = (self.mixing @ np.hstack([self.direction * slopes, self.bend * curvatures])).T
         lengths = np.linalg.norm(rows, axis=1, keepdims=True)
         return (rows / (lengths + 1e-300))[lengths[:, 0] > 0]
 
-    @cached_property
+    @property
     def line(self) -> Floats:
         """Coefficients of length one, for a straight line that runs in the shape's direction."""
         position = (self.knots - self.knots[0]) / np.ptp(self.knots)
@@ -87,24 +86,30 @@ class Shape:
         starts, end = self._spans[..., 0], self._spans[:, -1].sum(axis=1)
         return starts if self.kind == Kind.FACTOR else np.column_stack([starts, end])
 
-    def _derivatives(self) -> tuple[Floats, Floats]:
+    def _derivatives(self, parts: int) -> tuple[Floats, Floats]:
         """Multiples of the Bezier polygon's slopes, and of the curvature at the inner knots.
 
         The curvature is linear between knots, and zero at both ends.
         """
         if self.kind != Kind.SPLINE:
             return np.diff(self._values), np.diff(self._values, 2)
-        spans, cuts = self._spans, np.linspace(0, 1, _PARTS + 1)
+        spans, cuts = self._spans, np.linspace(0, 1, parts + 1)
         left, right = cuts[:-1], cuts[1:]
-        middles = spans[..., 1:] @ np.array([np.ones(_PARTS), left + right, 3 * left * right])
+        middles = spans[..., 1:] @ np.array([np.ones(parts), left + right, 3 * left * right])
         first, last = spans[:, 0, 1], spans[:, -1] @ np.arange(4.0)
         return np.column_stack([first, middles.reshape(len(spans), -1), last]), spans[:, 1:, 2]
+
+
+def shaped_blocks(basis: Basis) -> Ints:
+    signs = basis.pieces.shape.any(axis=1)
+    signs[list(basis.products)] = [each.margins[0].shape.any() for each in basis.products.values()]
+    return np.flatnonzero(signs & basis.is_alive)
 
 
 def shapes_of(basis: Basis) -> list[Shape]:
     """Of the terms that must have a shape, and could lack it."""
     found = []
-    for block in np.flatnonzero(basis.pieces.shape.any(axis=1) & basis.is_alive).tolist():
+    for block in shaped_blocks(basis).tolist():
         product = basis.products.get(block)
         pieces, term = (basis.pieces, block) if product is None else (product.margins[0], 0)
         kind, cubics = Kind(pieces.kind[term]), pieces.term_cubics(term)
@@ -112,11 +117,10 @@ def shapes_of(basis: Basis) -> list[Shape]:
         knots = low[low < np.inf]
         if kind in (Kind.LINEAR, Kind.SPLINE):
             knots = np.append(knots, pieces.bounds[term, 1])
-        if len(knots) > 1:
+        direction, bend = pieces.shape[term].tolist()
+        if len(knots) > (1 if direction else 2):
             mixing = np.eye(len(cubics)) if product is None else product.mixing[:, -len(cubics) :]
-            direction, bend = basis.pieces.shape[block].tolist()
-            shape = Shape(block, direction, bend, knots, cubics, mixing, kind)
-            found += [shape] * (len(shape.constraints) > 0)
+            found.append(Shape(block, direction, bend, knots, cubics, mixing, kind))
     return found
 
 
