@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -34,6 +34,11 @@ class Linear:
 
         with np.errstate(divide="ignore", invalid="ignore"):
             return 2 * stdtr(self.df, -np.abs(self.estimate) / self.std_err)
+
+    @property
+    def centred(self) -> Linear:
+        """With the estimate moved to the centre of the truth's distribution."""
+        return Linear(self.estimate + self.shift, 0 * self.shift, self.variance, self.df)
 
     def half_width(self, alpha: float) -> Floats:
         """How far from the estimate the truth lies, but for a chance of `alpha`."""
@@ -68,6 +73,11 @@ class Fit:
     covariance: Floats
     df: float
     omitted: float = 0.0  # the mean square error of the predictor that lies outside `places`
+
+    @property
+    def centred(self) -> Fit:
+        """With the coefficients moved to their posterior mean."""
+        return replace(self, coefs=self.coefs + self.shift, shift=0 * self.shift)
 
     def linear(self, matrix: Floats, places: Ints | slice = slice(None)) -> Linear:
         """`matrix` has a row for each coefficient of `places`, and a column for each result."""

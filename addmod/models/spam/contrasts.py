@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from addmod.families.base import Family
 from addmod.formula import NewRows
 from addmod.formula.tables import is_dask, open_table
 from addmod.inference.fit import Fit, Linear
+from addmod.models.spam.curves import with_interval
 from addmod.models.spam.tables import TableResults
 
 _VALUES_AT_ONCE = 2**20
@@ -67,12 +69,12 @@ def contrast_table(
         found, index = comparison.average(len(index), exp), pd.Index(["average"])
     else:
         found = comparison.by_row(len(index), exp)
-    ends = np.array([found.estimate, *found.interval(alpha)])
-    with np.errstate(over="ignore"):
-        estimate, lower, upper = np.exp(ends) if exp else ends
-    pvalue = np.where((found.estimate == 0) & (found.std_err == 0), 1.0, found.pvalue)
-    columns = {"estimate": estimate, "std_err": found.std_err, "lower": lower, "upper": upper}
-    table = pd.DataFrame(columns | {"pvalue": pvalue})
+    centred = found.centred
+    table = pd.DataFrame(
+        with_interval(found.estimate, centred.estimate, centred.half_width(alpha), exp=exp)
+    )
+    table.insert(1, "std_err", centred.std_err)
+    table["pvalue"] = np.where((centred.estimate == 0) & (centred.variance == 0), 1, centred.pvalue)
     outcomes = len(table) // max(len(index), 1)
     if outcomes <= 1:
         return table.set_axis(index)
@@ -148,10 +150,17 @@ class _Comparison:
 
     def _fit(self, parametric: bool) -> Fit:
         """A parametric effect is that of `inference()`, and a smooth one that of `effect()`."""
-        tested = self.results.parametric_fit  # A file that lacks it has no joint covariance.
-        return tested if parametric else self.results.difference_fit
+        results, moved = self.results, self.variables[self._moved_variables]
+        if parametric or not results.has_joint_covariance:
+            return results.parametric_fit
+        terms = np.flatnonzero(np.isin(results.record.terms.variable, moved))
+        return results.difference_fit(int(terms[0]) if len(moved) == 1 and len(terms) else None)
 
-    @property
+    @cached_property
+    def _moved_variables(self) -> Bools:
+        return (np.abs(self.new.covariates - self.base.covariates) > 0).any(axis=1)
+
+    @cached_property
     def _moved_columns(self) -> Bools:
         return np.abs(self.new.parametric - self.base.parametric) > 0
 
@@ -194,8 +203,8 @@ class _Comparison:
         Only a size is kept of such a term, so it stands as a line of that size.
         """
         results, variable = self.results, self.results.record.terms.variable
-        differs = (np.abs(self.new.covariates - self.base.covariates) > 0).any(axis=1)
-        terms = np.setdiff1d(np.flatnonzero(np.isin(variable, self.variables[differs])), fit.terms)
+        moved = self.variables[self._moved_variables]
+        terms = np.setdiff1d(np.flatnonzero(np.isin(variable, moved)), fit.terms)
         spans = np.ptp(results.ranges[variable[terms]], axis=1)
         errors = results.term_sizes[terms] * np.sqrt(12) / np.where(spans > 0, spans, np.inf)
         return np.searchsorted(self.variables, variable[terms]), errors

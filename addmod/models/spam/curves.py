@@ -46,7 +46,7 @@ def smooth_effect(
     results: TableResults, term: int, grid: Grid, options: EffectOptions
 ) -> pd.DataFrame:
     record, how = results.record, options.extrapolate
-    fit = results.term_fit if options.ref is None else results.difference_fit
+    fit = results.term_fit if options.ref is None else results.difference_fit(term)
     block, variable = fit.block_of(term), int(record.terms.variable[term])
     label, span = record.terms.labels[term], float(np.ptp(results.ranges[variable])) or 1.0
 
@@ -71,7 +71,9 @@ def smooth_effect(
     if block is None:
         zero, size = np.zeros(1), results.term_sizes[term]
         found = Linear(0 * matrix[0], zero, (size * matrix[0]) ** 2, fit.df)
-        return by_outcome(results, lambda _: _table(grid.shown, found, None, options))
+        return by_outcome(
+            results, lambda _: _table(grid.shown, found.estimate, found, None, options)
+        )
     return _banded(results, fit, block, matrix, grid.shown, options)
 
 
@@ -106,6 +108,15 @@ def parametric_effect(
     return table
 
 
+def with_interval(
+    estimate: Floats, centre: Floats, reach: Floats, *, exp: bool
+) -> dict[str, Floats]:
+    """The interval is stretched, in the rare case that it would not hold the estimate."""
+    values = estimate, np.minimum(centre - reach, estimate), np.maximum(centre + reach, estimate)
+    with np.errstate(over="ignore"):
+        return dict(zip(("estimate", "lower", "upper"), np.exp(values) if exp else values))
+
+
 def by_outcome(results: TableResults, table: Callable[[Floats], pd.DataFrame]) -> pd.DataFrame:
     """`table` takes a weight for each linear predictor. Several outcomes are stacked."""
     if results.link_outcomes is None:
@@ -123,24 +134,23 @@ def _banded(
     options: EffectOptions,
 ) -> pd.DataFrame:
     places = fit.places_in(np.array([block]))
+    # Against a reference, the band is that of a contrast, which need not centre on the curve.
+    banded = fit if options.ref is None else fit.centred
 
     def table(weights: Floats) -> pd.DataFrame:
         own, reach = np.kron(weights[:, None], matrix), None
         if options.simultaneous:
-            reach = fit.joint_half_width(own, places, options.alpha)
-        return _table(shown, fit.linear(own, places), reach, options)
+            reach = banded.joint_half_width(own, places, options.alpha)
+        return _table(shown, fit.coefs[places] @ own, banded.linear(own, places), reach, options)
 
     return by_outcome(results, table)
 
 
 def _table(
-    shown: pd.DataFrame, found: Linear, reach: Floats | None, options: EffectOptions
+    shown: pd.DataFrame, curve: Floats, found: Linear, reach: Floats | None, options: EffectOptions
 ) -> pd.DataFrame:
     reach = found.half_width(options.alpha) if reach is None else reach
-    values = found.estimate + np.array([[0], [-1], [1]]) * reach
-    with np.errstate(over="ignore"):
-        estimate, lower, upper = np.exp(values) if options.exp else values
-    return shown.assign(estimate=estimate, lower=lower, upper=upper)
+    return shown.assign(**with_interval(curve, found.estimate, reach, exp=options.exp))
 
 
 def _slopes(function: Callable[[Floats], Floats], x: Floats, step: Any) -> Floats:

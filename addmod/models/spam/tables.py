@@ -30,7 +30,7 @@ from addmod.inference.term_tests import selection_tests, usual_tests
 from addmod.models import effects
 from addmod.models.regression.results import EXTRAPOLATIONS, on_all_rows, used_index
 from addmod.models.regression.text import MOST_ROWS
-from addmod.models.spam import inference_tables, inputs, residual_checks
+from addmod.models.spam import controls, inference_tables, inputs, residual_checks
 from addmod.models.spam.likelihood_results import LikelihoodResults, SelectionError
 from addmod.models.spam.prediction import Prediction, linear_predictor
 from addmod.runtime.parallel import limited_threads, single_threaded_blas
@@ -230,21 +230,40 @@ class TableResults(LikelihoodResults):
             )
         return exp
 
-    @property
-    def difference_fit(self) -> Fit:
-        """Behind differences within smooth terms."""
-        return self.usual_fit or self.term_fit
+    def difference_fit(self, term: int | None) -> Fit:
+        """Behind differences within a smooth term or, for None, within many at once."""
+        if fit := self.usual_fit or self.all_terms_fit:
+            return fit
+        if term is None or self._training is None or not self.training.basis.is_alive[term]:
+            return self.term_fit
+        if term not in self._fits_by_term:
+            others = self.reference.fit.terms[self.reference.blocks]
+            with single_threaded_blas():
+                self._fits_by_term[term] = controls.fit_for_term(self.training, term, others)
+        return self._fits_by_term[term]
+
+    @cached_property
+    def all_terms_fit(self) -> Fit | None:
+        with single_threaded_blas():
+            return controls.fit_of_all_terms(self.training) if self.selects else None
+
+    @cached_property
+    def _fits_by_term(self) -> dict[int, Fit]:
+        return {}
 
     @property
     def parametric_fit(self) -> Fit:
         """Behind the effects of parametric terms."""
-        fit = self.usual_fit or self.tested_fit
-        if fit is None:
+        if not self.has_joint_covariance:
             raise DataError(
                 "This file was saved by addmod 0.1.0, without the joint covariance of its terms. "
                 "Fit the model again."
             )
-        return fit
+        return self.usual_fit or self.tested_fit
+
+    @property
+    def has_joint_covariance(self) -> bool:
+        return self._training is not None or bool(self.usual_fit or self.tested_fit)
 
     @property
     def separated_columns(self) -> Bools:

@@ -1,0 +1,46 @@
+"""Fits in which a difference within a smooth term is free of the shrinkage of the other terms.
+
+A confounder that was shrunk or dropped passes its effect to the terms that it predicts, so the
+posterior's own intervals for such a difference are too sure.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from addmod.arrays import Ints
+from addmod.engine.default_fit import AveragedFit, with_variances
+from addmod.inference.confounding import loose_variances, with_all_terms, with_controls
+from addmod.inference.fit import Fit
+from addmod.inference.reference import Reference, term_fit
+from addmod.models.regression.training import Training
+
+# With this many rows to a term, and no more columns, one fit of all terms serves every difference.
+_ROWS_PER_TERM, _MOST_COLUMNS = 15, 800
+# A test loses only power if its curve is too smooth. An interval would lose its level.
+_LOOSER = 4.0
+
+
+def fit_of_all_terms(training: Training) -> Fit | None:
+    """None if the terms are too many for that."""
+    whole, average = training.basis, training.average
+    terms, rows = np.flatnonzero(whole.is_alive), training.rows.nobs
+    if not training.family.estimates_scale:  # Rare events say less than their rows suggest.
+        rows = min(rows, int(5 * average.mode.likelihood.information(average.mode.coefs)))
+    if len(terms) * _ROWS_PER_TERM > rows or whole.width * len(average.coefs) > _MOST_COLUMNS:
+        return None
+    return _fit(training, with_all_terms(average, whole), terms, terms)
+
+
+def fit_for_term(training: Training, term: int, others: Ints) -> Fit:
+    """With the terms that predict this one. The covariance spans `others` too."""
+    controlled = with_controls(training.average, training.basis, training.rows.sample(), term)
+    return _fit(training, controlled, np.array([term]), np.union1d(others, [term]))
+
+
+def _fit(training: Training, fit: AveragedFit, loose: Ints, terms: Ints) -> Fit:
+    is_loose = np.isin(fit.terms, loose)[fit.basis.pieces.owner]
+    floor = _LOOSER * loose_variances(fit, fit.basis) * is_loose
+    fit = with_variances(fit, fit.terms, fit.basis, floor)
+    reference = Reference(fit, np.searchsorted(fit.terms, terms), training.sample())
+    return term_fit(reference, training.estimate)
