@@ -41,8 +41,7 @@ CASES = {
 def measure(scenario: Scenario, seed: int) -> dict:
     draw, treated = scenario.draw(seed), scenario.treatment is not None
     formula = "y ~ s(.) + t" if treated else "y ~ s(.)"
-    # The tests do not depend on lambda, so none is tuned.
-    results = am.spam(formula, draw.data, family=scenario.family).fit(lam=1e6)
+    results = am.spam(formula, draw.data, family=scenario.family).fit()
     start = time.perf_counter()
     rejected = results.inference(n_jobs=1)["pvalue"] < 0.05
     seconds, true = time.perf_counter() - start, list(draw.components)
