@@ -15,10 +15,14 @@ import numpy as np
 from addmod.arrays import Bools, Floats
 from addmod.formula import SmoothOptions
 from addmod.terms.pieces import Kind, Pieces
-from addmod.terms.splines import DEFAULT_DF, gains_for, order_by_roughness
+from addmod.terms.splines import DEFAULT_DF, gains_for
 
 # Adds `function(x, other, weights)` over all training rows.
 Total = Callable[[Callable[[Floats, Floats, Floats], Any]], Any]
+
+_ROWS_AT_ONCE = 2**13
+# A combination of factors with less than this share of their length is rounding error.
+_NEGLIGIBLE = 1e-7
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,23 @@ class Request:
     weights: Floats  # they add up to one
     # The columns of the first (0) or second (1) variable alone, on the rows given or on all.
     margin: Callable[[int, SmoothOptions, Bools | None], Pieces]
+    # The main effect that the model has for each variable: "curve", "line" or "none".
+    mains: tuple[str, ...] = ("curve", "curve")
+
+
+@dataclass(frozen=True)
+class Moments:
+    """A root R of the weighted cross-products R'R of a constant and some columns."""
+
+    root: Floats
+
+    @classmethod
+    def of(cls, columns: Floats, weights: Floats) -> Moments:
+        rows = np.vstack([np.ones(len(weights)), columns]) * np.sqrt(weights)
+        return cls(np.asarray(np.linalg.qr(rows.T, mode="r")))
+
+    def __add__(self, other: Moments) -> Moments:
+        return Moments(np.asarray(np.linalg.qr(np.vstack([self.root, other.root]), mode="r")))
 
 
 @dataclass(frozen=True)
@@ -60,8 +81,15 @@ class Term:
 
     @property
     def penalty(self) -> Floats:
-        """By factor: the roughness of a unit coefficient."""
+        """By factor: the roughness of a unit coefficient.
+
+        Any factors before those that it covers are main effects, which the term is to be free of.
+        """
         raise NotImplementedError
+
+    def finer(self, request: Request) -> Term | None:
+        """A draft with more resolution, if that is left to the data."""
+        return None
 
     def covers(self, other: Floats) -> Floats:
         """By row: what multiplies the curve that `effect` shows."""
@@ -83,29 +111,79 @@ class Term:
         assert other is not None
         return self.columns(x, other, extrapolate)
 
+    def moments(self, x: Floats, other: Floats, weights: Floats) -> Moments:
+        """Of the factors. They add over blocks of rows."""
+        return Moments.of(self.factors(x, other), weights)
+
     def orthonormalized(
         self, x: Floats, other: Floats, weights: Floats, options: SmoothOptions
     ) -> tuple[Term, Pieces]:
-        """The term with orthonormal columns, smoothest first, and its entry among the pieces."""
-        factors, penalty = self.factors(x, other), self.penalty
-        mean = factors @ weights
-        factors -= mean[:, None]
-        order = np.argsort(penalty > 0, kind="stable")
-        mixing, kept = orthonormal_mixing(factors[order], weights, size=np.abs(mean[order]))
-        mixing = mixing[:, np.argsort(order)]
+        return self.whitened(self.moments(x, other, weights), options)
 
-        free, width = int((penalty[order][kept] == 0).sum()), len(mixing)
-        roughness, gain = np.zeros((1, width)), np.ones((1, width))
-        if width > free and options.fx:
-            roughness[:, free:] = 1.0
-        elif width > free:
-            root = (mixing[free:] * np.sqrt(penalty))[None]
-            rotation, roughness[:, free:], _ = order_by_roughness(root, gain[:, free:])
-            mixing[free:] = rotation[0] @ mixing[free:]
-            gain = gains_for(roughness, gain, options.df or DEFAULT_DF + max(free - 1, 0))
+    def whitened(self, moments: Moments, options: SmoothOptions) -> tuple[Term, Pieces]:
+        """The term with orthonormal columns, smoothest first, and its entry among the pieces."""
+        root = moments.root / np.linalg.norm(moments.root[:, 0])
+        mean = root[:, 0] @ root[:, 1:]
+        factors = (root[:, 1:] - np.outer(root[:, 0], mean)).T
+        held = len(factors) - len(self.penalty)
+        penalty = np.append(np.zeros(held), self.penalty)
+        flat, curved = np.flatnonzero(penalty == 0), np.flatnonzero(penalty > 0)
+
+        unit = np.eye(len(factors))
+        lines, kept = orthonormal_mixing(factors[flat], np.ones(len(root)), np.abs(mean[flat]))
+        lines = lines @ unit[flat]
+        rest = unit[curved] - factors[curved] @ (lines @ factors).T @ lines
+        lengths = np.linalg.norm(root[:, 1 + curved], axis=0)
+        curves, variances = _principal_curves(rest @ factors, lengths, penalty[curved])
+        roughness = self.roughness_of(variances / variances.max(initial=0.0))
+        lines, count = lines[np.array(kept, int) >= held], len(roughness)
+        mixing = np.vstack([lines, curves[:count] @ rest])
+
+        free, width = len(lines), len(mixing)
         entry = Pieces.blank(np.array([Kind.PRODUCT]), np.array([0]), np.array([width]))
-        entry.roughness[:], entry.gain[:], entry.trace[:] = roughness[0], gain[0], gain.sum()
+        entry.roughness[free:], entry.gain[:] = 1.0 if options.fx else roughness, 1.0
+        if count and not options.fx:
+            df = options.df or DEFAULT_DF + max(free - 1, 0)
+            entry.gain[:] = gains_for(entry.roughness[None], entry.gain[None], df)[0]
+        entry.trace[:] = entry.gain.sum()
         return replace(self, mixing=mixing, centre=mixing @ mean), entry
+
+    def roughness_of(self, variances: Floats) -> Floats:
+        """Of the curved columns that are worth having, from their falling prior variances."""
+        return 1 / variances
+
+
+def moments_of(terms: list[tuple[Term, int, int]], rows: Any) -> Any:
+    """Of each term in its two variables. They come in an array, so that they add one by one."""
+    x = rows.covariates
+    return np.array([term.moments(x[a], x[b], rows.weights) for term, a, b in terms], object)
+
+
+def moments_by_gram(term: Term, x: Floats, other: Floats, weights: Floats) -> Moments:
+    """Many times quicker than a QR decomposition, for factors that are of like size."""
+    gram: Any = 0.0
+    for start in range(0, len(x), _ROWS_AT_ONCE):
+        some = slice(start, start + _ROWS_AT_ONCE)
+        rows = np.vstack([np.ones(len(x[some])), term.factors(x[some], other[some])])
+        rows *= np.sqrt(weights[some])
+        gram += rows @ rows.T
+    sizes, axes = np.linalg.eigh(gram)
+    real = sizes > 1e-12 * sizes[-1]
+    return Moments((axes[:, real] * np.sqrt(sizes[real])).T * (gram.diagonal() > 0))
+
+
+def _principal_curves(rows: Floats, lengths: Floats, penalty: Floats) -> tuple[Floats, Floats]:
+    """Orthonormal combinations of `rows` that are independent under the prior 1 / `penalty`.
+
+    Also gives their variances, largest first. Where the data leave a choice, as in an empty cell,
+    each is the smoothest combination that has its values.
+    """
+    scale = np.where(lengths > 0, lengths, np.inf)
+    axes, sizes, _ = np.linalg.svd(rows / scale[:, None], full_matrices=False)
+    real = sizes > _NEGLIGIBLE
+    root = axes[:, real] * sizes[real] * (lengths / np.sqrt(penalty))[:, None]
+    axes, sizes, _ = np.linalg.svd(root, full_matrices=False)
+    return (axes / sizes).T / np.sqrt(penalty), sizes**2
 
 
 def orthonormal_mixing(rows: Floats, weights: Floats, size: Floats) -> tuple[Floats, list[int]]:

@@ -51,9 +51,14 @@ class _Tally:
 
 
 def draft_basis(sample: DesignFrame, total: Callable[..., Any], nobs: int) -> Basis:
-    """The right spans, still to be made orthonormal. A by= level's knots are the sample's own."""
+    """The right spans, still to be made orthonormal.
+
+    The knots of a by= level and of a surface depend on two variables, and are the sample's own.
+    """
     terms, x = sample.terms, sample.covariates
-    smooth = np.union1d(terms.variable[terms.level < 0], terms.partner[terms.partner >= 0])
+    is_surface = np.array([options.bs == "surface" for options in terms.options], bool)
+    marginal = (terms.level < 0) & ~is_surface[terms.option]
+    smooth = np.union1d(terms.variable[marginal], terms.partner[marginal & (terms.partner >= 0)])
     variables = [v for v in smooth.tolist() if v not in sample.variables.levels]
     variables = [v for v in variables if not np.isnan(x[v]).all()]
     knots = default_knots(nobs, len(terms))
@@ -64,11 +69,13 @@ def draft_basis(sample: DesignFrame, total: Callable[..., Any], nobs: int) -> Ba
     stand_ins = [_stand_in(tally, bins[v], x[v]) for v, tally in zip(variables, tallies)]
     place = np.append(np.arange(len(x)), -1)
     place[variables] = len(x) + np.arange(len(variables))
-    variable = np.where(terms.level < 0, place[terms.variable], terms.variable)
-    moved = replace(terms, variable=variable, partner=place[terms.partner])
-    basis = build_basis(
-        replace(sample, covariates=np.vstack([x, *stand_ins]), terms=moved), knots=knots
-    )
+    variable, partner = (np.where(marginal, place[v], v) for v in (terms.variable, terms.partner))
+    moved = replace(terms, variable=variable, partner=partner)
+    # A stand-in keeps its variable's name, by which a parametric main effect is known.
+    names = sample.variables.names
+    named = replace(sample.variables, names=(*names, *(names[v] for v in variables)))
+    frame = replace(sample, covariates=np.vstack([x, *stand_ins]), terms=moved, variables=named)
+    basis = build_basis(frame, knots=knots)
     other = np.maximum(terms.partner, terms.by).astype(np.int64)
     return replace(basis, variable=terms.variable.astype(np.int64), other=other)
 

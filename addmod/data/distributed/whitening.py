@@ -17,12 +17,10 @@ from addmod.arrays import Floats
 from addmod.data.observations import Observations
 from addmod.formula import DesignFrame
 from addmod.terms.basis import Basis, Fixed
-from addmod.terms.build import unit_weights
 from addmod.terms.pieces import Kind, Pieces
 from addmod.terms.splines import gains_for, order_by_roughness
-from addmod.terms.term import orthonormal_mixing
+from addmod.terms.term import Moments, moments_of, orthonormal_mixing
 
-_ROWS_AT_ONCE = 2**15
 _POWERS = np.add.outer(np.arange(4), np.arange(4))
 
 Total = Callable[[Callable[[Observations], Any]], Any]
@@ -33,39 +31,34 @@ class _Moments:
     """Weighted sums of the products of a constant and some columns, by block."""
 
     grams: dict[Any, Floats]
-    fixed: Floats  # a triangular root, since parametric columns may be nearly dependent
+    fixed: Moments  # a root, since parametric columns may be nearly dependent
 
     def __add__(self, other: _Moments) -> _Moments:
         grams = {key: gram + other.grams[key] for key, gram in self.grams.items()}
-        return _Moments(grams, _triangle(np.vstack([self.fixed, other.fixed])))
+        return _Moments(grams, self.fixed + other.fixed)
 
 
 def whitened(draft: Basis, sample: DesignFrame, total: Total) -> Basis:
     """`total` adds a function over all rows. Products take a second pass, after their margins."""
     moments: _Moments = total(partial(_first_moments, draft))
     options = [sample.terms.options[option] for option in sample.terms.option]
-    terms, products = [], {}
+    terms, drafts = [draft.pieces.take(np.array([term])) for term in range(len(draft))], {}
     for term, own in enumerate(options):
-        pieces = draft.pieces.take(np.array([term]))
         if term not in draft.products:
-            terms.append(_whitened_pieces(pieces, moments.grams[term], own.fx))
+            terms[term] = _whitened_pieces(terms[term], moments.grams[term], own.fx)
             continue
-        product, x = draft.products[term], sample.covariates
         margins = tuple(
             _whitened_pieces(margin, moments.grams[term, side], False)
-            for side, margin in enumerate(product.margins)
+            for side, margin in enumerate(draft.products[term].margins)
         )
-        data = x[draft.variable[term]], x[draft.other[term]], unit_weights(sample)
-        products[term], entry = replace(product, margins=margins).orthonormalized(*data, own)
-        terms.append(entry)
-    basis = replace(draft, products=products, fixed=_fixed(draft.fixed, moments.fixed))
-    grams = total(partial(_product_moments, basis)).grams if products else {}
-    for term, gram in grams.items():
-        product = products[term]
-        mixing, mean, terms[term] = _whitening(terms[term], gram, options[term].fx)
-        centre = mixing @ (product.centre + mean)
-        products[term] = replace(product, mixing=mixing @ product.mixing, centre=centre)
-    return replace(basis, pieces=reduce(Pieces.joined, terms, draft.pieces.take(np.arange(0))))
+        drafts[term] = replace(draft.products[term], margins=margins)
+    located = [(each, draft.variable[term], draft.other[term]) for term, each in drafts.items()]
+    products = {}
+    for term, sums in zip(drafts, total(partial(moments_of, located)) if drafts else ()):
+        products[term], terms[term] = drafts[term].whitened(sums, options[term])
+    pieces = reduce(Pieces.joined, terms, draft.pieces.take(np.arange(0)))
+    fixed = _fixed(draft.fixed, moments.fixed.root)
+    return replace(draft, pieces=pieces, products=products, fixed=fixed)
 
 
 def _first_moments(basis: Basis, rows: Observations) -> _Moments:
@@ -79,27 +72,7 @@ def _first_moments(basis: Basis, rows: Observations) -> _Moments:
         own = product.margin_weights(x[other], weights)
         for side, (margin, values) in enumerate(zip(product.margins, x[[variable, other]])):
             grams[term, side] = _gram(margin, 0, values, own)
-    shifted = _with_constant(rows.parametric - basis.fixed.centre[:, None], weights)
-    return _Moments(grams, _triangle(shifted.T))
-
-
-def _product_moments(basis: Basis, rows: Observations) -> _Moments:
-    grams: dict[Any, Any] = dict.fromkeys(basis.products, 0.0)
-    for start in range(0, len(rows.weights), _ROWS_AT_ONCE):
-        part = rows.take(slice(start, start + _ROWS_AT_ONCE))
-        for term, product in basis.products.items():
-            x, other = part.covariates[[basis.variable[term], basis.other[term]]]
-            columns = _with_constant(product.columns(x, other), part.weights)
-            grams[term] += columns @ columns.T
-    return _Moments(grams, np.zeros((1, 1)))
-
-
-def _triangle(matrix: Floats) -> Floats:
-    return np.asarray(np.linalg.qr(matrix, mode="r"))
-
-
-def _with_constant(columns: Floats, weights: Floats) -> Floats:
-    return np.vstack([np.ones(len(weights)), columns]) * np.sqrt(weights)
+    return _Moments(grams, Moments.of(rows.parametric - basis.fixed.centre[:, None], weights))
 
 
 def _gram(pieces: Pieces, term: int, x: Floats, weights: Floats) -> Floats:

@@ -1,0 +1,281 @@
+"""The evidence in a fit's residuals for each of many pairs, with no pair fitted.
+
+Every variable is reduced to its few smoothest columns. One matrix product then gives the score of
+every product of two, which ranks the pairs. The best are weighed again, one after another, against
+what the fit and the pairs before them can already express.
+"""
+
+from __future__ import annotations
+
+import heapq
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from addmod.arrays import Bools, Floats, Ints
+from addmod.data.observations import Observations
+from addmod.engine.default_fit import AveragedFit
+from addmod.engine.quadratic import inverse_root
+from addmod.families.base import Curvature, Family
+from addmod.runtime.parallel import in_slices
+from addmod.terms.basis import Basis
+from addmod.terms.pieces import Pieces, starts_of
+from addmod.terms.tensor import frequencies, stiffnesses
+
+# A pair is offered at one of these resolutions.
+ORDERS = (3, 8, 16)
+_MOST_LEVELS = 30
+_SIZES = 5
+_VALUES_AT_ONCE = 2**20
+_MOST_WEIGHED, _MOST_WEIGHED_COLUMNS, _MOST_PAIR_COLUMNS = 60, 500, 150
+_FITTED = 0.02  # a column that is shrunk further takes too little from a pair to matter
+
+
+@dataclass(frozen=True)
+class Features:
+    """The smoothest columns of some variables. The first `leading` are paired with all."""
+
+    variables: Ints
+    margins: tuple[Pieces, ...]
+    leading: int
+    highest: int  # frequency
+
+    @cached_property
+    def _widths(self) -> Ints:
+        counts = [np.count_nonzero(frequencies(each) <= self.highest) for each in self.margins]
+        return np.minimum(counts, _MOST_LEVELS)
+
+    @cached_property
+    def starts(self) -> Ints:
+        return starts_of(self._widths)
+
+    @cached_property
+    def frequency(self) -> Ints:
+        return np.concatenate([frequencies(m)[:w] for m, w in zip(self.margins, self._widths)])
+
+    @cached_property
+    def variance(self) -> Floats:
+        """By column: under the prior, relative to the largest of its variable."""
+        own = [stiffnesses(m)[:w] for m, w in zip(self.margins, self._widths)]
+        return np.concatenate([each.min() / each for each in own])
+
+    def columns(self, covariates: Floats, places: Ints | None = None) -> Floats:
+        """Of all variables, or of some with zeros for the rest."""
+        out = np.zeros((self.starts[-1], covariates.shape[1]))
+        for at in range(len(self.margins)) if places is None else places:
+            margin, own = self.margins[at], out[self.starts[at] : self.starts[at + 1]]
+            first = np.eye(len(own), len(margin.gain))
+            margin.add_functions(0, covariates[self.variables[at]], first, own)
+        return out
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A pair of places among the features' variables."""
+
+    first: int
+    second: int
+    order: int
+    evidence: float  # the log of its Bayes factor
+
+
+@dataclass(frozen=True)
+class _Block:
+    """A pair's products: their columns of the features, and their prior variances at size one."""
+
+    offer: Offer
+    left: Ints
+    right: Ints
+    variance: Floats
+
+
+class PairScores:
+    """Of one fit. `sample` stands in for all rows wherever only the information is needed."""
+
+    def __init__(self, fit: AveragedFit, features: Features, sample: Observations) -> None:
+        self._fit, self._features, self._sample = fit, features, sample
+        likelihood = fit.mode.likelihood
+        self._scale = likelihood.rows.nobs / len(sample.weights)
+        if self._scale == 1:
+            self._curvature = likelihood.curvature(fit.mode.coefs)
+            self._scores = _product_sums(features, sample.covariates, self._curvature.score)
+        else:
+            at_fit = likelihood.family, fit.basis, fit.coefs
+            self._curvature = _curvature(*at_fit, sample)
+            self._scores = likelihood.rows.total(partial(_product_scores, features, *at_fit))
+        noise = fit.mode.dispersion / fit.scales.information
+        self._sizes = np.geomspace(3 * noise, max(fit.scales.signal / 10, 30 * noise), _SIZES)
+
+    def best(self, allowed: Bools, present: float, count: int, least_odds: float) -> list[Offer]:
+        """Those of the `allowed` pairs whose log odds of mattering are at least `least_odds`.
+
+        Beforehand, one more than the `present` pairs among `count` are expected to matter.
+        """
+        blocks = self._ranked(allowed)
+        if not blocks:
+            return []
+        information, score, inflation = self._given_fit(blocks)
+        starts = starts_of(np.array([len(block.left) for block in blocks]))
+        dispersion, likelihood = self._fit.mode.dispersion, self._fit.mode.likelihood
+        offers: list[Offer] = []
+
+        def weigh(at: int) -> tuple[float, float]:
+            own, noise = slice(starts[at], starts[at + 1]), dispersion * inflation[at]
+            deviation = np.sqrt(blocks[at].variance)
+            sizes, axes = np.linalg.eigh(information[own, own] * np.outer(deviation, deviation))
+            squares = (((score[:, own] * deviation) @ axes / noise) ** 2).sum(axis=0)
+            ratio = np.outer(self._sizes, np.maximum(sizes, 0) / noise)
+            logs = squares * self._sizes[:, None] / (1 + ratio) - len(score) * np.log1p(ratio)
+            logs = logs.sum(axis=1) / 2
+            return float(np.logaddexp.reduce(logs) - np.log(_SIZES)), self._sizes[logs.argmax()]
+
+        queue = [(-weigh(at)[0], at) for at in range(len(blocks))]
+        heapq.heapify(queue)
+        while queue:
+            at = heapq.heappop(queue)[1]
+            evidence, size = weigh(at)
+            if queue and evidence < -queue[0][0] - 1e-6:
+                heapq.heappush(queue, (-evidence, at))
+                continue
+            expected = present + len(offers) + 1
+            if evidence + np.log(expected / (count + 1)) < least_odds:
+                break
+            offer = blocks[at].offer
+            offers.append(Offer(offer.first, offer.second, offer.order, evidence))
+            own = slice(starts[at], starts[at + 1])
+            root = inverse_root(information[own, own], dispersion / (size * blocks[at].variance))
+            taken, explained = root @ information[own], score[:, own] @ root.T
+            score -= explained @ taken
+            information -= taken.T @ taken
+            if likelihood.family.has_free_scale:
+                dispersion = max(
+                    dispersion - (explained**2).sum() / likelihood.rows.nobs, dispersion / 4
+                )
+        return offers
+
+    def _ranked(self, allowed: Bools) -> list[_Block]:
+        """The likeliest pairs, if their products were independent of each other and of the fit."""
+        features, curvature, starts = self._features, self._curvature, self._features.starts
+        # Half of the noise is the residuals' own, so that no single row can make a pair.
+        noise = self._fit.mode.dispersion * curvature.weights + (curvature.score**2).mean(axis=0)
+        covariates, split = self._sample.covariates, starts[features.leading]
+        variance = _product_sums(features, covariates, noise[None] * self._scale / 2, power=2)[0]
+        variance *= (
+            self._own_shares()
+            .repeat(np.diff(starts), 1)
+            .repeat(np.diff(starts)[: features.leading], 0)
+        )
+        squares = (self._scores**2).sum(axis=0) / (variance + 1e-300)
+        information = variance / self._fit.mode.dispersion**2
+        information *= np.outer(features.variance[:split], features.variance)
+        orders = np.outer(features.frequency[:split], features.frequency)
+
+        logs = np.full((len(ORDERS), *allowed.shape), -np.inf)
+        for size in self._sizes:
+            ratio = size * information
+            each = (squares * ratio / (1 + ratio) - len(self._scores) * np.log1p(ratio)) / 2
+            for at, order in enumerate(ORDERS):
+                sums = np.add.reduceat(each * (orders <= order), starts[: features.leading], 0)
+                sums = np.add.reduceat(sums, starts[:-1], 1)
+                np.maximum(logs[at], sums - at * 1.0, out=logs[at])
+        evidence = np.where(allowed, logs.max(axis=0), -np.inf)
+
+        blocks, room = [], _MOST_WEIGHED_COLUMNS
+        for place in np.argsort(-evidence, axis=None)[: min(_MOST_WEIGHED, allowed.sum())]:
+            a, b = divmod(int(place), allowed.shape[1])
+            order = ORDERS[logs[:, a, b].argmax()]
+            own = orders[starts[a] : starts[a + 1], starts[b] : starts[b + 1]]
+            left, right = np.nonzero(own <= order) + starts[[[a], [b]]]
+            variances = features.variance[left] * features.variance[right]
+            most = np.argsort(-variances, kind="stable")[:_MOST_PAIR_COLUMNS]
+            if len(most) <= room:
+                room -= len(most)
+                offer = Offer(a, b, order, evidence[a, b])
+                blocks.append(_Block(offer, left[most], right[most], variances[most]))
+        return blocks
+
+    def _own_shares(self) -> Floats:
+        """By pair: roughly how much of a product the main effects leave, given the correlation."""
+        features = self._features
+        step = 1 + len(self._sample.weights) // 2000
+        lines = features.columns(self._sample.covariates[:, ::step].copy())[features.starts[:-1]]
+        lines /= np.linalg.norm(lines, axis=1, keepdims=True) + 1e-150
+        squares = (lines[: features.leading] @ lines.T) ** 2
+        return np.maximum((1 - squares) / (1 + 2 * squares), 1e-3)
+
+    def _given_fit(self, blocks: list[_Block]) -> tuple[Floats, Floats, Floats]:
+        """The products' information once the fit has taken its share, and their scores.
+
+        Also, by pair, how many times its residuals are noisier than the family supposes.
+        """
+        fit, sample, curvature = self._fit, self._sample, self._curvature
+        left = np.concatenate([block.left for block in blocks])
+        right = np.concatenate([block.right for block in blocks])
+        places = np.unique([(block.offer.first, block.offer.second) for block in blocks])
+        features = self._features.columns(sample.covariates, places)
+        products = features[left]
+        products *= features[right]
+
+        shrinkage = fit.mode.by_column(fit.mode.shrinkage).max(axis=0)
+        owner = np.append(fit.basis.pieces.owner, [len(fit.basis)] * fit.basis.fixed.width)
+        used = np.unique(owner[shrinkage > _FITTED]).astype(np.int64)
+        own = fit.basis.positions(used)
+        fitted = shrinkage[own] > _FITTED
+        root = np.sqrt(curvature.weights * self._scale)
+        columns = fit.basis.columns(used, sample)[fitted] * root
+        precisions = fit.mode.by_column(fit.mode.precisions).mean(axis=0)[own[fitted]]
+
+        seen = self._seen_noise(products) * self._scale
+        products *= root
+        information = products @ products.T
+        modelled = information.diagonal() * fit.mode.dispersion
+        taken = inverse_root(columns @ columns.T, precisions) @ (columns @ products.T)
+        variance = np.concatenate([block.variance for block in blocks])
+        starts = starts_of(np.array([len(block.left) for block in blocks]))[:-1]
+        seen, modelled = (np.add.reduceat(each * variance, starts) for each in (seen, modelled))
+        inflation = np.maximum(seen / (modelled + 1e-300), 1)
+        return information - taken.T @ taken, self._scores[:, left, right], inflation
+
+    def _seen_noise(self, products: Floats) -> Floats:
+        """By product: the variance of its score, from the residuals of rows or of clusters."""
+        score, clusters = self._curvature.score, self._fit.mode.likelihood.clusters
+        if clusters is None:
+            return np.einsum("ai,ai,i->a", products, products, (score**2).mean(axis=0))
+        from scipy.sparse import csr_array
+
+        rows = np.arange(len(clusters))
+        sums = np.array([csr_array((each, (clusters, rows))) @ products.T for each in score])
+        return (sums**2).sum(axis=1).mean(axis=0)
+
+
+def _curvature(family: Family, basis: Basis, coefs: Floats, rows: Observations) -> Curvature:
+    return family.curvature(
+        rows.response, rows.predictor(basis, coefs), rows.weights, expected=True
+    )
+
+
+def _product_scores(
+    features: Features, family: Family, basis: Basis, coefs: Floats, rows: Observations
+) -> Floats:
+    return _product_sums(features, rows.covariates, _curvature(family, basis, coefs, rows).score)
+
+
+def _product_sums(features: Features, x: Floats, values: Floats, power: int = 1) -> Floats:
+    """For each row of `values`, leading column and column: the sum of their products' powers.
+
+    Single precision halves the time, and errs by far less than the noise.
+    """
+    split, width = features.starts[features.leading], features.starts[-1]
+    step, unit = max(_VALUES_AT_ONCE // width, 1000), np.abs(values).max() or 1.0
+
+    def add(begin: int, end: int) -> Floats:
+        sums = np.zeros((len(values), split, width))
+        for start in range(begin * step, end * step, step):
+            part = np.ascontiguousarray(x[:, start : start + step])
+            columns = features.columns(part).astype(np.float32) ** power
+            for total, each in zip(sums, values[:, start : start + step] / unit):
+                total += (columns[:split] * each.astype(np.float32)) @ columns.T
+        return sums
+
+    return unit * np.sum(in_slices(add, -(-x.shape[1] // step), work=x.shape[1] * width), axis=0)

@@ -1,0 +1,229 @@
+"""Which pairs a search looks at, and the margins from which it builds them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from addmod.arrays import Bools, Ints
+from addmod.data.observations import Observations
+from addmod.data.rows import TrainingRows
+from addmod.engine.default_fit import AveragedFit
+from addmod.engine.pair_scores import Features, Offer, PairScores
+from addmod.formula import DesignFrame, PairSearch, SmoothOptions, Terms
+from addmod.formula.wording import listing
+from addmod.terms.basis import Basis
+from addmod.terms.build import build_basis, unit_weights
+from addmod.terms.pieces import Kind, Pieces
+from addmod.terms.tensor import Tensor, has_free_resolution, main_effects
+from addmod.terms.term import Request, Term
+
+# Beyond this many variables, or as many pairs as they make, the variables are screened.
+MOST_VARIABLES = 200
+_MOST_PAIRS = MOST_VARIABLES * (MOST_VARIABLES - 1) // 2
+# The search sees this many frequencies of each variable, and fewer if there are many pairs.
+_FREQUENCIES = ((500, 6), (3000, 4), (_MOST_PAIRS, 3))
+_MOST_SAMPLED_ROWS = 20_000
+_USABLE = (Kind.LINEAR, Kind.SPLINE, Kind.CYCLIC, Kind.FACTOR)
+
+
+class PairSpace:
+    """With no `search` it is empty. `fit` is that of the written terms, whose basis is `whole`."""
+
+    def __init__(
+        self, rows: TrainingRows, whole: Basis, fit: AveragedFit, search: PairSearch | None
+    ) -> None:
+        self._rows, self._frame, self._whole, self._fit = rows, rows.frame, whole, fit
+        self._search = search = search or PairSearch((), (), (), SmoothOptions())
+        self._eligible = _without_shapes(rows.frame, search.variables)
+        self._place = {variable: at for at, variable in enumerate(search.variables)}
+
+    @cached_property
+    def features(self) -> Features:
+        anchors = np.intersect1d(self._search.anchors, self._eligible).astype(np.int64)
+        others = np.setdiff1d(self._eligible, anchors)
+        most = _MOST_PAIRS // max(len(anchors), 1) if self._search.anchors else MOST_VARIABLES
+        if len(others) > most:
+            others = np.sort(others[np.argsort(-self._promise(others), kind="stable")[:most]])
+        variables = np.append(anchors, others)
+        margins = self._margins(variables)
+        varies = np.array([margin.gain.any() for margin in margins], bool)
+        leading = int(varies[: len(anchors)].sum() if self._search.anchors else varies.sum())
+        pairs = min(_pair_count(leading, int(varies.sum())), _MOST_PAIRS)
+        highest = next(highest for limit, highest in _FREQUENCIES if pairs <= limit)
+        margins = [margin for margin, used in zip(margins, varies) if used]
+        self._screened_out = len(self._eligible) - len(variables)
+        return Features(variables[varies], tuple(margins), leading, highest)
+
+    @cached_property
+    def count(self) -> int:
+        """Of pairs, the screened ones included: the data chose among them all."""
+        total = len(self.features.variables) + self._screened_out
+        leading = self.features.leading if self._search.anchors else total
+        skipped = _pair_count(self.features.leading, len(self.features.variables))
+        return _pair_count(leading, total) - skipped + int(self._allowed([]).sum())
+
+    @property
+    def note(self) -> str:
+        """For the summary."""
+        paired, pairs = len(self.features.variables), int(self._allowed([]).sum())
+        searched = f"ti(.) searched {pairs:,} pair{'s' * (pairs != 1)}"
+        if self._screened_out:
+            searched += (
+                f". It screened the {paired + self._screened_out:,} variables, and paired only "
+                f"the {paired:,} that said most about the response's mean or spread"
+            )
+        shaped = np.setdiff1d(self._search.variables, self._eligible).tolist()
+        names = (
+            listing([self._frame.variables.names[variable] for variable in shaped])
+            if shaped
+            else ""
+        )
+        return (
+            searched
+            + f". It left out {names}, since a pair could undo a shape" * bool(shaped)
+            + "."
+        )
+
+    def may_drop(self, basis: Basis) -> Bools:
+        """By term: whether it need not be carried through the search if it has no effect."""
+        return basis.is_candidate & (basis.other < 0) & bool(self._search.variables)
+
+    def offers(
+        self, fit: AveragedFit, tried: list[tuple[int, int]], present: float, least_odds: float
+    ) -> list[Offer]:
+        """The pairs that the residuals of `fit` point to, strongest first."""
+        allowed = self._allowed(tried)
+        if not allowed.any():
+            return []
+        scores = PairScores(fit, self.features, self._sample)
+        return scores.best(allowed, present, self.count, least_odds)
+
+    def variables_of(self, offer: Offer) -> tuple[int, int]:
+        """In the table's order."""
+        pair = self.features.variables[[offer.first, offer.second]].tolist()
+        first, second = sorted(pair, key=self._place.__getitem__)
+        return first, second
+
+    def drafts(
+        self,
+        fit: AveragedFit,
+        tried: list[tuple[int, int]],
+        present: float,
+        least_odds: float,
+        room: int,
+    ) -> list[tuple[Term, int, int]]:
+        """Of the `offers`, as far as they have at most `room` columns."""
+        drafts: list[tuple[Term, int, int]] = []
+        margins = dict(zip(self.features.variables.tolist(), self.features.margins))
+        for offer in self.offers(fit, tried, present, least_odds):
+            pair = self.variables_of(offer)
+            if has_free_resolution(self._search.options) and self._search.options.bs is None:
+                own = margins[pair[0]], margins[pair[1]]
+                draft: Term | None = Tensor.on(own, main_effects(self._frame, pair), offer.order)
+            else:
+                draft = Tensor.draft(self.request(*pair))
+            if draft is not None and len(draft.penalty) <= room:
+                room -= len(draft.penalty)
+                drafts.append((draft, *pair))
+        return drafts
+
+    def request(self, first: int, second: int) -> Request:
+        frame, pair = self._frame, (first, second)
+        x, other = frame.covariates[first], frame.covariates[second]
+        data = x, other, unit_weights(frame), partial(_margin, frame, pair)
+        return Request("ti(.)", self._search.options, True, -1, *data, main_effects(frame, pair))
+
+    def _allowed(self, tried: list[tuple[int, int]]) -> Bools:
+        """By leading variable and variable. Each pair is there once."""
+        features = self.features
+        place = {variable: at for at, variable in enumerate(features.variables.tolist())}
+        allowed = ~np.tri(features.leading, len(place), dtype=bool)
+        for pair in (*self._search.skipped, *tried):
+            first, second = sorted(place.get(variable, -1) for variable in pair)
+            if 0 <= first < features.leading:
+                allowed[first, second] = False
+        return allowed
+
+    @cached_property
+    def _sample(self) -> Observations:
+        likelihood = self._fit.mode.likelihood
+        if likelihood.clusters is not None or not likelihood.family.adds_over_rows:
+            return self._rows.observations
+        sample = self._rows.sample()
+        if len(sample.weights) == self._rows.nobs:
+            return sample
+        ordered = np.argsort(sample.response[0], kind="stable")
+        return sample.take(ordered[:: 1 + len(ordered) // _MOST_SAMPLED_ROWS])
+
+    def _margins(self, variables: Ints) -> list[Pieces]:
+        """The columns of each variable's main effect, or else of a default spline."""
+        whole, pieces = self._whole, self._whole.pieces
+        has_gaps = np.bincount(pieces.owner, pieces.gain == 0, len(whole)) > 0
+        usable = np.isin(pieces.kind, _USABLE) & ~whole.keep & ~has_gaps
+        own = dict(zip(whole.variable[usable].tolist(), np.flatnonzero(usable)))
+        margins = {v: pieces.take(np.array([own[v]])) for v in variables.tolist() if v in own}
+        if lacking := [v for v in variables.tolist() if v not in own]:
+            built = _curves(self._frame, lacking, SmoothOptions())
+            margins |= {v: built.take(np.array([at])) for at, v in enumerate(lacking)}
+        return [margins[v] for v in variables.tolist()]
+
+    def _promise(self, variables: Ints) -> np.ndarray:
+        """How much each variable says about the response's mean, or about the residuals' spread.
+
+        A variable with no main effect changes the spread if it takes part in a pair.
+        """
+        fit, whole, sample = self._fit, self._whole, self._sample
+        likelihood = fit.mode.likelihood
+        at_fit = sample.response, sample.predictor(fit.basis, fit.coefs), sample.weights
+        curvature = likelihood.family.curvature(*at_fit, expected=True)
+        score = curvature.score / np.sqrt(curvature.weights + 1e-300)
+        targets = _standardized(np.vstack([score, np.abs(score).mean(axis=0)]))
+        promise = np.zeros(len(self._frame.variables))
+        for some in np.array_split(variables, 1 + variables.size * len(sample.weights) // 2**20):
+            x = _standardized(sample.covariates[some])
+            for shape in x, _standardized(np.abs(x)):
+                promise[some] += ((shape @ targets.T) ** 2).sum(axis=1) / x.shape[1]
+        matters = np.zeros(len(promise))
+        np.maximum.at(matters, whole.variable, fit.inclusion)
+        matters[np.setdiff1d(variables, whole.variable)] = 0.5  # Parametric terms are kept.
+        return (promise + 100 * matters)[variables]
+
+
+def _without_shapes(frame: DesignFrame, variables: tuple[int, ...]) -> Ints:
+    """Those that read no column of a curve with a shape, which a pair could undo."""
+    terms, columns = frame.terms, partial(frame.encoder.columns, parametric=False)
+    is_shaped = np.array([bool(options.shape) for options in terms.options], bool)
+    shaped = terms.variable[is_shaped[terms.option]]
+    if len(shaped):
+        taken = set(columns(variables=shaped))
+        variables = tuple(
+            v for v in variables if taken.isdisjoint(columns(variables=np.array([v])))
+        )
+    return np.array(variables, np.int64)
+
+
+def _standardized(rows: np.ndarray) -> np.ndarray:
+    known = ~np.isnan(rows)
+    mean = np.nansum(rows, axis=1) / np.maximum(known.sum(axis=1), 1)
+    rows = np.where(known, rows - mean[:, None], 0.0)
+    return rows / (rows.std(axis=1, keepdims=True) + 1e-300)
+
+
+def _pair_count(leading: int, total: int) -> int:
+    return leading * total - leading * (leading + 1) // 2
+
+
+def _curves(frame: DesignFrame, variables: list[int], options: SmoothOptions) -> Pieces:
+    """The columns that s() would give each of these variables."""
+    none, labels = np.full(len(variables), -1), tuple(frame.variables.names[v] for v in variables)
+    terms = Terms(labels, np.array(variables), none, none, none, none + 1, (options,), none > 0)
+    return build_basis(replace(frame, terms=terms)).pieces
+
+
+def _margin(
+    frame: DesignFrame, pair: tuple[int, int], side: int, options: SmoothOptions, _: Bools | None
+) -> Pieces:
+    return _curves(frame, [pair[side]], options)
