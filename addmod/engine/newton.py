@@ -6,6 +6,7 @@ would on average. The mode is then the average over which terms matter and how s
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -137,6 +138,7 @@ def find_mode(
     learn: Learning | None = None,
     variances: Floats,
     dispersion: float | None = None,
+    solve: Callable[[Quadratic, Floats], Posterior] = Quadratic.posterior,
 ) -> Mode:
     """From an earlier fit's values. Without `learn`, the prior keeps its `variances`."""
     prior = _Variances(likelihood, scales, variances, learn)
@@ -145,7 +147,7 @@ def find_mode(
     dispersion = dispersion or scales.dispersion
     quadratic, nobs = likelihood.expand(coefs), likelihood.rows.nobs
     least = max(scales.least_dispersion, 1e-13 * quadratic.pearson / nobs * likelihood.is_quadratic)
-    posterior, settled = quadratic.posterior(prior.precisions(dispersion)), False
+    posterior, settled = solve(quadratic, prior.precisions(dispersion)), False
 
     for step in range(_MOST_STEPS):
         edf = float(posterior.shrinkage.sum())
@@ -165,10 +167,10 @@ def find_mode(
         dispersion = max(likelihood.dispersion(quadratic, used), least)
         effects = likelihood.design_effects(coefs)
         if not (likelihood.is_quadratic and updates):
-            posterior = quadratic.posterior(prior.precisions(dispersion))
+            posterior = solve(quadratic, prior.precisions(dispersion))
         for _ in range(min(1 if likelihood.is_quadratic else _UPDATES_PER_STEP, updates)):
             prior.update(posterior, dispersion, effects)
-            posterior = quadratic.posterior(prior.precisions(dispersion))
+            posterior = solve(quadratic, prior.precisions(dispersion))
             updates -= 1
 
     return Mode(

@@ -13,6 +13,7 @@ expects.
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -85,7 +86,11 @@ def _spam(state: State) -> State:
 
 
 def _with_margins(state: State) -> State:
-    margins = [_spam(_with_encoder(margin, "spam")) for margin in state["margins"]]
+    record = state["record"]
+    margins = [
+        _spam(margin | {"record": replace(record, coefs=coefs[None])})
+        for margin, coefs in zip(state["margins"], record.coefs)
+    ]
     return state | {"margins": margins}
 
 

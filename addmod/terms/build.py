@@ -19,6 +19,7 @@ from addmod.terms.knots import quantile_knots
 from addmod.terms.local import Smoother, kernel_pieces, user_pieces
 from addmod.terms.pieces import Kind, Pieces
 from addmod.terms.registry import KINDS
+from addmod.terms.shape import shape_signs
 from addmod.terms.splines import column_count, spline_pieces
 from addmod.terms.term import Request, Term, orthonormal_mixing
 
@@ -88,6 +89,10 @@ def build_basis(
             products[term], entry = builder.product(term)
             batches.append(_Batch.ready(term, entry))
         pieces = _assemble(batches, len(terms), frame.nobs)
+    signs = np.array([shape_signs(options.shape) for options in terms.options], np.int64)
+    pieces.shape[:] = signs.reshape(-1, 2)[terms.option]
+    for term, product in products.items():
+        product.margins[0].shape[:] = pieces.shape[term]
     keep = np.array([options.keep for options in terms.options], bool)[terms.option]
     fx = np.array([options.fx for options in terms.options], bool)[terms.option]
     variable = terms.variable.astype(np.int64)

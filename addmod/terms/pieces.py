@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from enum import IntEnum
 from functools import cached_property
 
@@ -65,6 +65,12 @@ class Pieces:
     # A local smoother is not symmetric: it reads a residual through other columns than it writes.
     # A row holds one reading's weights on the cells' moments, then on the term's own coefficients.
     readers: Floats
+    # By term: the signs that shape= gives its slope and its curvature, or zeros.
+    shape: Ints = field(default_factory=lambda: np.zeros((0, 2), np.int64))
+
+    def __post_init__(self) -> None:
+        if len(self.shape) == 0:
+            object.__setattr__(self, "shape", np.zeros((len(self.kind), 2), np.int64))
 
     @classmethod
     def blank(cls, kind: Ints, cell_count: Ints, width: Ints) -> Pieces:
@@ -117,20 +123,20 @@ class Pieces:
                 self.reader_starts,
             )
         )
-        return [terms] * 5 + [cell, cell, column, column, cubic, reader]
+        return [terms] * 5 + [cell, cell, column, column, cubic, reader, terms]
 
     def take(self, terms: Ints) -> Pieces:
         places = zip(fields(self), self._positions(terms))
-        return Pieces(*(getattr(self, field.name)[place].copy() for field, place in places))
+        return Pieces(*(getattr(self, each.name)[place].copy() for each, place in places))
 
     def joined(self, other: Pieces) -> Pieces:
-        names = (field.name for field in fields(self))
+        names = (each.name for each in fields(self))
         return Pieces(*(np.concatenate([getattr(self, n), getattr(other, n)]) for n in names))
 
     def put(self, terms: Ints, other: Pieces) -> None:
         """Fill in some terms of a blank."""
-        for field, place in zip(fields(self), self._positions(terms)):
-            getattr(self, field.name)[place] = getattr(other, field.name)
+        for each, place in zip(fields(self), self._positions(terms)):
+            getattr(self, each.name)[place] = getattr(other, each.name)
 
     def power_sums(self, terms: Ints, x: Floats, variables: Ints, weights: Floats) -> Floats:
         sums = np.zeros((self.cell_count[terms].sum(), 7))
@@ -155,14 +161,16 @@ class Pieces:
         low, inverse_width = self.low[own], self.inverse_width[own]
         least, most = self.bounds[term]
         if self.kind[term] == Kind.CYCLIC:
-            inside, extrapolate = least + (x - least) % (most - least), "level"
+            inside = least + (x - least) % (most - least)
         else:
             inside = np.minimum(np.maximum(x, least), most)
         add_cubics(inside, low, inverse_width, cubics, np.empty(RUN, np.uint32), np.empty(RUN), out)
-        if extrapolate != "level" and self.kind[term] != Kind.FACTOR:
-            for end, beyond in ((least, x < least), (most, x > most)):
-                slopes = _slopes(cubics, low, inverse_width, end)
-                change = np.outer(slopes, x[beyond] - end) if extrapolate == "linear" else np.nan
+        for end, past, how in zip(
+            (least, most), (np.less, np.greater), self.ends(term, extrapolate)
+        ):
+            if how != "level":
+                slopes, beyond = _slopes(cubics, low, inverse_width, end), past(x, end)
+                change = np.outer(slopes, x[beyond] - end) if how == "linear" else np.nan
                 out[:, beyond] += change
         if self.kind[term] == Kind.FACTOR and (unseen := x < 0).any():
             out[:, unseen] -= cubics[:, :1, 0]  # A new level is the average one, and not the first.
@@ -170,6 +178,21 @@ class Pieces:
             missing: Bools = np.isnan(x)
             if missing.any():
                 out[:, missing] = np.nan
+
+    def ends(self, term: int, extrapolate: str) -> tuple[str, str]:
+        """How a term goes on below its range, and above it.
+
+        To level off would break a convex or concave shape, except at a monotone one's flatter end.
+        """
+        if self.kind[term] in (Kind.CYCLIC, Kind.FACTOR):
+            return "level", "level"
+        direction, bend = self.shape[term].tolist()
+        if extrapolate != "level" or not bend:
+            return extrapolate, extrapolate
+        return (
+            "level" if direction == bend else "linear",
+            "level" if direction == -bend else "linear",
+        )
 
     def knot_variances(self) -> Floats:
         """By column: its variance over the ends of its cells, each counted alike.

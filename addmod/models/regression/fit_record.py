@@ -12,6 +12,7 @@ from addmod.engine.estimate import Estimate
 from addmod.families.base import Family
 from addmod.formula import DesignFrame, NewRows, Terms, Variables
 from addmod.models.regression.path import Tuning
+from addmod.models.regression.shapes import shaped_terms
 from addmod.storage.records import storable
 from addmod.terms.basis import Basis
 
@@ -52,6 +53,11 @@ class FitRecord:
     @property
     def is_default(self) -> bool:
         return self.chosen_by in ("prior", "average")
+
+    @property
+    def has_path(self) -> bool:
+        """Whether the model has a penalised estimator, and so `lam`, `path` and `risk`."""
+        return not shaped_terms(self.terms)
 
     def rows_of(self, frame: DesignFrame) -> NewRows:
         """Training rows, with the variables that `basis` reads."""

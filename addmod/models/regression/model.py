@@ -15,6 +15,7 @@ from addmod.data.rows import TrainingRows
 from addmod.data.tables import open_rows
 from addmod.engine import path as paths
 from addmod.engine.backfit import PATH_TOLERANCE, Solution
+from addmod.engine.constrained import shaped_estimate
 from addmod.engine.default_fit import NO_TERMS, AveragedFit, Candidates, fit_average
 from addmod.engine.estimate import Estimate, blend, dense_estimate, sparse_estimate
 from addmod.engine.likelihood import Likelihood
@@ -36,6 +37,7 @@ from addmod.families.registry import as_family
 from addmod.formula import DesignFrame
 from addmod.models.regression.fit_record import FitRecord, fit_record
 from addmod.models.regression.path import Path, PathRecord, Tuning, path_record
+from addmod.models.regression.shapes import check_shapes, refuse_penalty
 from addmod.models.regression.training import Training
 from addmod.runtime.parallel import limited_threads, single_threaded_blas
 from addmod.terms.basis import Basis
@@ -66,11 +68,13 @@ class RegressionModel:
     ) -> None:
         given = as_family(family, scale)
         options = {"weights": weights, "offset": offset, "missing": missing, "context": context}
+        options |= self._frame_options()
         self._rows = open_rows(
             formula, data, given, model=self.kind, accepts=self.accepts, **options
         )
         self._family = given.suited_to(self._rows.frame)
         self._basis = self._build_basis()
+        check_shapes(self._rows.frame, self._basis)
 
     @classmethod
     def from_formula(cls: type[Model], formula: str, data: Any, **options: Any) -> Model:
@@ -142,6 +146,10 @@ class RegressionModel:
         """
         return self._fit(self._method(), lam, sparse, criterion, relax, folds, seed, n_jobs)
 
+    def _frame_options(self) -> dict[str, Any]:
+        """Further options of `build_frame`."""
+        return {}
+
     def _method(self) -> Method:
         return Method()
 
@@ -187,6 +195,7 @@ class RegressionModel:
             if is_default:
                 tuning = partial(self._default_tuning, method, splits, seed, n_jobs)
                 return self._default_results(method, sparse, folds, tuning)
+            refuse_penalty(self._rows.frame.terms)
             if lam is not None:
                 chosen_by, found = "given", self._at_lam(method, check_number("lam", lam, 0))
             elif criterion != "cv":
@@ -220,10 +229,10 @@ class RegressionModel:
 
     def _default_results(self, method: Method, sparse: bool, folds: Any, tuning: Any) -> Any:
         average = self._average(folds, finer=True)
-        estimate = sparse_estimate(average) if sparse else dense_estimate(average)
+        estimate, family = shaped_estimate(average, sparse_estimate if sparse else dense_estimate)
         if not estimate.converged:
             warn_unconverged("Newton's method did not settle, so the fit may be off its optimum.")
-        rows, basis, family = self._solved_rows, self._basis, average.mode.likelihood.family
+        rows, basis = self._solved_rows, self._basis
         chosen_by = "none" if not basis.is_candidate.any() else "prior" if sparse else "average"
         record = fit_record(rows, basis, family, estimate, chosen_by, 1.0)
         record = replace(record, inclusion=average.inclusion, names_folds=folds is not None)
@@ -233,6 +242,7 @@ class RegressionModel:
     def _default_tuning(
         self, method: Method, splits: Any, seed: int, n_jobs: int | None
     ) -> tuple[Tuning, Any]:
+        refuse_penalty(self._rows.frame.terms)
         if not self._basis.is_candidate.any():
             return self._tuning(method, self._at_lam(method, 0.0), "none", None)
         try:
@@ -251,6 +261,7 @@ class RegressionModel:
         return Penalized(self._solved_rows, family, self._basis)
 
     def _path(self, method: Method, lams: Any, nlam: int, min_ratio: float | None) -> Path:
+        refuse_penalty(self._rows.frame.terms)
         check_count("nlam", nlam)
         if min_ratio is not None:
             check_number("min_ratio", min_ratio, 0, 1, strict=True)

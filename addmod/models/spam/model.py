@@ -14,6 +14,7 @@ class SpAM(RegressionModel):
     """A sparse additive model. See `spam` for the arguments."""
 
     kind = "spam"
+    accepts = ("shape",)
 
     def _results(self, record: FitRecord, training: Training) -> SpAMResults:
         results = SpAMResults(record, training.rows.frame.encoder, training)
