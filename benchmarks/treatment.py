@@ -1,6 +1,6 @@
 """Intervals for a confounded treatment. Usage: treatment.py [draws] [case ...]
 
-The oracle keeps the true confounders and no other term.
+The oracle is a linear model on the true confounders, each through its true function.
 """
 
 import sys
@@ -24,9 +24,11 @@ CASES = {
 
 def measure(scenario, seed):
     draw = scenario.draw(seed)
-    known = " + ".join(f"s({label[2:-1]}, keep=True)" for label in draw.components)
+    known = {label[2:-1]: true(draw.data[label[2:-1]]) for label, true in draw.components.items()}
     results = am.spam("y ~ s(.) + t", draw.data, family=scenario.family).fit()
-    oracle = am.spam(f"y ~ {known} + t", draw.data, family=scenario.family).fit()
+    oracle = am.spam(
+        f"y ~ {' + '.join(known)} + t", draw.data.assign(**known), family=scenario.family
+    ).fit()
     (lower,), (upper,) = (end[1:] for end in results.params_of(results.tested_fit).interval(0.05))
     least, most = oracle.conf_int().loc["t"]
     return {

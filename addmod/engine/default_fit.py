@@ -213,7 +213,7 @@ def _grow(fit: AveragedFit, candidates: Candidates, required: Ints) -> AveragedF
 
 
 def _ranked_terms(fit: AveragedFit, design: Design, inside: Ints) -> Ints:
-    """The other terms, by how much of the residuals they would explain. Smooth shapes count most."""
+    """The other terms, by how much of the residuals their smoother shapes would explain."""
     likelihood, pieces = fit.mode.likelihood, design.basis.pieces
     curvature = likelihood.curvature(fit.mode.coefs)
     terms = np.setdiff1d(np.flatnonzero(design.basis.is_alive), inside)

@@ -109,19 +109,19 @@ class _Variances:
         sizes = Sizes.between(noise, self._scales.signal)
         if len(own := self._kept.columns):
             aim[:, own] = self._kept.variances(estimate, variance, 30 * sizes.variances[-1])
-            self.averaging[:, own] = self._kept.shrinkage_variance(estimate, variance)
+            self.averaging[:, own] = self._kept.averaging(estimate, variance, shrinkage)
         if len(own := self._mixture.columns):
             inflated = (variance.ravel() * design_effects).reshape(variance.shape)
             beliefs = self._update_beliefs(self._mixture.evidence(sizes, estimate, inflated), sizes)
             mean = np.minimum(self._mixture.shrinkage(beliefs), 1 - 1e-14)
-            self.averaging[:, own] = np.maximum(self._mixture.shrinkage(beliefs, 2) - mean**2, 0)
+            spread = np.maximum(self._mixture.shrinkage(beliefs, 2) - mean**2, 0)
+            self.averaging[:, own] = spread * estimate[:, own] ** 2
+            # Stein's count: a fit that adapts its own shrinkage uses more degrees of freedom.
+            self.adaptive_df = float((self.averaging / variance * (1 - shrinkage))[:, own].sum())
             aim[:, own] = np.maximum(variance[:, own] * mean / (1 - mean), 1e-7 * noise)
         own = self._learnt
-        self.averaging[:, own] *= estimate[:, own] ** 2
         self.values[:, own] **= 1 - _DAMPING
         self.values[:, own] *= aim[:, own] ** _DAMPING
-        # Stein's count: a fit that adapts its own shrinkage uses more degrees of freedom.
-        self.adaptive_df = float((self.averaging / variance * (1 - shrinkage))[:, own].sum())
 
     def _update_beliefs(self, evidence: Evidence, sizes: Sizes) -> Beliefs:
         beliefs = update_beliefs(evidence, sizes, self._beliefs, self._absent)
@@ -163,7 +163,7 @@ def find_mode(
             quadratic = likelihood.expand(coefs, expected=settled)
         if settled:
             break
-        used = edf + min(prior.adaptive_df, (nobs - edf) / 2) * prior.selects
+        used = edf + min(prior.adaptive_df, (nobs - edf) / 2)
         dispersion = max(likelihood.dispersion(quadratic, used), least)
         effects = likelihood.design_effects(coefs)
         if not (likelihood.is_quadratic and updates):

@@ -44,13 +44,18 @@ class KeptTerms:
         centre += 0.03 * np.clip((above - below) / np.maximum(2 * at - above - below, 1e-12), -1, 1)
         return np.exp(centre)[self._owner] * self._spectrum
 
-    def shrinkage_variance(self, estimate: Floats, variance: Floats) -> Floats:
-        """Predictor by column of `columns`: over the smoothnesses that the data allow."""
+    def averaging(self, estimate: Floats, variance: Floats, shrinkage: Floats) -> Floats:
+        """Predictor by column of `columns`: what other smoothnesses add to the posterior variance.
+
+        A curve that is fitted as a line could still bend as much as the data fail to rule out.
+        """
         grid = self._centre(variance) + _COARSE[_COARSE >= -1, None]
-        logs, shrinkage = self._evidence(grid, estimate, variance)
+        logs, others = self._evidence(grid, estimate, variance)
         chances = np.exp(logs - logs.max(axis=0))
         chances = (chances / chances.sum(axis=0))[:, None, self._owner]
-        return (chances * shrinkage**2).sum(axis=0) - (chances * shrinkage).sum(axis=0) ** 2
+        change, own = others - shrinkage[:, self.columns], self.columns
+        wider = variance[:, own] * np.maximum((chances * change).sum(axis=0), 0)
+        return wider + estimate[:, own] ** 2 * (chances * change**2).sum(axis=0)
 
     def _centre(self, variance: Floats) -> Floats:
         ratios = variance[:, self.columns].min(axis=0) / self._spectrum

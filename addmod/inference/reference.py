@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +18,7 @@ _MOST_DROPPED = 30
 _MOST_COLUMNS = 1500
 # A column that is shrunk further than this takes too little from the residuals to matter.
 _FITTED = 0.02
+_MOST_SHARE = 0.9  # of its estimate that a doubtful term is taken to keep
 
 
 class Reference:
@@ -113,6 +115,27 @@ def term_fit(reference: Reference, estimate: Estimate) -> Fit:
     )
 
 
+def band_fit(reference: Reference, estimate: Estimate) -> Fit:
+    """`term_fit`, with each term taken to matter: its band shows how large it is, if it does.
+
+    Shrinkage towards zero would otherwise leave a weak term outside its own band.
+    """
+    fit, mode, places = term_fit(reference, estimate), reference.fit.mode, reference.places
+    basis = reference.fit.basis
+    chance = np.append(mode.inclusion, 1.0).repeat(np.diff(basis.starts))
+    chance = np.maximum(np.tile(chance, len(estimate.coefs))[places], 1e-12)
+    shrinkage = np.maximum(mode.shrinkage[places], 1e-12)
+    gain = np.clip(shrinkage / chance, shrinkage, np.maximum(shrinkage, _MOST_SHARE)) / shrinkage
+    variance = mode.dispersion * reference.inverse.diagonal()
+    shift = fit.shift.copy()
+    shift[fit.places] += (gain - 1) * reference.mean
+    # The doubt whether it matters at all is now in the shift.
+    doubt = np.minimum((gain - 1) * reference.mean**2, mode.averaging[places])
+    return replace(
+        fit, shift=shift, covariance=fit.covariance + np.diag((gain - 1) * variance - doubt)
+    )
+
+
 def mean_fit(reference: Reference, estimate: Estimate, *, given_prior: bool = False) -> Fit:
     """For the linear predictor, on the estimate's own terms.
 
@@ -150,9 +173,10 @@ def mean_fit(reference: Reference, estimate: Estimate, *, given_prior: bool = Fa
 
 def term_sizes(fit: AveragedFit) -> Floats:
     """By candidate: the root mean square that it may have."""
-    noise = fit.mode.dispersion / fit.scales.information
-    sizes = np.full(len(fit.inclusion), noise)
-    sizes[fit.terms] = np.maximum(_mean_squares(fit)[:-1], noise)
+    # A term of twice its standard error would have shown.
+    unseen = 4 * fit.mode.dispersion / fit.scales.information
+    sizes = np.full(len(fit.inclusion), unseen)
+    sizes[fit.terms] = np.maximum(_mean_squares(fit)[:-1], unseen)
     return np.sqrt(sizes)
 
 
