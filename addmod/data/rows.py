@@ -29,6 +29,7 @@ class TrainingRows(Rows):
 
     in_memory = True  # whether the user gave them so, and gets values by row so
     changes: tuple[Change, ...] = ()
+    rejected_pairs = 0  # that a search of these rows looked at, and did not add to the frame
 
     def __init__(self, frame: DesignFrame) -> None:
         super().__init__(observations_of(frame, ()))

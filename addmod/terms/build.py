@@ -21,6 +21,7 @@ from addmod.terms.pieces import Kind, Pieces
 from addmod.terms.registry import KINDS
 from addmod.terms.shape import shape_signs
 from addmod.terms.splines import column_count, spline_pieces
+from addmod.terms.tensor import main_effects
 from addmod.terms.term import Request, Term, orthonormal_mixing
 
 DEFAULT_KNOTS = 10
@@ -225,7 +226,8 @@ class _Builder:
             return next(builder.batches(*own, options)).build()
 
         kind = bool(terms.partner[term] >= 0), int(terms.level[term])
-        request = Request(terms.labels[term], options, *kind, *values, self.weights, margin)
+        mains = main_effects(self.frame, variables)
+        request = Request(terms.labels[term], options, *kind, *values, self.weights, margin, mains)
         draft = next(filter(None, (each.draft(request) for each in KINDS)))
         return draft.orthonormalized(*values, self.weights, options)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -20,6 +21,7 @@ from addmod.engine.default_fit import NO_TERMS, AveragedFit, Candidates, fit_ave
 from addmod.engine.estimate import Estimate, blend, dense_estimate, sparse_estimate
 from addmod.engine.likelihood import Likelihood
 from addmod.engine.method import Method
+from addmod.engine.pair_search import with_pairs
 from addmod.engine.path import PathFit
 from addmod.engine.penalized import Penalized
 from addmod.engine.risk import CRITERIA
@@ -42,6 +44,7 @@ from addmod.models.regression.training import Training
 from addmod.runtime.parallel import limited_threads, single_threaded_blas
 from addmod.terms.basis import Basis
 from addmod.terms.finer import finer_splines
+from addmod.terms.tensor import PAIR_GROUP
 
 Model = TypeVar("Model", bound="RegressionModel")
 
@@ -193,8 +196,9 @@ class RegressionModel:
         with limited_threads(n_jobs):
             splits = None if folds is None or not selects else self._rows.folds(folds, seed)
             if is_default:
-                tuning = partial(self._default_tuning, method, splits, seed, n_jobs)
-                return self._default_results(method, sparse, folds, tuning)
+                model, average = self._searched(folds)
+                tuning = partial(model._default_tuning, method, splits, seed, n_jobs)
+                return model._default_results(method, sparse, folds, average, tuning)
             refuse_penalty(self._rows.frame.terms)
             if lam is not None:
                 chosen_by, found = "given", self._at_lam(method, check_number("lam", lam, 0))
@@ -220,15 +224,27 @@ class RegressionModel:
         df_given = np.array([options.df is not None for options in frame.terms.options], bool)
         finer &= self._rows.nobs <= MOST_SAMPLED_ROWS and self._rows.complete
         more_knots = partial(finer_splines, frame, self._basis) if finer else None
-        return Candidates(self._basis, df_given[frame.terms.option], more_knots)
+        rejected = {PAIR_GROUP: float(self._rows.rejected_pairs)}
+        return Candidates(self._basis, df_given[frame.terms.option], more_knots, rejected)
 
     def _average(
         self, folds: Any, required: Ints = NO_TERMS, *, finer: bool = False
     ) -> AveragedFit:
         return fit_average(self._likelihood(folds), self._candidates(finer=finer), required)
 
-    def _default_results(self, method: Method, sparse: bool, folds: Any, tuning: Any) -> Any:
+    def _searched(self: Model, folds: Any) -> tuple[Model, AveragedFit]:
+        """The averaged fit, and a model that has the pairs that it found in place of ti(.)."""
         average = self._average(folds, finer=True)
+        paired = with_pairs(self._rows, self._candidates(finer=True), average)
+        if self._rows.frame.pair_search is None:
+            return self, paired.fit
+        model = copy.copy(self)
+        model._rows, model._basis = paired.rows, paired.basis
+        return model, paired.fit
+
+    def _default_results(
+        self, method: Method, sparse: bool, folds: Any, average: AveragedFit, tuning: Any
+    ) -> Any:
         estimate, family = shaped_estimate(average, sparse_estimate if sparse else dense_estimate)
         if not estimate.converged:
             warn_unconverged("Newton's method did not settle, so the fit may be off its optimum.")
@@ -255,6 +271,11 @@ class RegressionModel:
 
     @cached_property
     def _penalized(self) -> Penalized:
+        if self._rows.frame.pair_search is not None:
+            raise OptionError(
+                "Only the default fit searches ti(.), so it cannot go with lam=, criterion=, "
+                "relax= or path(). Use res = model.fit(); then res.model has the pairs found."
+            )
         family: Family = self._family
         if family.has_unknowns:
             family = self._average(None).mode.likelihood.family

@@ -14,7 +14,7 @@ class SpAM(RegressionModel):
     """A sparse additive model. See `spam` for the arguments."""
 
     kind = "spam"
-    accepts = ("shape",)
+    accepts = ("search", "surface", "shape")
 
     def _results(self, record: FitRecord, training: Training) -> SpAMResults:
         results = SpAMResults(record, training.rows.frame.encoder, training)
