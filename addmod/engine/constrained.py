@@ -34,7 +34,7 @@ def shaped_estimate(
     family, shapes = fit.mode.likelihood.family, shapes_of(fit.basis)
     if not shapes:
         return estimator(fit), family
-    odds = _shaped_predictors(family)
+    odds = shaped_predictors(family)
     cones = {
         shape: Cone(np.kron(odds, shape.constraints()), fit.places(np.array([shape.block])))
         for shape in shapes
@@ -48,7 +48,7 @@ def shaped_estimate(
     return _without_flat_terms(estimate), held.mode.likelihood.family
 
 
-def _shaped_predictors(family: Family) -> Floats:
+def shaped_predictors(family: Family) -> Floats:
     """As rows, what must have the shape: the predictor, or each class's log odds on the first."""
     if family.predictors == 1 and not hasattr(family, "by_class"):
         return np.ones((1, 1))
@@ -122,7 +122,7 @@ def _restored(fit: AveragedFit, cones: dict[Shape, Cone], places: Ints, coefs: F
         precisions = mode.precisions[places]
         about = Quadratic(coefs, precisions * coefs, 0.0, 0.0, mode.quadratic.block(places))
         coefs = _Constrained(held, mode.dispersion, about, precisions).mean
-    odds = _shaped_predictors(mode.likelihood.family)
+    odds = shaped_predictors(mode.likelihood.family)
     alike = np.linalg.solve(odds, np.ones(len(odds)))
     for shape, cone in cones.items():
         size = _TILT * np.linalg.norm(coefs[cone.places])
