@@ -85,8 +85,7 @@ class Backfitter:
         )
         self._screen: Screen | None = None
         if not problem.family.is_linear:
-            null = problem.response, self.eta, problem.weights
-            self.information = float(problem.family.curvature(*null, expected=True).weights.sum())
+            self.information = float(problem.slopes(self.eta, expected=True)[1].sum()) or 1.0
             self._uniform, self._curvature = False, None
         self._linearize()
         # No gradient is known better than the rounding of the linear predictor.
@@ -96,7 +95,7 @@ class Backfitter:
         if problem.family.is_linear or problem.mean_deviance(self.eta) > 1e-9:
             self._solve(FINAL_TOLERANCE * self._score_size() / 100 + self._rounding, admit=False)
         self.score_size = self._score_size()
-        self.null_deviance = problem.mean_deviance(self.eta)
+        self.null_deviance = self.problem.mean_deviance(self.eta)
 
         large = design.row_count * len(basis) > _SMALLEST_SCREENED and len(basis) > 20
         if (
@@ -224,11 +223,8 @@ class Backfitter:
             self._residual = problem.response - self.eta
             self.score = self._residual * self._weights
             return
-        curvature = problem.family.curvature(problem.response, self.eta, problem.weights)
-        self.score, weights = (
-            curvature.score / self.information,
-            curvature.weights / self.information,
-        )
+        self.problem = problem = problem.profiled(self.eta)
+        self.score, weights = (each / self.information for each in problem.slopes(self.eta))
         weights = np.maximum(weights, 1e-6 * weights.sum() * problem.weights)
         if self._curvature is None or np.abs(weights - self._weights).sum() > 0.15 * weights.sum():
             self._weights, self._curvature = weights, None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -47,10 +47,10 @@ class _Fold:
         problem, test = self._problem, self._test
         self._solver = self._solver or self._method.solver(problem.on(self._train))
         converged = self._solver.solve(lam, _FOLD_TOLERANCE).converged
-        y, eta = problem.response[:, test], self._solver.eta[:, test]
+        eta, blank = self._solver.eta, 1 if converged else np.nan
         if problem.design.rows is None:
-            return (y - eta).ravel() * (1 if converged else np.nan)
-        return problem.family.deviance(y, eta, problem.weights[test]) * (1 if converged else np.nan)
+            return (problem.response - eta)[:, test].ravel() * blank
+        return replace(problem, family=self._solver.problem.family).deviances(eta, test) * blank
 
 
 def _advance(lams: Floats, walker: _Fold | Backfitter) -> tuple[_Fold | Backfitter, list]:

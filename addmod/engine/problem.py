@@ -51,8 +51,31 @@ class Problem:
         return np.einsum("ai,ai->i", self.design.layout.dense, self.design.layout.dense)
 
     def mean_deviance(self, eta: Floats) -> float:
-        deviance = self.family.deviance(self.response, eta, self.weights).sum()
-        return float(deviance) + self.extra_deviance
+        return float(self.deviances(eta).sum()) + self.extra_deviance
+
+    def deviances(self, eta: Floats, rows: Bools | slice = slice(None)) -> Floats:
+        """These rows' shares of the mean deviance. `eta` is that of all rows."""
+        weights, unit = self._given_weights
+        if self.family.needs_all_rows:
+            return self.family.deviance(self.response, eta, weights)[rows] / unit
+        return self.family.deviance(self.response[:, rows], eta[:, rows], weights[rows]) / unit
+
+    def slopes(self, eta: Floats, *, expected: bool = False) -> tuple[Floats, Floats]:
+        """The score of half the mean deviance, and by row its curvature."""
+        weights, unit = self._given_weights
+        curvature = self.family.curvature(self.response, eta, weights, expected=expected)
+        return curvature.score / unit, curvature.weights / unit
+
+    def profiled(self, eta: Floats) -> Problem:
+        """With the family's thresholds, if it has any, at their best for `eta`."""
+        family = self.family.profiled(lambda each: each(self.response, eta, self.weights))
+        return self if family is self.family else replace(self, family=family)
+
+    @cached_property
+    def _given_weights(self) -> tuple[Floats, float]:
+        """Student's loss is not proportional to the weights, so it needs them in their own unit."""
+        unit = 1.0 if self.family.is_linear else self.total_weight
+        return self.weights * unit, unit
 
     def is_saturated(self, mean_deviance: float, null_deviance: float) -> bool:
         """Whether the classes are separated, so that a smaller lambda only inflates the fit."""

@@ -43,6 +43,10 @@ class Curvature:
         root = self.root(columns)
         return root @ root.T
 
+    def joint_gram(self, columns: Floats) -> Floats:
+        """With the parameters that `gram` profiles out as further columns, so that it adds up."""
+        return self.gram(columns)
+
     def row_scores(self, columns: Floats) -> Floats:
         """Coefficient by row: each row's share of the score, for sandwich estimates."""
         return (self.score[:, None] * columns).reshape(-1, columns.shape[1])
@@ -67,8 +71,10 @@ class Family:
     # What the left side of its formulas may hold, beyond one column: see `build_frame`.
     accepts: ClassVar[tuple[str, ...]] = ()
     takes_two_columns: ClassVar[bool] = False
-    # Whether there is one predictor and a loss that adds over rows, as passes over data need.
+    # Whether it has one predictor and a diagonal curvature, so that rows can be compressed.
     adds_over_rows: ClassVar[bool] = True
+    needs_all_rows: ClassVar[bool] = False  # whether a row's loss depends on other rows
+    has_intercept: ClassVar[bool] = True  # or else thresholds or a baseline take its place
     estimates_scale: ClassVar[bool] = False
     models_probabilities: ClassVar[bool] = False
     allows_negative: ClassVar[bool] = False
@@ -115,6 +121,10 @@ class Family:
         """This family with what it needs to know of the whole response, which it may refuse."""
         return self
 
+    def strata(self, y: Floats) -> Floats:
+        """By row: the code of its baseline, in a family with no intercept."""
+        return np.zeros(y.shape[1])
+
     def start(self, y: Floats, weights: Floats, offset: Floats) -> Floats:
         """A constant for each predictor, from which Newton's method is safe."""
         raise NotImplementedError
@@ -141,6 +151,10 @@ class Family:
         if self.has_free_scale:
             return pearson / residual_df
         return self.scale or 1.0
+
+    def profiled(self, total: Total) -> Family:
+        """With the parameters that belong to every fit, such as thresholds, at their best."""
+        return self
 
     def refitted(self, total: Total, edf: float) -> Family:
         """With its own parameters estimated afresh; itself, once they have settled."""

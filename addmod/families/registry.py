@@ -7,11 +7,16 @@ from dataclasses import replace
 from addmod.errors import OptionError, check_choice, check_number
 from addmod.families.base import Family
 from addmod.families.binomial import Binomial, QuasiBinomial
+from addmod.families.cox import Cox
 from addmod.families.gaussian import Gaussian
 from addmod.families.glm import GLMFamily
+from addmod.families.multinomial import Multinomial
 from addmod.families.negative_binomial import NegativeBinomial
+from addmod.families.ordinal import Ordinal
 from addmod.families.poisson import Poisson, QuasiPoisson
+from addmod.families.student import StudentT
 from addmod.families.tweedie import Gamma, InverseGaussian, Tweedie
+from addmod.formula import is_survival
 
 _CLASSES: tuple[type[Family], ...] = (
     Gaussian,
@@ -23,6 +28,10 @@ _CLASSES: tuple[type[Family], ...] = (
     InverseGaussian,
     QuasiPoisson,
     QuasiBinomial,
+    StudentT,
+    Cox,
+    Multinomial,
+    Ordinal,
 )
 FAMILIES = {each.name: each for each in _CLASSES}
 
@@ -30,16 +39,25 @@ _ALIASES = (
     {"normal": "gaussian", "logistic": "binomial", "inverse.gaussian": "inverse_gaussian"}
     | {"quasi_poisson": "quasipoisson", "quasi_binomial": "quasibinomial"}
     | dict.fromkeys(("nb", "negbin", "negativebinomial"), "negative_binomial")
+    | dict.fromkeys(("student", "student_t", "scat"), "t")
+    | {"cox.ph": "cox", "coxph": "cox", "multinom": "multinomial"}
+    | dict.fromkeys(("ordinal_logit", "ocat"), "ordinal")
 )
+# Names that also choose a link.
+_VARIANTS = {"ordinal_probit": Ordinal("Probit")}
 _POWERS = {1: "Identity", 0.5: "Sqrt", -1: "InversePower", -2: "InverseSquared"}
+
+
+def default_family(formula: str) -> str:
+    return "cox" if is_survival(formula) else "gaussian"
 
 
 def as_family(family: object, scale: float | None = None) -> Family:
     """Read a name, or one of statsmodels' family objects. `scale` fixes the dispersion."""
     if isinstance(family, str):
         spelt = family.lower().replace(" ", "_").replace("-", "_")
-        kind = FAMILIES[check_choice("family", _ALIASES.get(spelt, spelt), FAMILIES)]
-        found = kind(kind.default_link)
+        known = {name: kind(kind.default_link) for name, kind in FAMILIES.items()} | _VARIANTS
+        found = known[check_choice("family", _ALIASES.get(spelt, spelt), known)]
     else:
         found = family if isinstance(family, Family) else _from_statsmodels(family)
     if scale is None:

@@ -1,0 +1,1 @@
+"""Survival: Cox's model."""
