@@ -49,7 +49,7 @@ class KeptTerms:
 
         A curve that is fitted as a line could still bend as much as the data fail to rule out.
         """
-        grid = self._centre(variance) + _COARSE[_COARSE >= -1, None]
+        grid = self._centre(variance) + _COARSE[_COARSE >= -3, None]
         logs, others = self._evidence(grid, estimate, variance)
         chances = np.exp(logs - logs.max(axis=0))
         chances = (chances / chances.sum(axis=0))[:, None, self._owner]
