@@ -21,7 +21,7 @@ def open_rows(formula: str, data: Any, family: Family, **options: Any) -> Traini
     if is_dask(data) and options["model"] != "rkhs":
         from addmod.data.distributed.rows import open_partitions
 
-        if not family.adds_over_rows:
+        if family.needs_all_rows:
             raise OptionError(
                 f"The {family.title} family needs all rows at once, and so cannot take a Dask "
                 "DataFrame. Call .compute() first."

@@ -185,7 +185,7 @@ def with_variances(fit: AveragedFit, terms: Ints, basis: Basis, floor: Floats) -
 def _work(fit: AveragedFit, basis: Basis, terms: Ints) -> float:
     """Multiplications for one posterior; cross-products count as their share of ten."""
     width, rows = float(basis.pieces.width[terms].sum()), fit.mode.likelihood.rows.nobs
-    solving = len(fit.coefs) ** 3 * min(width, rows) ** 2 * width
+    solving = len(fit.coefs) * min(width, rows) ** 2 * width
     return solving + width**2 * rows / 10 * (width < rows)
 
 

@@ -12,8 +12,10 @@ import numpy as np
 from addmod.arrays import Floats, Ints
 from addmod.data.cross_products import MOST_COLUMNS, cross_products
 from addmod.data.observations import Observations, Rows
+from addmod.engine.coupled import MOST_JOINT, ClassQuadratic, summed_quadratic
 from addmod.engine.quadratic import Quadratic
 from addmod.families.base import Curvature, Family
+from addmod.families.multinomial import ClassCurvature
 from addmod.limits import check_memory
 from addmod.terms.basis import Basis
 
@@ -46,10 +48,13 @@ class Likelihood:
         data = held.response, self._predictor(coefs), held.weights
         curvature = family.curvature(*data, expected=expected)
         by_rows = len(columns) > 1.5 * len(held.weights)
+        score, deviance = (curvature.score @ columns.T).ravel(), float(family.deviance(*data).sum())
+        if isinstance(curvature, ClassCurvature) and len(coefs) > MOST_JOINT:
+            return ClassQuadratic(coefs, score, deviance, 0.0, curvature=curvature, columns=columns)
         return Quadratic(
             coefs,
-            (curvature.score @ columns.T).ravel(),
-            float(family.deviance(*data).sum()),
+            score,
+            deviance,
             family.pearson(*data),
             None if by_rows else curvature.gram(columns),
             curvature.root(columns) if by_rows else None,
@@ -58,7 +63,8 @@ class Likelihood:
 
     def deviance(self, coefs: Floats) -> float:
         """Infinite where the coefficients stand for no distribution."""
-        return self.total(coefs, partial(_deviance, self.family))
+        total = partial(self.total, coefs)
+        return total(partial(_deviance, self.family.profiled(total)))
 
     def total(self, coefs: Floats, function: Callable[[Floats, Floats, Floats], Any]) -> Any:
         """The sum of `function(y, eta, weights)` over all rows."""
@@ -141,6 +147,8 @@ class Likelihood:
         return self.rows.observations.offset + self._shaped(coefs) @ self._columns
 
     def _summed(self, coefs: Floats, expected: bool) -> Quadratic:
+        if not self.family.adds_over_rows:
+            return summed_quadratic(self.rows, self.family, self.basis, self._shaped(coefs))
         fit = {"family": self.family, "coefs": self._shaped(coefs), "expected": expected}
         sums = self.rows.total(partial(cross_products, self.basis, **fit))
         gram, squares = sums.grams[0], (float(sums.deviance[0]), float(sums.pearson[0]))

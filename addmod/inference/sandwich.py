@@ -57,6 +57,8 @@ def score_covariance(
         clusters = None if sample.clusters is None else sample.clusters[some]
         total += summed_squares(scores, None if root is None else root[places], inverse, clusters)
     count = sample.cluster_count
+    if count and root is None:  # There was no jackknife, whose factor follows.
+        return total
     return total * (1 - 1 / count if count else likelihood.rows.nobs / len(sample.rows.weights))
 
 

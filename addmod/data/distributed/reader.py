@@ -8,7 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from addmod.arrays import Floats
 from addmod.data.distributed.needs import RowRule
+from addmod.errors import DataError
 from addmod.families.base import Family
 from addmod.formula import DesignFrame
 from addmod.formula.tables import Table
@@ -19,12 +21,13 @@ class Reader:
     layout: DesignFrame  # with no rows, and before its response was prepared
     rule: RowRule
     family: Family
-    success: float | None  # the number that stands for one, in a response such as 1 and 2
+    classes: Floats | None  # the numbers that the family codes as 0, 1, ..., such as 1 and 2
 
     @classmethod
     def like(cls, frame: DesignFrame, rule: RowRule, family: Family) -> Reader:
         """`frame` shows every level, and the extremes of the response."""
-        recoded = family.read(frame).response_levels != frame.response_levels
+        read = family.read(frame)
+        recoded = read.response_levels != frame.response_levels
         layout = replace(
             copy.copy(frame),  # A copy lets go of the caller's table.
             response=np.zeros((0, 0)),
@@ -34,8 +37,10 @@ class Reader:
             used=np.zeros(0, bool),
             weights=None,
             offset=None,
+            response_levels=read.response_levels,
+            response_ordered=read.response_ordered,
         )
-        return cls(layout, rule, family, frame.response.max() if recoded else None)
+        return cls(layout, rule, family, np.unique(frame.response) if recoded else None)
 
     def read(self, partition: pd.DataFrame, table: Table) -> DesignFrame | None:
         """None if no row is used. `table` is the opened `partition`."""
@@ -53,10 +58,20 @@ class Reader:
             self.layout,
             index=partition.index,
             used=used,
-            response=response if self.success is None else (response == self.success) * 1.0,
+            response=self._coded(response),
             weights=rows.weights,
             offset=rows.offset,
             parametric=rows.parametric,
             covariates=np.require(rows.covariates, requirements=["C", "W"]),
         )
         return self.family.read(frame)
+
+    def _coded(self, response: Floats) -> Floats:
+        if self.classes is None:
+            return response
+        if len(unknown := response[~np.isin(response, self.classes)]):
+            raise DataError(
+                f"The response holds {unknown[0]:g} in so few rows that a sample missed it. If it "
+                "is a class, make the response a categorical column."
+            )
+        return np.searchsorted(self.classes, response) * 1.0

@@ -17,6 +17,7 @@ from addmod.data.tables import open_rows
 from addmod.engine import path as paths
 from addmod.engine.backfit import PATH_TOLERANCE, Solution
 from addmod.engine.constrained import shaped_estimate
+from addmod.engine.coupled import without_intercept
 from addmod.engine.default_fit import NO_TERMS, AveragedFit, Candidates, fit_average
 from addmod.engine.estimate import Estimate, blend, dense_estimate, sparse_estimate
 from addmod.engine.likelihood import Likelihood
@@ -35,7 +36,7 @@ from addmod.errors import (
     warn_unconverged,
 )
 from addmod.families.base import Family
-from addmod.families.registry import as_family
+from addmod.families.registry import as_family, default_family
 from addmod.formula import DesignFrame
 from addmod.models.regression.fit_record import FitRecord, fit_record
 from addmod.models.regression.path import Path, PathRecord, Tuning, path_record
@@ -62,14 +63,16 @@ class RegressionModel:
         formula: str,
         data: Any,
         *,
-        family: Any = "gaussian",
+        family: Any = None,
         weights: Any = None,
         offset: Any = None,
         scale: float | None = None,
         missing: str = "auto",
         context: Any = None,
     ) -> None:
-        given = as_family(family, scale)
+        given = as_family(default_family(formula) if family is None else family, scale)
+        if not (given.adds_over_rows or self.kind == "spam"):
+            raise OptionError(f"am.{self.kind} has no {given.title} family. Use am.spam.")
         options = {"weights": weights, "offset": offset, "missing": missing, "context": context}
         options |= self._frame_options()
         self._rows = open_rows(
@@ -77,6 +80,8 @@ class RegressionModel:
         )
         self._family = given.suited_to(self._rows.frame)
         self._basis = self._build_basis()
+        if not given.has_intercept:
+            self._basis = without_intercept(self._basis, given, self._rows.observations)
         check_shapes(self._rows.frame, self._basis)
 
     @classmethod
@@ -101,7 +106,7 @@ class RegressionModel:
     @property
     def exog_names(self) -> list[str]:
         frame = self._rows.frame
-        return ["Intercept"] * frame.intercept + list(frame.parametric_names)
+        return ["Intercept"] * self._basis.fixed.intercept + list(frame.parametric_names)
 
     def __repr__(self) -> str:
         size = f"{self._rows.nobs:,} rows, {len(self._basis):,} smooth terms"
@@ -277,6 +282,8 @@ class RegressionModel:
                 "relax= or path(). Use res = model.fit(); then res.model has the pairs found."
             )
         family: Family = self._family
+        if not family.adds_over_rows and not self._rows.complete:
+            self._rows.require_memory(f"The penalised path of the {family.title} family")
         if family.has_unknowns:
             family = self._average(None).mode.likelihood.family
         return Penalized(self._solved_rows, family, self._basis)

@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+from addmod.models.classes.results import MultinomialResults, OrdinalResults
 from addmod.models.regression.fit_record import FitRecord
 from addmod.models.regression.model import RegressionModel
 from addmod.models.regression.training import Training
 from addmod.models.spam.results import SpAMResults
+from addmod.models.survival.results import CoxResults
+
+# The families whose results differ, by name.
+_RESULTS = {each.kind: each for each in (CoxResults, MultinomialResults, OrdinalResults)}
 
 
 class SpAM(RegressionModel):
@@ -17,7 +22,8 @@ class SpAM(RegressionModel):
     accepts = ("search", "surface", "shape")
 
     def _results(self, record: FitRecord, training: Training) -> SpAMResults:
-        results = SpAMResults(record, training.rows.frame.encoder, training)
+        kind = _RESULTS.get(record.family.name, SpAMResults)
+        results = kind(record, training.rows.frame.encoder, training)
         if not training.rows.complete:
             _ = results.statistics  # They take passes, and the cluster may not be there later.
         return results
@@ -27,7 +33,7 @@ def spam(
     formula: str,
     data: Any,
     *,
-    family: Any = "gaussian",
+    family: Any = None,
     weights: Any = None,
     offset: Any = None,
     scale: float | None = None,
@@ -40,7 +46,9 @@ def spam(
         formula: Smooth terms may be set to zero; parametric terms are always kept.
         data: A pandas, polars, Arrow or Dask table, or a dict of columns.
         family: A statsmodels family, or "gaussian", "binomial", "poisson", "negative_binomial",
-            "gamma", "tweedie", "inverse_gaussian", "quasipoisson" or "quasibinomial".
+            "gamma", "tweedie", "inverse_gaussian", "quasipoisson", "quasibinomial", "t",
+            "multinomial", "ordinal", "ordinal_probit" or "cox". By default it is "gaussian", or
+            "cox" for `Surv(time, event) ~`.
         weights: A column's name, or one weight for each row, as statsmodels' `var_weights`.
         offset: A column's name, or one value for each row, to add to the linear predictor.
         scale: The dispersion, if it is known.
