@@ -138,7 +138,7 @@ def find_mode(
     learn: Learning | None = None,
     variances: Floats,
     dispersion: float | None = None,
-    solve: Callable[[Quadratic, Floats], Posterior] = Quadratic.posterior,
+    solve: Callable[[Quadratic, Floats], Posterior] = lambda model, prior: model.posterior(prior),
 ) -> Mode:
     """From an earlier fit's values. Without `learn`, the prior keeps its `variances`."""
     prior = _Variances(likelihood, scales, variances, learn)
