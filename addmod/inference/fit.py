@@ -38,7 +38,7 @@ class Linear:
     @property
     def centred(self) -> Linear:
         """With the estimate moved to the centre of the truth's distribution."""
-        return Linear(self.estimate + self.shift, 0 * self.shift, self.variance, self.df)
+        return replace(self, estimate=self.estimate + self.shift, shift=0 * self.shift)
 
     def half_width(self, alpha: float) -> Floats:
         """How far from the estimate the truth lies, but for a chance of `alpha`."""
@@ -86,23 +86,27 @@ class Fit:
         estimate, shift = self.coefs[places] @ matrix, self.shift[places] @ matrix
         return Linear(estimate, shift, np.maximum(variance, 0) + 0 * estimate, self.df)
 
-    def joint_half_width(self, matrix: Floats, places: Ints | slice, alpha: float) -> Floats:
-        """As `Linear.half_width`, but for all of the results at once. The draws are seeded."""
+    def joint_level(self, matrix: Floats, places: Ints | slice, alpha: float) -> float:
+        """The `alpha` of single intervals at which all of them hold, but for a chance of `alpha`.
+
+        It comes from seeded draws of the largest standardised error.
+        """
+        from scipy.special import stdtr
+
         found, (spanned, covariance) = self.linear(matrix, places), self.spanned(places)
-        each = found.half_width(alpha)
-        points = np.flatnonzero(each > 0)
+        points = np.flatnonzero(found.variance > 0)
         if len(points) < 2:
-            return each
+            return alpha
         points = points[np.argsort(found.estimate[points])][:: -(-len(points) // _MOST_POINTS)]
         sizes, axes = np.linalg.eigh(covariance)
         root = (axes * np.sqrt(np.maximum(sizes, 0))).T @ matrix[spanned][:, points]
-        random = np.random.default_rng(0)
+        random, df = np.random.default_rng(0), max(self.df, 1)
         draws = random.standard_normal((_DRAWS, len(root)))
-        if np.isfinite(self.df):
-            df = max(self.df, 1)
+        if np.isfinite(df):
             draws /= np.sqrt(random.chisquare(df, (_DRAWS, 1)) / df)
-        worst = np.abs(draws @ (root / each[points]) + (found.shift / (each + 1e-300))[points])
-        return each * max(float(np.quantile(worst.max(axis=1), 1 - alpha)), 1.0)
+        worst = np.abs(draws @ (root / np.sqrt(found.variance[points]))).max(axis=1)
+        level = 2 * stdtr(df, -np.quantile(worst, 1 - alpha))
+        return float(np.clip(level, alpha / np.count_nonzero(found.variance), alpha))
 
     def spanned(self, places: Ints | slice) -> tuple[Ints, Floats]:
         """Which of some coefficients have a covariance, and that covariance."""

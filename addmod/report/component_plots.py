@@ -22,6 +22,7 @@ MOST_POINTS = 2000
 _DENSE_CLOUD = 800
 _MOST_TICKS = 20
 _INCHES_PER_LETTER = 0.06
+_LETTERS_ACROSS = 26  # of tick labels, under the narrowest panel
 _LINE = line_style(0) | {"color": "#004C7A"}
 _BAND: dict[str, Any] = {"color": "#7FB2D6", "alpha": 0.45, "linewidth": 0, "zorder": 2}
 
@@ -35,6 +36,7 @@ def draw_effect(
     residuals: pd.DataFrame | None = None,
     rug: Any = None,
     log_from: float | None = None,
+    ratio: bool = False,
     **style: Any,
 ) -> None:
     """Draw a table with columns `x` and `estimate`, and perhaps `lower` and `upper`.
@@ -45,13 +47,16 @@ def draw_effect(
         residuals: Columns `x` and `residual`. Many rows are thinned.
         rug: The covariate's values.
         log_from: The axis is logarithmic beyond this value, and linear nearer to zero.
+        ratio: Whether the values are ratios, which get a log axis and a line at one.
         style: For the line, such as `label=` and what `line_style` returns.
     """
     if residuals is not None:
         residuals = residuals.iloc[thinned(len(residuals))]
     axis = _Levels(effect["x"]) if _holds_labels(effect["x"]) else _Line(effect["x"], log_from)
     x, apart = axis.place(effect["x"]), axis.is_apart(effect["x"])
-    ax.axhline(0, color="0.6", linewidth=0.5, zorder=0)
+    if ratio:
+        _ratio_axis(ax)
+    ax.axhline(float(ratio), color="0.6", linewidth=0.5, zorder=0)
     if residuals is not None:
         jitter = np.random.default_rng(0).uniform(-1, 1, len(residuals)) * axis.jitter
         places = axis.place(residuals["x"]) + jitter * axis.is_apart(residuals["x"])
@@ -120,7 +125,7 @@ def draw_surface(
 
 
 def share_scale(axes: Sequence[Axes], effects: Sequence[pd.DataFrame]) -> None:
-    """Give the panels one vertical scale, which a few wild points or a wide band cannot set.
+    """Give the panels one vertical scale, which wild points or the band of a tail cannot set.
 
     Points beyond it are drawn as triangles at its edge.
     """
@@ -129,7 +134,8 @@ def share_scale(axes: Sequence[Axes], effects: Sequence[pd.DataFrame]) -> None:
     if not axes:
         return
     clouds = [(ax, c) for ax in axes for c in ax.collections if isinstance(c, PathCollection)]
-    table = pd.concat([effect.drop(columns="x") for effect in effects])
+    is_ratio = axes[0].get_yscale() == "log"
+    table = pd.concat([_extent(effect, is_ratio) for effect in effects])
     low, high = min(table["estimate"].min(), 0.0), max(table["estimate"].max(), 0.0)
     for _, cloud in clouds:
         values = np.asarray(cloud.get_offsets())[:, 1]
@@ -151,7 +157,40 @@ def share_scale(axes: Sequence[Axes], effects: Sequence[pd.DataFrame]) -> None:
             if beyond.any():
                 ax.plot(x[beyond], 0 * x[beyond] + edge, marker, color="0.55", ms=3, mew=0)
     for ax in axes:
-        ax.set_ylim(low - 0.08 * span, high + 0.04 * span)
+        limits = np.array([low - 0.08 * span, high + 0.04 * span])
+        ax.set_ylim(*(np.exp(limits) if is_ratio else limits))
+        if is_ratio:
+            ax.set_yticks(_ratio_ticks(*np.exp(limits)))
+
+
+def _extent(effect: pd.DataFrame, is_ratio: bool) -> pd.DataFrame:
+    """The values on the axis' scale, with a band of at most twice its median width."""
+    table = effect.filter(["estimate", "lower", "upper"])
+    table = np.log(table.clip(1e-30, 1e30)) if is_ratio else table
+    if "lower" not in table:
+        return table
+    centre, most = table["estimate"], (table["upper"] - table["lower"]).median()
+    ends = {"lower": table["lower"].clip(lower=centre - most)}
+    return table.assign(**ends, upper=table["upper"].clip(upper=centre + most))
+
+
+def _ratio_axis(ax: Axes) -> None:
+    ax.set_yscale("log")
+    ax.yaxis.set_major_formatter("{x:g}")
+    ax.set_yticks([], minor=True)
+
+
+def _ratio_ticks(low: float, high: float) -> Floats:
+    """A few round numbers, one among them."""
+    from matplotlib.ticker import MaxNLocator
+
+    powers = 10.0 ** np.arange(np.floor(np.log10(low)), np.log10(high) + 1)
+    choices = [np.outer(powers, steps).ravel() for steps in ([1, 1.5, 2, 3, 5, 7], [1, 2, 5], [1])]
+    if high < 3 * low:
+        choices.insert(0, MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high))
+    choices.append(powers[np.round(np.log10(powers)) % -(-len(powers) // 6) == 0])
+    inside = [ticks[(ticks >= low) & (ticks <= high)] for ticks in choices]
+    return next((ticks for ticks in inside if len(ticks) <= 7), inside[-1])
 
 
 def make_room_for_ticks(figure: Figure) -> None:
@@ -182,6 +221,11 @@ def thinned(count: int, most: int = MOST_POINTS) -> Ints:
     if count <= most:
         return np.arange(count)
     return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+
+
+def _short_number(x: float) -> str:
+    size, suffix = next((each for each in ((1e6, "M"), (1e3, "k")) if x >= each[0]), (1, ""))
+    return f"{x / size:g}{suffix}"
 
 
 def _holds_labels(x: pd.Series) -> bool:
@@ -281,10 +325,10 @@ class _Line:
             axis.set_major_locator(locator)
             axis.set_major_formatter(dates.ConciseDateFormatter(locator, self._zone))
         elif self._log_from is None:
-            long_numbers = max(map(abs, self._ends)) >= 10_000
-            axis.set_major_locator(
-                ticker.MaxNLocator(4 if long_numbers else 6, steps=[1, 2, 5, 10])
-            )
+            ticks = ticker.MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(*self._ends)
+            letters = max(len(f"{tick:.7g}") for tick in ticks.round(12)) + 1 + self._has_missing
+            count = int(np.clip(_LETTERS_ACROSS // letters, 4, 6))
+            axis.set_major_locator(ticker.MaxNLocator(count, steps=[1, 2, 5, 10]))
         else:
             low, high = self._ends
             first = (
@@ -294,7 +338,7 @@ class _Line:
             ticks = 10.0 ** powers[:: -(-len(powers) // 4) or 1]
             ticks = np.outer(ticks, [1, 3]).ravel() if len(ticks) < 3 else ticks
             axis.set_major_locator(ticker.FixedLocator([0.0] * int(low <= 0) + list(ticks)))
-            axis.set_major_formatter("{x:g}")
+            axis.set_major_formatter(lambda x, _: _short_number(x))
             axis.set_minor_formatter(ticker.NullFormatter())
 
     def finish(self, ax: Axes) -> None:

@@ -26,8 +26,8 @@ class Table:
     """A frame under a title.
 
     The index labels the rows, unless it is an unnamed `RangeIndex`. `formats` maps a column to a
-    format specification or to "pvalue". A missing value is left blank. The last `footer` rows
-    stand under a rule.
+    format specification, to "pvalue", or to a count such as "3 digits". A missing value is left
+    blank. The last `footer` rows stand under a rule.
     """
 
     title: str
@@ -66,7 +66,7 @@ def pvalue(value: float) -> str:
 
 def format_column(values: Sequence[object], spec: str | None) -> list[str]:
     """The cells of one column. By default its numbers share their decimals, so that they align."""
-    spec = spec or _shared_decimals(values)
+    spec = spec or shared_format(values)
     return [_format_cell(value, spec) for value in values]
 
 
@@ -78,24 +78,24 @@ def _decimals(value: float, digits: int) -> int:
     return max(0, digits - 1 - math.floor(math.log10(abs(value))))
 
 
-def _shared_decimals(values: Sequence[object]) -> str | None:
+def shared_format(values: Sequence[object]) -> str:
     """Give four digits to the largest value and three to the smallest, if they are near enough."""
     floats = [value for value in values if isinstance(value, float)]
     sizes = [abs(value) for value in floats if value and math.isfinite(value)]
     if not sizes or min(sizes) < max(1e-4, max(sizes) / 1e4) or max(sizes) >= 1e9:
-        return None
+        return "4 digits"
     return f",.{max(_decimals(max(sizes), 4), _decimals(min(sizes), 3))}f"
 
 
-def _format_cell(value: object, spec: str | None) -> str:
+def _format_cell(value: object, spec: str) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if pd.isna(value) is True:
         return ""
     if not isinstance(value, Real):
         return str(value)
-    if spec is None:
-        return number(value)  # type: ignore[arg-type]
+    if spec.endswith(" digits"):
+        return number(value, int(spec.split()[0]))  # type: ignore[arg-type]
     if spec == "pvalue":
         return pvalue(float(value))
     # A column of counts turns to floats as soon as one is missing.

@@ -34,7 +34,7 @@ def _pad(text: str, width: int, *, right: bool = False) -> str:
 
 def _wrap(text: str, width: int, indent: str = "") -> list[str]:
     return textwrap.wrap(
-        text, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+        text, width, subsequent_indent=indent, break_long_words=True, break_on_hyphens=False
     )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from addmod.arrays import Ints
 from addmod.formula import SmoothOptions
 from addmod.models.effects import has_missing_level
 from addmod.models.regression.fit_record import FitRecord
@@ -15,6 +16,8 @@ from addmod.terms.build import DEFAULT_KNOTS, default_knots, knot_count
 from addmod.terms.pieces import Kind
 
 MOST_ROWS = 25
+_SLIGHT_BEND = 0.01  # as a share of a term's mean square
+_MONOTONE = 0.95  # a curve's net change, as a share of all its ups and downs
 
 _CRITERIA = {"cp": "Cp", "gcv": "GCV", "aic": "AIC", "bic": "BIC", "ebic": "extended BIC"}
 _SMOOTHERS = {
@@ -56,32 +59,53 @@ def tuning_facts(results: AdditiveResults) -> list[tuple[str, str]]:
     return [*facts, ("Lambda", lam), ("Refit share (relax)", f"{record.relax:g}")]
 
 
-def shapes(record: FitRecord) -> list[str]:
-    """What each active term looks like."""
-    pieces, found = record.basis.pieces, []
-    for term, kind in enumerate(pieces.kind):
-        own = record.basis.span(term)
-        squares = (record.coefs[:, own] ** 2).sum(axis=0)
-        bent = squares[pieces.roughness[own] > 0].sum() > 1e-6 * squares.sum()
-        missing = has_missing_level(record.basis, term)
-        names = {Kind.FACTOR: "factor", Kind.CONSTANT: "constant"}
-        found.append(names.get(kind, "curved" if bent else "linear") + " + missing" * missing)
+def is_curved(record: FitRecord, block: int) -> bool:
+    """Whether an active term bends enough to be seen, and has spent df on that."""
+    own = record.basis.span(block)
+    squares = (record.coefs[:, own] ** 2).sum(axis=0)
+    bend = squares[record.basis.pieces.roughness[own] > 0].sum() / max(squares.sum(), 1e-300)
+    return bool(bend > (_SLIGHT_BEND if record.edf[block] > 1 else 0.5))
+
+
+def shapes(record: FitRecord, blocks: Ints) -> list[str]:
+    """What some of the active terms look like."""
+    basis, found = record.basis, []
+    for block in blocks.tolist():
+        term, kind = record.active[block], basis.pieces.kind[block]
+        shape = "curved" if is_curved(record, block) else "linear"
+        if record.terms.partner[term] >= 0:
+            shape = "interaction"
+        elif kind in (Kind.FACTOR, Kind.CONSTANT):
+            shape = "factor" if kind == Kind.FACTOR else "constant"
+        elif block not in basis.products and len(record.coefs) == 1:
+            x = np.linspace(*basis.pieces.bounds[block], 50)
+            steps = np.diff(record.coefs[0, basis.span(block)] @ basis.pieces.columns(block, x))
+            if abs(steps.sum()) > _MONOTONE * np.abs(steps).sum():
+                shape += ", rising" if steps.sum() > 0 else ", falling"
+        found.append(shape + " + missing" * has_missing_level(basis, block))
     return found
 
 
-def term_table(record: FitRecord, norms: pd.Series, **extra: pd.Series) -> Table:
-    """A row for each active term, largest first. `norms` and `extra` are by label."""
-    labels = pd.Index([record.terms.labels[term] for term in record.active])
-    columns = {"norm": norms[labels], "edf": record.edf[:-1], "shape": shapes(record)}
+def leading_blocks(record: FitRecord, norms: pd.Series) -> Ints:
+    """The active terms that a summary shows, largest first."""
+    return np.argsort(-norms.to_numpy()[record.active], kind="stable")[:MOST_ROWS]
+
+
+def term_table(
+    record: FitRecord, norms: pd.Series, size: pd.Series | None = None, **extra: pd.Series
+) -> Table:
+    """A row for each leading term. All Series are by label, and `size` stands in for the norm."""
+    blocks = leading_blocks(record, norms)
+    labels = pd.Index([record.terms.labels[term] for term in record.active[blocks]])
+    size = norms.rename("norm") if size is None else size
+    columns = {size.name: size[labels], "edf": record.edf[blocks], "shape": shapes(record, blocks)}
     if record.is_default and record.inclusion is not None:
-        chances = np.array([f"{chance:.2f}" for chance in record.inclusion[record.active]], object)
-        columns["inclusion"] = np.where(record.basis.keep, "kept", chances)
-    elif record.chosen_by != "none" and record.tuning is not None:
-        entry = record.tuning.path.entry_lams(record.active).astype(object)
-        columns["enters at"] = np.where(record.basis.keep, "kept", entry)
+        chances = [f"{chance:.2f}" for chance in record.inclusion[record.active[blocks]]]
+        columns["inclusion"] = np.where(
+            record.basis.keep[blocks], "kept", np.array(chances, object)
+        )
     columns |= {name: values.reindex(labels) for name, values in extra.items()}
-    frame = pd.DataFrame(columns, labels).sort_values("norm", ascending=False, kind="stable")
-    return Table("Smooth terms", frame.head(MOST_ROWS), {"edf": ".2f", "pvalue": "pvalue"})
+    return Table("Smooth terms", pd.DataFrame(columns, labels), {"edf": ".2f", "pvalue": "pvalue"})
 
 
 def term_notes(record: FitRecord) -> list[str]:

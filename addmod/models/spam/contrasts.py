@@ -70,9 +70,7 @@ def contrast_table(
     else:
         found = comparison.by_row(len(index), exp)
     centred = found.centred
-    table = pd.DataFrame(
-        with_interval(found.estimate, centred.estimate, centred.half_width(alpha), exp=exp)
-    )
+    table = pd.DataFrame(with_interval(found.estimate, centred.interval(alpha), exp=exp))
     table.insert(1, "std_err", centred.std_err)
     table["pvalue"] = np.where((centred.estimate == 0) & (centred.variance == 0), 1, centred.pvalue)
     outcomes = len(table) // max(len(index), 1)

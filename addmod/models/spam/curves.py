@@ -58,9 +58,12 @@ def smooth_effect(
     if options.derivative:
         if variable in record.variables.levels:
             raise _no_slope(label)
-        matrix = _slopes(lambda x: columns(replace(grid, x=x), "linear"), grid.x, _STEP * span)
-        beyond = np.isnan(columns(grid, "nan")).any(axis=0)
-        matrix[:, beyond] *= {"level": 0.0, "linear": 1.0, "nan": np.nan}[how]
+        # At the ends of the range, the slope is the one from inside.
+        inner, outer = (
+            _slopes(lambda x, h=h: columns(replace(grid, x=x), h), grid.x, _STEP * span)  # type: ignore[misc]
+            for h in ("linear", how)
+        )
+        matrix = np.where(np.isnan(columns(grid, "nan")), outer, inner)
         matrix *= _inner_slopes(results, variable, grid)
     elif options.ref is not None:
         is_pair = grid.other is not None and not isinstance(options.ref, dict | pd.DataFrame)
@@ -71,16 +74,15 @@ def smooth_effect(
     if block is None:
         zero, size = np.zeros(1), results.term_sizes[term]
         found = Linear(0 * matrix[0], zero, (size * matrix[0]) ** 2, fit.df)
-        return by_outcome(
-            results, lambda _: _table(grid.shown, found.estimate, found, None, options)
-        )
+        band = with_interval(found.estimate, found.interval(options.alpha), exp=options.exp)
+        return by_outcome(results, lambda _: grid.shown.assign(**band))
     return _banded(results, fit, block, matrix, grid.shown, options)
 
 
 def parametric_effect(
     results: TableResults, term: ParametricTerm, at: Any, options: EffectOptions
 ) -> pd.DataFrame:
-    """A factor is measured from its reference level, and a number from its mean."""
+    """A factor is measured from its reference level, a dummy from zero, a number from its mean."""
     source, *others = term.inputs(results.column_ranges or {})
     if others:
         raise OptionError(f"{quote(term.label)} joins several variables. Use contrast() for it.")
@@ -99,7 +101,11 @@ def parametric_effect(
     elif options.ref is not None:
         values = columns(x) - _one_reference(columns(_read(source, options.ref)), term.label)
     else:
-        values = columns(x) - fixed.centre[term.span, None] * (not source.scale.levels)
+        values = columns(x)
+        if source.is_binary:
+            values = values - columns(np.array(source.ends[:1]))
+        elif not source.scale.levels:
+            values = values - fixed.centre[term.span, None]
     matrix = fixed.to_params[int(fixed.intercept) :][term.span].T @ values
     unknown = (values[results.separated_columns[term.span]] != 0).any(axis=0)
     shown = pd.DataFrame({"x": source.scale.display(x)})
@@ -108,11 +114,9 @@ def parametric_effect(
     return table
 
 
-def with_interval(
-    estimate: Floats, centre: Floats, reach: Floats, *, exp: bool
-) -> dict[str, Floats]:
+def with_interval(estimate: Floats, ends: tuple[Floats, Floats], *, exp: bool) -> dict[str, Floats]:
     """The interval is stretched, in the rare case that it would not hold the estimate."""
-    values = estimate, np.minimum(centre - reach, estimate), np.maximum(centre + reach, estimate)
+    values = estimate, np.minimum(ends[0], estimate), np.maximum(ends[1], estimate)
     with np.errstate(over="ignore"):
         return dict(zip(("estimate", "lower", "upper"), np.exp(values) if exp else values))
 
@@ -138,19 +142,13 @@ def _banded(
     banded = fit if options.ref is None else fit.centred
 
     def table(weights: Floats) -> pd.DataFrame:
-        own, reach = np.kron(weights[:, None], matrix), None
+        own, alpha = np.kron(weights[:, None], matrix), options.alpha
         if options.simultaneous:
-            reach = banded.joint_half_width(own, places, options.alpha)
-        return _table(shown, fit.coefs[places] @ own, banded.linear(own, places), reach, options)
+            alpha = banded.joint_level(own, places, alpha)
+        ends = banded.linear(own, places).interval(alpha)
+        return shown.assign(**with_interval(fit.coefs[places] @ own, ends, exp=options.exp))
 
     return by_outcome(results, table)
-
-
-def _table(
-    shown: pd.DataFrame, curve: Floats, found: Linear, reach: Floats | None, options: EffectOptions
-) -> pd.DataFrame:
-    reach = found.half_width(options.alpha) if reach is None else reach
-    return shown.assign(**with_interval(curve, found.estimate, reach, exp=options.exp))
 
 
 def _slopes(function: Callable[[Floats], Floats], x: Floats, step: Any) -> Floats:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,9 +11,11 @@ import pandas as pd
 
 from addmod.arrays import Floats
 from addmod.errors import OptionError, check_choice, check_count
-from addmod.models.effects import find_term
 from addmod.models.regression.fit_record import FitRecord
 from addmod.models.regression.results import AdditiveResults
+from addmod.models.regression.text import is_curved
+from addmod.models.spam.curves import EffectOptions, parametric_effect
+from addmod.models.spam.inputs import ParametricTerm, parametric_terms
 from addmod.report import component_plots, diagnostic_plots, path_plots
 from addmod.report.figures import panel_grid, single_axes
 from addmod.terms.pieces import Kind
@@ -41,6 +44,9 @@ def plot_components(
     sharey: bool = True,
     xscale: str = "auto",
     columns: int | None = None,
+    parametric: bool = False,
+    ref: Any = None,
+    **effect_options: Any,
 ) -> Figure:
     """Draw components on the scale of the linear predictor, with 95% bands.
 
@@ -54,9 +60,22 @@ def plot_components(
         sharey: Whether the panels share one vertical scale.
         xscale: "auto" gives a heavily skewed covariate a log axis, and "linear" never does.
         columns: The number of panels in a row.
+        parametric: Whether the default `terms` include parametric terms of one variable.
+        ref: As for `effect`: one value for all terms, or a dict by term.
+        effect_options: `exp`, `derivative`, `simultaneous` and `alpha`, as for `effect`.
     """
     check_choice("xscale", xscale, ("auto", "linear"))
     record, labels = results.record, _chosen_labels(results, terms)
+    note = f"The {len(labels)} largest of {len(record.active):,} selected terms"
+    is_partial = terms is None and len(record.active) > len(labels)
+    if terms is None and parametric:
+        labels += drawable_parametric(results)
+    if terms is None and effect_options.get("derivative"):  # A factor has no slope.
+        labels = [each for each in labels if results.effect(each)["x"].dtype.kind in "fMm"]
+    options = _panel_options(results, labels, ref, effect_options)
+    is_plain = ref is None and not (effect_options.get("exp") or effect_options.get("derivative"))
+    if residuals and not is_plain:
+        raise OptionError("Partial residuals cannot go with ref=, exp= or derivative=.")
     if ax is not None and len(labels) > 1:
         raise OptionError(f"ax= holds one panel: name one term, as in plot({labels[0]!r}, ax=ax).")
     if len(labels) <= 1:
@@ -73,19 +92,18 @@ def plot_components(
         return figure
 
     if residuals is None:
-        residuals = results.has_rows and record.family.is_linear
+        residuals = results.has_rows and record.family.is_linear and is_plain
     shared: dict[Axes, pd.DataFrame] = {}
-    for panel, label in zip(axes, labels):
-        effect, comparable = _draw_term(panel, results, label, residuals, rug, bands, xscale)
-        if comparable and sharey:
+    for panel, label, own in zip(axes, labels, options):
+        effect, comparable = _draw_term(panel, results, label, residuals, rug, bands, xscale, own)
+        if comparable and sharey and not own.derivative:
             shared[panel] = effect
         elif comparable:
             component_plots.share_scale([panel], [effect])
     component_plots.share_scale(list(shared), list(shared.values()))
     if ax is None:
         component_plots.make_room_for_ticks(figure)
-    if terms is None and len(record.active) > len(labels):
-        note = f"The {len(labels)} largest of {len(record.active):,} selected terms"
+    if is_partial:
         figure.suptitle(note, fontsize="medium")
     return figure
 
@@ -149,13 +167,23 @@ def plot_diagnostics(results: Any, *, seed: int = 0) -> Figure:
     return figure
 
 
-def report_figures(results: Any) -> Iterator[tuple[str, Figure]]:
+def report_figures(results: Any, *, exp: bool = False) -> Iterator[tuple[str, Figure]]:
     record, has_rows = results.record, results.has_rows
+    scale = "" if record.family.is_linear else f", on the {record.family.link.lower()} scale"
+    if exp:
+        scale = f", as {(results.ratio_name or 'ratio').replace('ratio', 'ratios')}"
     if len(record.active) or not has_rows:
-        points = " Points are partial residuals." * (has_rows and record.family.is_linear)
-        scale = "" if record.family.is_linear else f", on the {record.family.link.lower()} scale"
-        caption = f"Selected components{scale}, with pointwise 95% bands.{points}"
-        yield caption if len(record.active) else "Components.", plot_components(results)
+        points = " Points are partial residuals." * (
+            has_rows and record.family.is_linear and not exp
+        )
+        caption = f"Selected terms{scale}, each against its average, with pointwise 95% bands."
+        yield (caption + points if len(record.active) else "Terms."), results.plot(exp=exp)
+    if labels := drawable_parametric(results):
+        caption = (
+            f"Parametric terms{scale}, with 95% intervals. A factor is set against its reference "
+            "level, and a number against its mean."
+        )
+        yield caption, results.plot(labels, exp=exp)
     if record.chosen_by != "none" and not record.is_default and len(record.terms):
         yield "Each component's norm along the penalised path.", plot_path(results)
         yield "Estimated risk along the path, and the lambda of this fit.", plot_risk(results)
@@ -188,7 +216,7 @@ def curve_grid(record: FitRecord, term: int, xscale: str = "auto") -> tuple[Any,
     plain = xscale == "auto" and record.variables.scale(variable).kind == "number"
     # Half of a kernel's cells follow the ranks, so that the median lies a quarter of the way along.
     median = np.quantile(knots, 0.25 if pieces.kind[0] == Kind.HILBERT else 0.5)
-    if plain and 0 <= 4 * low < median < _CROWDED * high:
+    if plain and is_curved(record, block) and 0 <= 4 * low < median < _CROWDED * high:
         log_from = float(low or 10 ** np.floor(np.log10(knots[1])))
         grid = np.union1d(grid, np.geomspace(log_from, high, _CURVE_POINTS // 3).clip(low, high))
     if np.isinf(pieces.low[-1]):
@@ -207,13 +235,51 @@ def _chosen_labels(results: Any, terms: str | Sequence[str] | None) -> list[str]
     ]
 
 
+def drawable_parametric(results: Any) -> list[str]:
+    """The first parametric terms that are of one variable, and whose range is known."""
+    if not results.has_joint_covariance:
+        return []
+    terms = parametric_terms(results.record, results.encoder).values()
+    inputs = {term.label: term.inputs(results.column_ranges or {}) for term in terms}
+    return [
+        label
+        for label, (first, *others) in inputs.items()
+        if not others and (first.scale.levels or first.ends[0] < first.ends[1])
+    ][:MOST_PANELS]
+
+
+def _panel_options(
+    results: Any, labels: list[str], ref: Any, options: dict[str, Any]
+) -> list[EffectOptions]:
+    shared = EffectOptions(**options)
+    results.check_exp(shared.exp)
+    if not isinstance(ref, dict):
+        return [replace(shared, ref=ref)] * len(labels)
+
+    def key(label: str) -> Any:
+        term = results.find_term(label)
+        return getattr(term, "label", term)
+
+    given = {key(label): value for label, value in ref.items()}
+    return [replace(shared, ref=given.get(key(label))) for label in labels]
+
+
 def _draw_term(
-    ax: Axes, results: Any, label: str, residuals: bool, rug: bool, bands: bool, xscale: str
+    ax: Axes,
+    results: Any,
+    label: str,
+    residuals: bool,
+    rug: bool,
+    bands: bool,
+    xscale: str,
+    options: EffectOptions,
 ) -> tuple[pd.DataFrame, bool]:
     """Returns the table that was drawn, and whether it is in the linear predictor's units."""
-    record, effect = results.record, results.effect(label)
+    record, term = results.record, results.find_term(label)
+    if isinstance(term, ParametricTerm):
+        return _draw_parametric(ax, results, term, bands, options), True
     terms, names = record.terms, record.variables.names
-    label = terms.labels[term := find_term(terms, label)]
+    label = terms.labels[term]
     variable, partner, by = terms.variable[term], terms.partner[term], terms.by[term]
     covariates = results.model.frame.covariates if rug and results.has_rows else None
 
@@ -226,12 +292,11 @@ def _draw_term(
     if partner >= 0:
         pairs = None if covariates is None else (observed(variable), observed(partner))
         texts = {"xlabel": names[variable], "ylabel": names[partner], "title": label}
+        effect = results.effect_on(term, results.grid(term), replace(options, exp=False))
         component_plots.draw_surface(ax, effect, rows=pairs, **texts)
         return effect, False
     grid, log_from = curve_grid(record, term, xscale)
-    effect = (
-        effect if grid is None else results.effect_on(term, results.grid(term, grid, raw=False))
-    )
+    effect = results.effect_on(term, results.grid(term, grid, raw=False), options)
     effect = effect if bands else effect[["x", "estimate"]]
     is_slope = by >= 0 and terms.level[term] < 0
     points = results.partial_residuals(label) if residuals and not is_slope else None
@@ -241,12 +306,36 @@ def _draw_term(
         ax,
         effect,
         xlabel=names[variable],
-        ylabel=f"Slope of {names[by]}" if is_slope else label,
+        ylabel=_axis_name(results, f"Slope of {names[by]}" if is_slope else label, options),
+        ratio=options.exp,
         residuals=points,
         rug=None if covariates is None else observed(variable),
         log_from=log_from,
     )
-    return effect, not is_slope
+    return effect, not is_slope or options.exp
+
+
+def _draw_parametric(
+    ax: Axes, results: Any, term: ParametricTerm, bands: bool, options: EffectOptions
+) -> pd.DataFrame:
+    effect = parametric_effect(results, term, None, options)
+    source = term.inputs(results.column_ranges or {})[0]
+    if source.is_binary:
+        effect = _as_two_levels(effect, None)[0]
+    effect = effect if bands else effect[["x", "estimate"]]
+    ylabel = _axis_name(results, term.label, options)
+    component_plots.draw_effect(ax, effect, xlabel=source.name, ylabel=ylabel, ratio=options.exp)
+    return effect
+
+
+def _axis_name(results: Any, label: str, options: EffectOptions) -> str:
+    ratio = (results.ratio_name or "ratio").capitalize()
+    if options.derivative:
+        return f"{ratio} per unit" if options.exp else f"Slope of {label}"
+    if not options.exp:
+        return label
+    # The other axis names the variable, but not the level or multiplier of by=.
+    return f"{ratio}, {label}" if "):" in label or "by=" in label or "Slope" in label else ratio
 
 
 def _as_two_levels(effect: pd.DataFrame, points: pd.DataFrame | None) -> tuple[Any, Any]:

@@ -24,12 +24,13 @@ class FitStatistics:
     llf: float
     llnull: float
     scale: float
+    events: float | None = None  # the weighted total of the response
 
 
 def fit_statistics(training: Training) -> FitStatistics:
     rows, family, estimate = training.rows, training.family, training.estimate
     total = partial(Likelihood(rows, family, estimate.basis).total, estimate.coefs.ravel())
-    deviance, pearson, squares = total(partial(_fit_sums, family))
+    deviance, pearson, squares, events = total(partial(_fit_sums, family))
     scale = family.dispersion(total, pearson, max(rows.nobs - estimate.edf.sum(), 1e-3))
 
     fixed, held = training.basis.fixed, rows.observations
@@ -55,10 +56,17 @@ def fit_statistics(training: Training) -> FitStatistics:
     # A constant response leaves only rounding error to explain.
     varies = not family.is_linear or null_deviance > 1e-26 * squares
     return FitStatistics(
-        float(deviance), float(null_deviance * varies), float(pearson), *likelihoods, float(scale)
+        float(deviance),
+        float(null_deviance * varies),
+        float(pearson),
+        *likelihoods,
+        float(scale),
+        float(events),
     )
 
 
 def _fit_sums(family: Family, y: Floats, eta: Floats, weights: Floats) -> Floats:
     fit = y, eta, weights
-    return np.array([family.deviance(*fit).sum(), family.pearson(*fit), y[0] ** 2 @ weights])
+    return np.array(
+        [family.deviance(*fit).sum(), family.pearson(*fit), y[0] ** 2 @ weights, y[0] @ weights]
+    )

@@ -24,6 +24,7 @@ class Input:
     name: str
     scale: Scale
     ends: tuple[float, float]
+    is_binary: bool = False  # whether a number has no values between its ends
     recipe: Recipe | None = None  # makes the model's variable, if that is not the input itself
 
     @classmethod
@@ -31,8 +32,10 @@ class Input:
         """For log(income) that is income, if `ranges` knows it."""
         column = _numeric_column(recipe)
         if column in ranges and column != recipe.label:
-            return cls(column, recipe.inputs[column], tuple(ranges[column]), recipe)
-        return cls(recipe.label, recipe.scale, tuple(ranges.get(recipe.label, (np.nan, np.nan))))
+            low, high, between = ranges[column]
+            return cls(column, recipe.inputs[column], (low, high), not between, recipe)
+        low, high, between = ranges.get(recipe.label, (np.nan, np.nan, 1))
+        return cls(recipe.label, recipe.scale, (low, high), not between)
 
     def spread(self, count: int) -> Floats:
         """All levels, or evenly spaced numbers."""
@@ -43,7 +46,7 @@ class Input:
                 f"These results do not hold the range of {self.name}. Make it a column of the "
                 "table, and fit the model again."
             )
-        return np.unique(np.linspace(*self.ends, count))
+        return np.unique(np.linspace(*self.ends, 2 if self.is_binary else count))
 
     def encoded(self, values: Floats) -> Floats:
         if self.recipe is None:
@@ -88,7 +91,10 @@ def recipe_of(encoder: Encoder, variable: int) -> Recipe:
 
 
 def column_ranges(frame: DesignFrame, variables: Ints) -> dict[str, Floats]:
-    """By name: of parametric numbers, and of the columns from which `variables` are computed."""
+    """By name: the least and the greatest value, and 1 if any lies between them.
+
+    They are of parametric numbers, and of the columns from which `variables` are computed.
+    """
     encoder = frame.encoder
     recipes = [factor.recipe for factor in encoder.design.factors]
     recipes += [recipe_of(encoder, at) for at in variables if at in encoder.recipes]
@@ -99,10 +105,12 @@ def column_ranges(frame: DesignFrame, variables: Ints) -> dict[str, Floats]:
     for name in set(filter(None, map(_numeric_column, recipes))) - set(columns):
         with suppress(DataError):  # A pickled frame has left its table behind.
             columns[name] = as_dates(read_column(name, frame.column(name))).values
-    return {
-        name: np.array([np.fmin.reduce(x), np.fmax.reduce(x)])
-        for name, x in sorted(columns.items())
-    }
+    return {name: _range(x) for name, x in sorted(columns.items())}
+
+
+def _range(x: Floats) -> Floats:
+    low, high = np.fmin.reduce(x), np.fmax.reduce(x)
+    return np.array([low, high, ((x > low) & (x < high)).any()])
 
 
 def _numeric_column(recipe: Recipe) -> str | None:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # These are None in a model that release 0.1.0 saved.
-_SINCE_FORMAT_2 = ("tested_fit", "all_terms_fit", "column_ranges")
+_SINCE_FORMAT_2 = ("tested_fit", "all_terms_fit", "column_ranges", "leading_ranges", "coarse_terms")
 
 
 class SpAMResults(AnswerResults):
@@ -49,7 +49,8 @@ class SpAMResults(AnswerResults):
     def plot(self, terms: str | Sequence[str] | None = None, **options: Any) -> Figure:
         """Draw the selected terms, or `terms`, with 95% bands and partial residuals.
 
-        The options are `ax`, `residuals`, `rug`, `bands`, `sharey`, `xscale` and `columns`.
+        The options are `ax`, `residuals`, `rug`, `bands`, `sharey`, `xscale`, `columns` and
+        `parametric`; and `ref`, `exp`, `derivative`, `simultaneous` and `alpha`, as for `effect`.
         """
         return _drawing().plot_components(self, terms, **options)
 
@@ -81,21 +82,26 @@ class SpAMResults(AnswerResults):
         self.training.rows.require_memory("plot_calibration")
         return _drawing().plot_calibration(self, ax)
 
-    def summary(self, *, inference: bool = False, alpha: float = 0.05, groups: Any = None) -> Any:  # type: ignore[override]
+    def summary(  # type: ignore[override]
+        self, *, exp: bool = False, inference: bool = False, alpha: float = 0.05, groups: Any = None
+    ) -> Any:
         """The fit as a statsmodels `Summary`, which also writes HTML, LaTeX, Markdown and CSV.
 
         Args:
+            exp: Whether to show coefficients as odds, rate or hazard ratios, with intervals.
             inference: Whether to add the tests and intervals of `inference()`.
             alpha: One minus the intervals' level.
             groups: Clusters for the tests to allow for, as in `inference()`.
         """
-        return super().summary(inference=inference, alpha=alpha, groups=groups)
+        return super().summary(exp=exp, inference=inference, alpha=alpha, groups=groups)
 
     def _describe(
-        self, *, inference: bool = False, alpha: float = 0.05, groups: Any = None
+        self, *, exp: bool = False, inference: bool = False, alpha: float = 0.05, groups: Any = None
     ) -> Description:
         check_number("alpha", alpha, 0, 1, strict=True)
-        return spam_text.describe(self, inference=inference, alpha=alpha, groups=groups)
+        return spam_text.describe(
+            self, exp=self.check_exp(exp), inference=inference, alpha=alpha, groups=groups
+        )
 
     def _figures(self) -> Iterator[tuple[str, Figure]]:
         return _drawing().report_figures(self)

@@ -29,11 +29,13 @@ from addmod.inference.reference import Reference, reference_for, term_fit, term_
 from addmod.inference.term_tests import selection_tests, usual_tests
 from addmod.models import effects
 from addmod.models.regression.results import EXTRAPOLATIONS, on_all_rows, used_index
-from addmod.models.regression.text import MOST_ROWS
+from addmod.models.regression.text import leading_blocks
 from addmod.models.spam import controls, inference_tables, inputs, residual_checks
 from addmod.models.spam.likelihood_results import LikelihoodResults, SelectionError
 from addmod.models.spam.prediction import Prediction, linear_predictor
 from addmod.runtime.parallel import limited_threads, single_threaded_blas
+
+_CLEAR_FAILURE = 0.001
 
 
 class TableResults(LikelihoodResults):
@@ -333,8 +335,26 @@ class TableResults(LikelihoodResults):
     @cached_property
     def leading_concurvity(self) -> pd.DataFrame:
         """Of the terms that the summary shows."""
-        norms = self.norms.to_numpy()[self._record.active]
-        return self._concurvity(np.argsort(-norms, kind="stable")[:MOST_ROWS])
+        return self._concurvity(leading_blocks(self._record, self.norms))
+
+    @cached_property
+    def leading_ranges(self) -> Floats:
+        """Of the same terms: the largest difference that each makes between two training rows."""
+        estimate, rows = self.training.estimate, self.training.rows.sample()
+        weights = (self.link_outcomes or (None, np.eye(len(estimate.coefs))))[1]
+        blocks = leading_blocks(self._record, self.norms)[:, None]
+        values = (weights @ estimate.basis.values(block, estimate.coefs, rows) for block in blocks)
+        return np.array([np.ptp(each, axis=1).max() for each in values])
+
+    @cached_property
+    def coarse_terms(self) -> list[str]:
+        """Those that clearly fail `check_k`."""
+        if len(self._record.coefs) > 1 or not self.training.family.adds_over_rows:
+            return []
+        if self.training.sample().parts is not None:
+            return []
+        pvalues = self.check_k()["pvalue"]
+        return list(pvalues.index[pvalues < _CLEAR_FAILURE])
 
     @cached_property
     def dominant_row(self) -> tuple[str, float] | None:

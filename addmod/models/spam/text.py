@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from addmod.families.counts import CountFamily
 from addmod.formula.wording import shorten
 from addmod.models.regression import text
+from addmod.models.spam.inference_tables import coefficient_rows
 from addmod.models.spam.tables import TableResults
 from addmod.report.methods import Methods
-from addmod.report.tables import Description, Facts, Table, number
+from addmod.report.tables import Description, Facts, Table, number, shared_format
 
 _LONGEST_FORMULA = 200
 _MOST_COEFFICIENTS = 30
@@ -36,25 +38,41 @@ def fit_facts(results: TableResults) -> list[tuple[str, str]]:
     return facts
 
 
-def describe(results: TableResults, *, inference: bool, alpha: float, groups: Any) -> Description:
+def event_facts(results: TableResults) -> list[tuple[str, str]]:
+    """Under weights that are not trials or exposures, the total is no count."""
+    events = results.statistics.events
+    if not isinstance(results.record.family, CountFamily) or events is None:
+        return []
+    return [("Events", number(round(events)))] * (abs(events - round(events)) < 1e-6)
+
+
+def describe(
+    results: TableResults, *, exp: bool, inference: bool, alpha: float, groups: Any
+) -> Description:
     record = results.record
     facts = [("Formula", shorten(record.formula, _LONGEST_FORMULA))]
     facts += [("Response", _response_name(results)), ("Family", record.family.label)]
-    facts += [*text.row_facts(record), *text.tuning_facts(results), *fit_facts(results)]
+    facts += [
+        *text.row_facts(record),
+        *event_facts(results),
+        *text.tuning_facts(results),
+        *fit_facts(results),
+    ]
     blocks: list[Facts | Table] = [Facts(facts)]
     tests = (
         results.inference(alpha=alpha, groups=groups) if inference or groups is not None else None
     )
     if len(results.params):
-        blocks.append(_parametric_table(results, tests, alpha))
+        blocks.append(_parametric_table(results, tests, alpha, exp))
     if len(record.active):
         blocks.append(_smooth_table(results, tests))
     notes = [
+        *_size_notes(results),
         *text.term_notes(record),
         *_parametric_notes(results),
         *concurvity_notes(results),
         *_data_notes(results),
-        *_test_notes(results, tests, alpha),
+        *_test_notes(results, tests, alpha, exp),
         *_cluster_notes(results, groups),
         *text.tuning_notes(record),
     ]
@@ -76,19 +94,31 @@ def _response_name(results: TableResults) -> str:
     return record.response_names[0] + level
 
 
-def _parametric_table(results: TableResults, tests: pd.DataFrame | None, alpha: float) -> Table:
+def _parametric_table(
+    results: TableResults, tests: pd.DataFrame | None, alpha: float, exp: bool
+) -> Table:
     params, ends = results.params, [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    names = ["coef", "std err", *ends, "p-value"]
     if tests is not None:
         frame = tests.iloc[: len(tests) - len(results.record.terms), :-1]
-        frame = frame.set_axis(["coef", "std err", *ends, "p-value"], axis=1).rename_axis(None)
-    elif results.selects:
-        frame = params.to_frame("coef")
-    else:
+        frame = frame.set_axis(names, axis=1).rename_axis(None)
+    elif not results.selects:
         columns = [params, results.bse, results.tvalues, results.pvalues, results.conf_int(alpha)]
         names = ["coef", "std err", "t" if results.use_t else "z", "p-value", *ends]
         frame = pd.concat(columns, axis=1).set_axis(names, axis=1)
-    formats = {"p-value": "pvalue", "t": ".2f", "z": ".2f"}
-    return Table("Parametric terms", frame.head(_MOST_COEFFICIENTS), formats)
+    elif exp and results.has_joint_covariance:
+        frame = coefficient_rows(results.params_of(results.tested_fit), params.index, alpha)
+        frame = frame.iloc[:, :-1].set_axis(names, axis=1)
+    else:
+        frame = params.to_frame("coef")
+    frame = frame.head(_MOST_COEFFICIENTS)
+    values = frame.filter(["coef", "std err", *ends])
+    if exp:
+        values = np.exp(values.drop(columns="std err", errors="ignore").clip(upper=700))
+        values = values.rename(columns={"coef": results.ratio_name or "ratio"})
+        frame = values.join(frame.filter(["p-value"]))
+    formats = dict.fromkeys(values, shared_format(values.to_numpy().ravel().tolist()))
+    return Table("Parametric terms", frame, formats | {"p-value": "pvalue", "t": ".2f", "z": ".2f"})
 
 
 def _smooth_table(results: TableResults, tests: pd.DataFrame | None) -> Table:
@@ -98,9 +128,36 @@ def _smooth_table(results: TableResults, tests: pd.DataFrame | None) -> Table:
     elif not results.selects:
         usual = results.smooth_tests()
         extra = {"ref df": usual["ref_df"], "F": usual["F"], "p-value": usual["pvalue"]}
-    table = text.term_table(results.record, results.norms, **extra)
-    formats = {**table.formats, "ref df": ".2f", "F": ",.2f", "p-value": "pvalue"}
+    size = _sizes(results)
+    table = text.term_table(results.record, results.norms, size, **extra)
+    formats = {
+        **table.formats,
+        str(getattr(size, "name", "norm")): "3 digits",
+        "ref df": ".2f",
+        "F": ",.2f",
+        "p-value": "pvalue",
+    }
     return Table(table.title, table.frame, formats)
+
+
+def _sizes(results: TableResults) -> pd.Series | None:
+    """Each leading term's largest effect. A file of release 0.1.0 has only their norms."""
+    if results.leading_ranges is None:
+        return None
+    record, ratio = results.record, results.ratio_name
+    labels = results.labels[record.active[text.leading_blocks(record, results.norms)]]
+    sizes = np.exp(np.minimum(results.leading_ranges, 700)) if ratio else results.leading_ranges
+    return pd.Series(sizes, labels, name=f"max {ratio or 'effect'}")
+
+
+def _size_notes(results: TableResults) -> list[str]:
+    record, size = results.record, _sizes(results)
+    if size is None or size.empty:
+        return []
+    units = f", in units of {record.response_names[0]}"
+    if record.family.link != "Identity":
+        units = "" if results.ratio_name else f", on the {record.family.link.lower()} scale"
+    return [f"{str(size.name).capitalize()}: between a term's highest and lowest rows{units}."]
 
 
 def _parametric_notes(results: TableResults) -> list[str]:
@@ -147,6 +204,11 @@ def _data_notes(results: TableResults) -> list[str]:
             f"Separation: {text.some(names, len(names))} can fit some rows perfectly, as where a "
             "level has no events. The best effect is infinite, so it has no standard error or test."
         )
+    if coarse := results.coarse_terms:
+        notes.append(
+            f"The residuals show a pattern between the knots of {text.some(coarse, len(coarse))}. "
+            "Try a larger k, and see .check_k()."
+        )
     if results.dominant_row is not None:
         row, share = results.dominant_row
         notes.append(
@@ -162,8 +224,15 @@ def _cluster_notes(results: TableResults, groups: Any) -> list[str]:
     return [f"Errors and tests allow for dependence within {count:,} groups."] if count else []
 
 
-def _test_notes(results: TableResults, tests: pd.DataFrame | None, alpha: float) -> list[str]:
+def _test_notes(
+    results: TableResults, tests: pd.DataFrame | None, alpha: float, exp: bool
+) -> list[str]:
     if tests is None:
+        if results.selects and exp and results.has_joint_covariance and len(results.params):
+            return [
+                "Ratios and their intervals allow for the selection, and for confounders that it "
+                "dropped. Tests of smooth terms need summary(inference=True)."
+            ]
         if results.selects:
             return ["Terms were selected, so tests need summary(inference=True)."]
         note = (
@@ -216,7 +285,12 @@ def comparison(results: TableResults) -> tuple[pd.Series, dict[str, str]]:
         "smooth terms show their norm [effective df]."
     )
     facts = [("Response", _response_name(results)), ("Family", record.family.label)]
-    facts += [*text.row_facts(record)[:1], *text.tuning_facts(results), *fit_facts(results)]
+    facts += [
+        *text.row_facts(record)[:1],
+        *event_facts(results),
+        *text.tuning_facts(results),
+        *fit_facts(results),
+    ]
     return pd.Series(cells, name=meaning, dtype=object).rename_axis("term"), dict(facts)
 
 
