@@ -186,7 +186,7 @@ class AdditiveResults(Results):
         return f"<{type(self).__name__}: {size}{lam}, {record.nobs:,} rows>"
 
     def _saved_record(self) -> FitRecord:
-        return replace(self._record, tuning=self.tuning)
+        return replace(self._record, tuning=self.tuning) if self._record.has_path else self._record
 
     def _bare(self) -> AdditiveResults:
         """Just what it takes to predict, which is light enough to send to workers."""

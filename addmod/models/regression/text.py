@@ -51,7 +51,7 @@ def tuning_facts(results: AdditiveResults) -> list[tuple[str, str]]:
         return [*facts, ("Smoothness", "REML" if record.relax else "fixed")]
     if record.is_default:
         facts.append(("Selection", "learnt prior" if record.chosen_by == "prior" else "averaged"))
-        if not record.names_folds:
+        if not (record.names_folds and record.has_path):
             return facts
     lam = f"{number(results.lam)} ({chosen_by(results.tuning)})"
     if record.is_default:
@@ -82,6 +82,7 @@ def shapes(record: FitRecord, blocks: Ints) -> list[str]:
             steps = np.diff(record.coefs[0, basis.span(block)] @ basis.pieces.columns(block, x))
             if abs(steps.sum()) > _MONOTONE * np.abs(steps).sum():
                 shape += ", rising" if steps.sum() > 0 else ", falling"
+        shape = ", ".join(record.terms.options[record.terms.option[term]].shape) or shape
         found.append(shape + " + missing" * has_missing_level(basis, block))
     return found
 

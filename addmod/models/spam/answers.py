@@ -10,8 +10,9 @@ from addmod.errors import OptionError, check_choice, check_flag, check_number
 from addmod.models.effects import Grid, find_term
 from addmod.models.regression.results import EXTRAPOLATIONS
 from addmod.models.spam.contrasts import contrast_table
-from addmod.models.spam.curves import EffectOptions, parametric_effect, smooth_effect
+from addmod.models.spam.curves import EffectOptions, parametric_effect
 from addmod.models.spam.inputs import ParametricTerm, parametric_terms
+from addmod.models.spam.shaped import shaped_effect
 from addmod.models.spam.tables import TableResults
 
 
@@ -107,4 +108,4 @@ class AnswerResults(TableResults):
     def effect_on(
         self, term: int, grid: Grid, options: EffectOptions | None = None
     ) -> pd.DataFrame:
-        return smooth_effect(self, term, grid, options or EffectOptions())
+        return shaped_effect(self, term, grid, options or EffectOptions())

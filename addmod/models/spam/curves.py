@@ -43,10 +43,13 @@ class EffectOptions:
 
 
 def smooth_effect(
-    results: TableResults, term: int, grid: Grid, options: EffectOptions
+    results: TableResults, term: int, grid: Grid, options: EffectOptions, *, centred: bool = False
 ) -> pd.DataFrame:
+    """If `centred`, the curve is the posterior mean, and not the estimate."""
     record, how = results.record, options.extrapolate
     fit = results.term_fit if options.ref is None else results.difference_fit(term)
+    if centred:
+        fit = fit.centred
     block, variable = fit.block_of(term), int(record.terms.variable[term])
     label, span = record.terms.labels[term], float(np.ptp(results.ranges[variable])) or 1.0
 
@@ -58,13 +61,10 @@ def smooth_effect(
     if options.derivative:
         if variable in record.variables.levels:
             raise _no_slope(label)
-        # At the ends of the range, the slope is the one from inside.
-        inner, outer = (
-            _slopes(lambda x, h=h: columns(replace(grid, x=x), h), grid.x, _STEP * span)  # type: ignore[misc]
-            for h in ("linear", how)
-        )
-        matrix = np.where(np.isnan(columns(grid, "nan")), outer, inner)
-        matrix *= _inner_slopes(results, variable, grid)
+        matrix = _slopes(lambda x: columns(replace(grid, x=x), "linear"), grid.x, _STEP * span)
+        shown = columns(grid)  # Where it does not go on straight, it is level or NaN.
+        matrix *= (shown == columns(grid, "linear")).all(axis=0) + 0 * shown[:1]
+        matrix *= inner_slopes(results, variable, grid)
     elif options.ref is not None:
         is_pair = grid.other is not None and not isinstance(options.ref, dict | pd.DataFrame)
         base = columns(results.grid(term, [options.ref] if is_pair else options.ref))
@@ -157,7 +157,7 @@ def _slopes(function: Callable[[Floats], Floats], x: Floats, step: Any) -> Float
     return (function(above) - function(below)) / (above - below)
 
 
-def _inner_slopes(results: TableResults, variable: int, grid: Grid) -> Floats | float:
+def inner_slopes(results: TableResults, variable: int, grid: Grid) -> Floats | float:
     """Of a variable such as log(income), where the grid shows the column behind it."""
     shown = grid.shown["x"]
     if shown.dtype.kind not in "iuf" or np.array_equal(shown, grid.x, equal_nan=True):

@@ -25,7 +25,7 @@ from addmod.formula.tables import open_table
 from addmod.inference.confounding import with_controls
 from addmod.inference.fit import Fit, Linear
 from addmod.inference.quantile_residuals import quantile_residuals
-from addmod.inference.reference import Reference, reference_for, term_fit, term_sizes
+from addmod.inference.reference import Reference, band_fit, reference_for, term_fit, term_sizes
 from addmod.inference.term_tests import selection_tests, usual_tests
 from addmod.models import effects
 from addmod.models.regression.results import EXTRAPOLATIONS, on_all_rows, used_index
@@ -282,7 +282,7 @@ class TableResults(LikelihoodResults):
     def term_fit(self) -> Fit:
         """Behind the bands of single terms."""
         with single_threaded_blas():
-            return term_fit(self.reference, self.training.estimate)
+            return band_fit(self.reference, self.training.estimate)
 
     @cached_property
     def term_sizes(self) -> Floats:

@@ -11,6 +11,7 @@ from addmod.families.counts import CountFamily
 from addmod.formula.wording import shorten
 from addmod.models.regression import text
 from addmod.models.spam.inference_tables import coefficient_rows
+from addmod.models.spam.shaped import shape_notes, shape_sentence
 from addmod.models.spam.tables import TableResults
 from addmod.report.methods import Methods
 from addmod.report.tables import Description, Facts, Table, number, shared_format
@@ -68,6 +69,7 @@ def describe(
         blocks.append(_smooth_table(results, tests))
     notes = [
         *_size_notes(results),
+        *shape_notes(results),
         *text.term_notes(record),
         *_parametric_notes(results),
         *concurvity_notes(results),
@@ -304,6 +306,7 @@ def methods(results: TableResults) -> Methods:
         f"{record.nobs:,} {'weighted ' * record.weighted}rows.",
         text.dropped_sentence(record),
         text.smoother_sentence(record),
+        shape_sentence(record),
     ]
     if results.is_overdispersed:
         sentences.append(
