@@ -103,8 +103,8 @@ class _Variances:
         # Take each coefficient's own prior out of its posterior.
         shrinkage = np.clip(posterior.shrinkage, 1e-14, 1 - 1e-14).reshape(self.values.shape)
         estimate = posterior.mean.reshape(shrinkage.shape) / shrinkage
-        precisions = posterior.precisions.reshape(shrinkage.shape) + 1e-200
-        variance = dispersion * (1 - shrinkage) / (shrinkage * precisions)
+        relative = posterior.precisions.reshape(shrinkage.shape) / dispersion
+        variance = (1 - shrinkage) / (shrinkage * np.where(relative > 0, relative, 1.0))
         noise, aim = dispersion / self._scales.information, self.values.copy()
         sizes = Sizes.between(noise, self._scales.signal)
         if len(own := self._kept.columns):

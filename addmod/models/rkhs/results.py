@@ -59,7 +59,7 @@ class RKHSResults(SpAMResults):
     def approximation(self) -> pd.DataFrame:
         """For each kernel term: its `rank`, and as `error` the tolerance that this reaches."""
         kernel = self._kernel
-        return pd.DataFrame({"rank": kernel.ranks, "error": kernel.errors}, self._labels).dropna()
+        return pd.DataFrame({"rank": kernel.ranks, "error": kernel.errors}, self.labels).dropna()
 
     def _describe(self, **options: Any) -> Description:
         description, kernel = super()._describe(**options), self._kernel
