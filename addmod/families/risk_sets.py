@@ -119,7 +119,7 @@ class RiskSets:
         return whole * at_risk - cross * dying, cross * at_risk - tied * dying
 
     def over_risk_sets(self, columns: Floats) -> tuple[Floats, Floats]:
-        """Column by slot: its sum, times the hazards, over those at risk and those with an event."""
+        """Column by slot: its sum, times the hazards, over those at risk and over the events."""
         at_risk, dying = np.zeros((2, len(columns), len(self.deaths)))
         rows = self.entry, self.exit, self.hazard, self.events
         _over_risk_sets(np.ascontiguousarray(columns), *rows, self.opens, at_risk, dying)
