@@ -28,10 +28,10 @@ def check_observed(frame: DesignFrame, width: int) -> None:
     """Each response has `width` parametric coefficients, and a variance, to itself."""
     counts = np.count_nonzero(~np.isnan(frame.response), axis=1)
     for name, count in zip(frame.response_names, counts):
-        if count < min(width + 3, frame.nobs):
+        if count < max(min(width + 3, frame.nobs), 3):
             raise DataError(
                 f"The response {quote(name)} has only {count} values in the {frame.nobs:,} rows "
-                "that are used. Leave it out."
+                "that are used. Give it more, or leave it out."
             )
 
 

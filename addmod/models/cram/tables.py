@@ -279,7 +279,7 @@ class CRAMTables(AdditiveResults):
         stack = low_rank.stack(basis, np.arange(len(basis)), self.standard_coefs)
         return signed_directions(stack, self._record.response_names)
 
-    @cached_property
+    @property
     def standard_norms(self) -> pd.Series:
         """By active term. Unlike `norms`, their order does not depend on the responses' units."""
         squares = self._record.basis.norms(self.standard_coefs) ** 2
