@@ -28,6 +28,7 @@ class Design:
     shared_noise: float = 0.0  # the correlation between two responses' noise
     overlap: float = 0.0  # the weight of what the covariates have in common
     positive: bool = False  # loadings of one sign, which leave the second direction weak
+    decay: float = 1.0  # each latent function's size, over that of the one before
 
     def draw(self, seed):
         """Training rows, 2,000 new rows, and the true means of those."""
@@ -39,6 +40,7 @@ class Design:
         for at in range(self.rank * self.terms):
             curve = CURVES[at % len(CURVES)](x[:, at])
             latent[:, at % self.rank] += (curve - curve.mean()) / curve.std() / self.terms**0.5
+        latent *= self.decay ** np.arange(self.rank)
         mean = latent @ (rng.uniform(0.3, 1.5, shape) if self.positive else rng.normal(size=shape))
         noise = np.sqrt(1 - self.shared_noise) * rng.normal(size=mean.shape)
         noise += np.sqrt(self.shared_noise) * rng.normal(size=(count, 1))
@@ -66,6 +68,8 @@ DESIGNS = {
     "200 covariates": Design(covariates=200),
     "rank 4": Design(rows=300, rank=4, terms=2, responses=15),
     "rank 1": Design(rank=1, terms=4),
+    "fading ranks": Design(rows=300, rank=6, decay=0.5),
+    "many weak terms": Design(rows=300, covariates=40, terms=15, noise=2.0),
     "no signal": Design(rank=0),
     "few rows of correlated noise": Design(rows=50, responses=20, rank=0, shared_noise=0.6),
 }

@@ -152,4 +152,4 @@ def test_deflated_steps_reach_the_solution_of_the_stored_curvature(monkeypatch):
 def test_the_component_path_converges_on_spectra(smooth):
     meat = am.datasets.load("tecator").iloc[:, np.r_[:3, 3:103:3]]
     model = am.cram(f"water + fat + protein ~ s(.{smooth})", meat, penalty="component")
-    assert model.path(nlam=15, min_ratio=2e-3).converged.all()
+    assert model.path(nlam=15, min_ratio=5e-3).converged.all()

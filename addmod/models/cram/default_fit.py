@@ -12,9 +12,13 @@ from addmod.models.cram.gaps import Gaps
 from addmod.models.cram.latent import Regression, learn_prior
 from addmod.models.cram.own_terms import OwnTerms
 from addmod.models.cram.selection import Selection, select
+from addmod.models.cram.uncertainty import Uncertainty
 from addmod.terms.basis import Basis
 
-_ROUNDS_WITH_GAPS = 3
+# With gaps, the prior and the fit are renewed in turn until the fit moves by this share of the
+# residuals' squares.
+_SETTLED = 0.002
+_MOST_ROUNDS = 10
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,7 @@ class DefaultFit:
     inclusion: Floats  # by term
     selection: Selection | None  # None where there is nothing to select
     filled: Floats  # the responses, with the conditional mean of each that is missing
+    uncertainty: Uncertainty | None  # None where no term is shared
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,7 @@ class _Smoother:
     problem: LeastSquares
     own: OwnTerms
     selection: Selection | None = None
+    data: Regression | None = None
 
     def coefs(self, response: Floats) -> Floats:
         coefs, design = np.zeros((len(response), self.problem.basis.width)), self.problem.design
@@ -67,11 +73,16 @@ def fit_default(problem: LeastSquares, rank: int | None, *, sparse: bool) -> Def
     pairs = zip(response, ~missing)
     fitted = np.array([np.linalg.lstsq(fixed.T[seen], y[seen], rcond=None)[0] for y, seen in pairs])
     fitted = fitted @ fixed
-    for rounds_left in reversed(range(_ROUNDS_WITH_GAPS)):
-        gaps = Gaps(missing, response - fitted, _least_noise(response, response - fitted, problem))
-        options = (None, False) if rounds_left else (rank, sparse)
+    settled = False
+    for rounds_left in reversed(range(_MOST_ROUNDS)):
+        last, residual = settled or not rounds_left, np.where(missing, 0.0, response - fitted)
+        gaps = Gaps(missing, residual, _least_noise(response, residual, problem))
+        options = (rank, sparse) if last else (None, False)
         smoother = _learn(problem, gaps.working(response, fitted), *options)
-        fitted = gaps.solve(smoother.fitted, response, fitted)
+        before, fitted = fitted, gaps.solve(smoother.fitted, response, fitted)
+        if last:
+            break
+        settled = ((fitted - before) ** 2).sum() <= _SETTLED * (residual**2).sum()
     return _finish(
         smoother, gaps.working(response, fitted), fitted + gaps.filled(response - fitted)
     )
@@ -89,7 +100,7 @@ def _learn(problem: LeastSquares, response: Floats, rank: int | None, sparse: bo
         basis, columns, rest, df, _least_noise(response, rest, problem), problem.clusters
     )
     prior = learn_prior(data)
-    return _Smoother(problem, own, select(data, prior, rank, sparse=sparse))
+    return _Smoother(problem, own, select(data, prior, rank, sparse=sparse), data)
 
 
 def _least_noise(response: Floats, residual: Floats, problem: LeastSquares) -> Floats:
@@ -114,4 +125,7 @@ def _finish(smoother: _Smoother, response: Floats, filled: Floats) -> DefaultFit
     estimate = Estimate(
         terms, basis.subset(terms), coefs[:, basis.positions(blocks)], edf[blocks], True
     )
-    return DefaultFit(estimate, inclusion, selection, filled)
+    uncertainty = None
+    if selection is not None and smoother.data is not None and selection.rank:
+        uncertainty = Uncertainty.of(smoother.data, selection, own, smoother.problem.design)
+    return DefaultFit(estimate, inclusion, selection, filled, uncertainty)

@@ -28,8 +28,11 @@ class Gaps:
         ]
         seen = np.where(missing, 0.0, residual)
         covariance = np.diag((seen**2).sum(axis=1) / (~missing).sum(axis=1))
+        pairs = float(
+            (1 - counts / len(missing)) @ (1 - counts / len(missing))
+        )  # behind a covariance
         for _ in range(_NOISE_UPDATES):  # EM
-            forward = whitening(covariance + np.diag(least_noise), len(counts)).forward
+            forward = whitening(covariance + np.diag(least_noise), pairs).forward
             self._precision = precision = forward.T @ forward
             self._conditional = [
                 np.linalg.inv(precision[places[:, :, None], places[:, None]])

@@ -1,6 +1,7 @@
 """Each response of a constrained-rank fit on its own, for bands, intervals and tests.
 
-They rest on the default fit of that response alone, so they hold even if the rank is wrong.
+A default fit's bands come from its own posterior. Tests, and the bands of penalised fits, rest on
+the default fit of that response alone.
 """
 
 from __future__ import annotations
@@ -17,6 +18,8 @@ from addmod.engine.default_fit import Candidates, fit_average
 from addmod.engine.likelihood import Likelihood
 from addmod.engine.method import Method
 from addmod.formula import DesignFrame, Encoder
+from addmod.inference.fit import Fit
+from addmod.models.cram.uncertainty import Uncertainty
 from addmod.models.regression.fit_record import FitRecord
 from addmod.models.regression.training import Training
 from addmod.models.spam.prediction import Prediction
@@ -29,9 +32,27 @@ class Margin(SpAMResults):
         return {name: getattr(self, name) for name in self._saved}
 
     @classmethod
-    def of(cls, record: FitRecord, encoder: Encoder, training: Training, at: int) -> Margin:
+    def of(
+        cls,
+        record: FitRecord,
+        encoder: Encoder,
+        training: Training,
+        at: int,
+        uncertainty: Uncertainty | None,
+        scale: float,
+    ) -> Margin:
         record = _margin_record(record, at)
-        return cls(record, encoder, _margin_training(training, record, at))
+        margin = cls(record, encoder, _margin_training(training, record, at))
+        if uncertainty is not None:
+            estimate, basis = margin.training.estimate, training.basis
+            places = basis.positions(basis.with_fixed(estimate.terms))
+            covariance, coefs = uncertainty.covariance(at, places) * scale**2, estimate.coefs[0]
+            df = max(margin.training.rows.nobs - float(estimate.edf.sum()), 1.0)
+            omitted = float(uncertainty.selection.omitted[at]) * scale**2
+            spanned = np.arange(len(coefs)), covariance, df, omitted
+            fit = Fit(estimate.terms, record.basis, coefs, 0 * coefs, *spanned)
+            vars(margin).update(term_fit=fit, mean_fit=fit)
+        return margin
 
     @classmethod
     def loaded(cls, record: FitRecord, encoder: Encoder, saved: dict[str, Any], at: int) -> Margin:

@@ -21,6 +21,7 @@ class RankMethod(Method):
     """Degrees of freedom are totals over the responses."""
 
     rank: int | None = None  # of the default fit, where it is given
+    extends_grid: bool = True
 
 
 class ComponentMethod(RankMethod):

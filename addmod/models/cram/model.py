@@ -165,6 +165,11 @@ class CRAM(RegressionModel):
         data = rows, basis, family, method, fit.estimate, folds, partial(self._average, folds)
         return self._results(record, Training(self, *data, tuning), fit)
 
+    def _default_tuning(self, method: Any, splits: Any, seed: int, n_jobs: int | None) -> Any:
+        """A default fit only shows the path, whose far end is slow under the component penalty."""
+        method = replace(method, extends_grid=not isinstance(method, ComponentMethod))
+        return super()._default_tuning(method, splits, seed, n_jobs)
+
     def _in_own_units(self, record: PathRecord, solutions: list[Solution]) -> PathRecord:
         scaled = [replace(each, coefs=each.coefs * self._scales[:, None]) for each in solutions]
         return replace(record, norms=path_norms(self._basis, record.terms, scaled))
@@ -177,7 +182,7 @@ class CRAM(RegressionModel):
         record = replace(record, coefs=estimate.coefs)
         training = replace(training, rows=self._rows, estimate=estimate)
         own = cram_record(self.penalty, self._scales, training, fit)
-        return CRAMResults(record, own, self._rows.frame.encoder, training)
+        return CRAMResults(record, own, self._rows.frame.encoder, training, fit and fit.uncertainty)
 
 
 def cram(

@@ -51,6 +51,20 @@ class Posterior:
     def fitted(self, data: Regression) -> Floats:
         return self.coefs(data.response) @ data.columns[self.spectrum.active]
 
+    def covariance(self, weights: Floats) -> Floats:
+        """Of the coefficients of one combination of the latent responses."""
+        spectrum = self.spectrum
+        total = np.zeros((len(spectrum.active),) * 2)
+        with_constraints = np.zeros((len(self.constrained), len(total)))
+        for latent in np.flatnonzero(weights):
+            own = spectrum.standard_covariance(self.sizes[latent])
+            weight = weights[latent] * np.sqrt(self.sizes[latent])
+            total += weight**2 * own
+            with_constraints += weight * self.combinations[:, [latent]] * own[self._places]
+        if len(self.constrained):
+            total -= with_constraints.T @ linalg.cho_solve(self._factor, with_constraints)
+        return total * np.outer(spectrum.deviations, spectrum.deviations)
+
     def df(self, latents: int) -> Floats:
         """By active column: the total over the leading latent responses."""
         spectrum = self.spectrum
@@ -97,10 +111,11 @@ class Posterior:
     def _factor(self) -> tuple[Floats, bool]:
         """Of the constraints' posterior covariance."""
         places, each = np.unique(self._places, return_inverse=True)
-        vectors, total = self.spectrum.by_column[places], 1e-13 * np.eye(len(each))
-        for weights, shrinkage in zip(self.combinations.T, self.spectrum.shrinkage(self.sizes)):
-            covariance = np.eye(len(places)) - vectors * shrinkage @ vectors.T
-            total += np.outer(weights, weights) * covariance[np.ix_(each, each)]
+        total = 1e-13 * np.eye(len(each))
+        for weights, size in zip(self.combinations.T, self.sizes):
+            if weights.any():
+                covariance = self.spectrum.standard_covariance(size, places)
+                total += np.outer(weights, weights) * covariance[np.ix_(each, self._places)]
         return linalg.cho_factor(total)
 
 

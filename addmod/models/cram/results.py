@@ -96,4 +96,4 @@ class CRAMResults(CRAMTables):
     def _restore(cls, state: dict[str, Any], context: Any) -> CRAMResults:
         record, encoder = state["record"], state["encoder"].with_functions(context)
         margins = [Margin.loaded(record, encoder, m, at) for at, m in enumerate(state["margins"])]
-        return cls(record, state["own"], encoder, None, margins)
+        return cls(record, state["own"], encoder, None, None, margins)

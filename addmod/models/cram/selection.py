@@ -26,6 +26,10 @@ class Selection:
     inclusion: Floats  # by term
     evidence: Floats  # by rank from zero: the log Bayes factor against rank zero
     losses: Floats  # likewise: the squared distance from the averaged fit, over its residuals'
+    noise: Floats  # by response: its variance
+    unshared: Floats  # by response: the part of that which lies outside the fitted directions
+    next_size: float  # of the strongest direction that is not fitted
+    omitted: Floats  # by response: the mean squared distance from the averaged fit
 
 
 def select(data: Regression, prior: Prior, rank: int | None, *, sparse: bool) -> Selection:
@@ -53,16 +57,24 @@ def select(data: Regression, prior: Prior, rank: int | None, *, sparse: bool) ->
     if rank is not None:
         needed = np.arange(len(chances)) < max(rank, likeliest)
         posterior = replace(posterior, loadings=loadings * needed)
-    order = np.argsort(-np.round(prior.inclusion, 9), kind="stable")
     if sparse and rank:
         posterior = _with_few_terms(data, prior, _of_rank(data, posterior, rank), residual)
+    omitted = ((posterior.fitted(data) - averaged) ** 2).sum(axis=1) / data.df
     if likeliest > 1:
+        order = np.argsort(-np.round(prior.inclusion, 9), kind="stable")
         sure = order[: np.count_nonzero(prior.inclusion > _SURE)]
         posterior = posterior.with_term_ranks(data, sure, likeliest)
     inclusion = prior.inclusion * (1 - special.softmax(evidence)[0])
     if rank is None:
-        return Selection(posterior, max(likeliest, 1), inclusion, evidence, losses)
-    return Selection(_of_rank(data, posterior, rank), rank, inclusion, evidence, losses)
+        rank = max(likeliest, 1)
+    else:
+        posterior = _of_rank(data, posterior, rank)
+    noise = (prior.noise.back**2).sum(axis=1)
+    unshared = np.maximum(noise - (posterior.loadings**2).sum(axis=1), 0)
+    next_size = float(found.sizes[min(rank, len(found.sizes) - 1)])
+    return Selection(
+        posterior, rank, inclusion, evidence, losses, noise, unshared, next_size, omitted
+    )
 
 
 def _of_rank(data: Regression, posterior: Posterior, rank: int) -> Posterior:

@@ -18,6 +18,7 @@ from addmod.models import effects
 from addmod.models.cram import low_rank
 from addmod.models.cram.margins import Margin, Predictions, combined_tests
 from addmod.models.cram.record import CramRecord, signed_directions
+from addmod.models.cram.uncertainty import Uncertainty
 from addmod.models.regression.fit_record import FitRecord
 from addmod.models.regression.results import EXTRAPOLATIONS, AdditiveResults
 from addmod.models.regression.training import Training
@@ -34,10 +35,12 @@ class CRAMTables(AdditiveResults):
         own: CramRecord,
         encoder: Encoder,
         training: Training | None,
+        uncertainty: Uncertainty | None = None,
         margins: Sequence[Margin] = (),
     ) -> None:
         super().__init__(record, encoder, training)
         self._own, self._known_margins = own, dict(enumerate(margins))
+        self._uncertainty = uncertainty
 
     @property
     def penalty(self) -> str:
@@ -303,7 +306,8 @@ class CRAMTables(AdditiveResults):
 
     def _margin(self, at: int) -> Margin:
         if at not in self._known_margins:
-            self._known_margins[at] = Margin.of(self._record, self._encoder, self.training, at)
+            known = self._record, self._encoder, self.training, at
+            self._known_margins[at] = Margin.of(*known, self._uncertainty, self._own.scales[at])
         return self._known_margins[at]
 
     def _labelled(self, values: Floats, index: pd.Index) -> pd.DataFrame:
