@@ -154,9 +154,15 @@ class CRAM(RegressionModel):
         estimate = self._fit_default(folds, None, True, terms).estimate
         return replace(estimate, terms=terms[estimate.terms])
 
-    def _default_results(self, method: Any, sparse: bool, folds: Any, tuning: Any) -> CRAMResults:
+    def _searched(self, folds: Any) -> tuple[CRAM, Any]:
+        """Several responses have no averaged fit until the rank is known."""
+        return super()._searched(folds) if self._count == 1 else (self, None)
+
+    def _default_results(
+        self, method: Any, sparse: bool, folds: Any, average: Any, tuning: Any
+    ) -> CRAMResults:
         if self._count == 1 and method.rank is None:
-            return super()._default_results(method, sparse, folds, tuning)
+            return super()._default_results(method, sparse, folds, average, tuning)
         fit = self._fit_default(folds, method.rank, sparse)
         rows, basis, family = self._standard_rows, self._basis, self._family
         chosen_by = "none" if not basis.is_candidate.any() else "prior" if sparse else "average"
