@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from addmod.arrays import Floats
 from addmod.report.component_plots import MOST_POINTS, draw_points, thinned
-from addmod.report.figures import line_style, literal
+from addmod.report.figures import REFERENCE_LINE, line_style, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_REFERENCE: dict[str, Any] = {"color": "0.3", "linewidth": 0.8, "linestyle": (0, (4, 3))}
 _COLOUR = line_style(0)["color"]
 _EXTREMES = 100
 
@@ -22,7 +20,7 @@ _EXTREMES = 100
 def draw_residuals(ax: Axes, x: Floats, residuals: Floats, *, xlabel: str, ylabel: str) -> None:
     """Residuals against `x`, with their mean in bins of equal count."""
     _draw_cloud(ax, x, residuals, np.abs(residuals))
-    ax.axhline(0, **_REFERENCE)
+    ax.axhline(0, **REFERENCE_LINE)
     bins = int(np.clip(np.sqrt(len(x)) / 2, 1, 20))
     # Edges, unlike equal shares of sorted rows, never part ties by the order of the rows.
     group = np.searchsorted(np.quantile(x, np.arange(1, bins) / bins), x)
@@ -34,7 +32,7 @@ def draw_residuals(ax: Axes, x: Floats, residuals: Floats, *, xlabel: str, ylabe
 
 def draw_observed(ax: Axes, fitted: Floats, observed: Floats, *, name: str) -> None:
     _draw_cloud(ax, fitted, observed, np.abs(observed - fitted))
-    ax.axline((fitted[0], fitted[0]), slope=1, **_REFERENCE)
+    ax.axline((fitted[0], fitted[0]), slope=1, **REFERENCE_LINE)
     ax.set(xlabel="Fitted mean", ylabel=literal(name))
 
 
@@ -51,19 +49,9 @@ def draw_qq(ax: Axes, residuals: Floats, *, ylabel: str) -> None:
     normal = ndtri((ranks + 0.5) / count)
     band = [ndtri(betaincinv(ranks + 1, count - ranks, tail)) for tail in (0.025, 0.975)]
     ax.fill_between(normal, *band, color="0.87", linewidth=0)
-    ax.axline((0, 0), slope=1, **_REFERENCE)
+    ax.axline((0, 0), slope=1, **REFERENCE_LINE)
     ax.scatter(normal, np.sort(residuals)[ranks], s=6, color=_COLOUR, linewidths=0, zorder=3)
     ax.set(xlabel="Normal quantile", ylabel=literal(ylabel))
-
-
-def draw_calibration(ax: Axes, table: pd.DataFrame) -> None:
-    """Draw a table with columns `predicted`, `observed`, `lower` and `upper`."""
-    ax.axline((0, 0), slope=1, **_REFERENCE)
-    ax.vlines(table["predicted"], table["lower"], table["upper"], color=_COLOUR, linewidth=1.2)
-    ax.plot(table["predicted"], table["observed"], "o", color=_COLOUR, markersize=4)
-    top = float(table[["predicted", "upper"]].to_numpy().max())
-    limits = (-0.03 * top, 1.03 * top)
-    ax.set(xlabel="Predicted probability", ylabel="Observed share", xlim=limits, ylim=limits)
 
 
 def _draw_cloud(ax: Axes, x: Floats, y: Floats, size: Floats) -> None:

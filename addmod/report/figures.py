@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 # and dashes have no common factor, so neighbours differ in both and 35 lines are all distinct.
 _COLOURS = ("#0072B2", "#D55E00", "#000000", "#009E73", "#CC79A7", "#56B4E9", "#E69F00")
 _DASHES = ("-", "--", "-.", ":", (0, (6, 1.5, 1, 1.5, 1, 1.5)))
+REFERENCE_LINE: dict[str, Any] = {"color": "0.3", "linewidth": 0.8, "linestyle": (0, (4, 3))}
 
 
 def single_axes(

@@ -174,6 +174,19 @@ class AdditiveResults(Results):
             return self._record.rows_of(self.model.frame)
         return self._encoder.encode(data, variables=self._record.needed, offset=offset)
 
+    def linear_of(self, rows: NewRows) -> Floats:
+        """Predictor by row, for what `new_rows` gave."""
+        return self._record.predictor(rows)
+
+    def linear_on(self, frame: DesignFrame) -> Floats:
+        """The same for rows of the model's frame, which the fit need not have used."""
+        return self.linear_of(self._record.rows_of(frame))
+
+    @cached_property
+    def group_column(self) -> str | None:
+        """The column that named the fit's clusters."""
+        return self.training.folds if isinstance(self.training.folds, str) else None
+
     @cached_property
     def labels(self) -> pd.Index:
         """Of all smooth terms."""

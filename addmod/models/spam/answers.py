@@ -6,14 +6,18 @@ from typing import Any
 
 import pandas as pd
 
-from addmod.errors import OptionError, check_choice, check_flag, check_number
+from addmod.errors import OptionError, check_choice, check_count, check_flag, check_number
+from addmod.formula.tables import open_table
 from addmod.models.effects import Grid, find_term
 from addmod.models.regression.results import EXTRAPOLATIONS
+from addmod.models.spam import held_out
 from addmod.models.spam.contrasts import contrast_table
 from addmod.models.spam.curves import EffectOptions, parametric_effect
 from addmod.models.spam.inputs import ParametricTerm, parametric_terms
+from addmod.models.spam.scores import HeldOut, Score, usual_scores
 from addmod.models.spam.shaped import shaped_effect
 from addmod.models.spam.tables import TableResults
+from addmod.models.spam.validation import Validation
 
 
 class AnswerResults(TableResults):
@@ -94,7 +98,52 @@ class AnswerResults(TableResults):
             offset=offset,
         )
 
+    def validate(
+        self,
+        test: Any = None,
+        *,
+        folds: Any = None,
+        groups: Any = None,
+        weights: Any = None,
+        offset: Any = None,
+        alpha: float = 0.05,
+        seed: int = 0,
+        n_jobs: int | None = None,
+    ) -> Validation:
+        """Scores and plots of the predictions for rows that the fit did not see.
+
+        Args:
+            test: A table with the response. Without it, the whole fit, selection included, is
+                repeated without each fold of the training rows.
+            folds: For that: a count, or any other `folds` of `fit`. By default, the fit's own or 5.
+            groups: Clusters of dependent rows, as labels or a column's name. By default, those
+                that `fit` was given as `folds`.
+            weights: Of the test rows. By default they come from the column that the fit used.
+            offset: Of the test rows, as for `predict`.
+            alpha: One minus the intervals' level.
+            seed: Sets the folds.
+            n_jobs: The most threads to use. The result does not depend on it.
+        """
+        check_number("alpha", alpha, 0, 1, strict=True)
+        if test is not None:
+            if folds is not None:
+                raise OptionError("Give test or folds, not both: folds cut the training rows.")
+            rows = held_out.table_rows(self, test, groups=groups, weights=weights, offset=offset)
+            source, total = "a test table", len(open_table(test))
+        elif weights is not None or offset is not None:
+            raise OptionError("weights and offset are those of a test table, which was not given.")
+        else:
+            seed = check_count("seed", seed, least=0)
+            rows, count = held_out.fold_rows(
+                self, folds=folds, groups=groups, seed=seed, n_jobs=n_jobs
+            )
+            source, total = f"{count}-fold cross-validation", self.nobs
+        return Validation(rows, self.held_out_scores, source, alpha, total - len(rows.weights))
+
     # The rest serves the package's own modules.
+
+    def held_out_scores(self, rows: HeldOut) -> dict[str, Score]:
+        return usual_scores(rows)
 
     def find_term(self, label: str) -> int | ParametricTerm:
         """The position of a smooth term or, failing that, a parametric one."""

@@ -16,7 +16,7 @@ from addmod.models.regression.results import AdditiveResults
 from addmod.models.regression.text import is_curved
 from addmod.models.spam.curves import EffectOptions, parametric_effect
 from addmod.models.spam.inputs import ParametricTerm, parametric_terms
-from addmod.report import component_plots, diagnostic_plots, path_plots
+from addmod.report import component_plots, diagnostic_plots, path_plots, validation_plots
 from addmod.report.figures import panel_grid, single_axes
 from addmod.terms.pieces import Kind
 
@@ -148,7 +148,9 @@ def plot_calibration(results: Any, ax: Axes | None = None) -> Figure:
     """Draw `calibration()`: observed shares against predicted probabilities."""
     table = results.calibration()
     figure, ax = single_axes(ax, (4.0, 3.8))
-    diagnostic_plots.draw_calibration(ax, table)
+    validation_plots.draw_calibration(
+        ax, table, is_share=results.record.family.models_probabilities
+    )
     return figure
 
 

@@ -20,7 +20,14 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # These are None in a model that release 0.1.0 saved.
-_SINCE_FORMAT_2 = ("tested_fit", "all_terms_fit", "column_ranges", "leading_ranges", "coarse_terms")
+_SINCE_FORMAT_2 = (
+    "tested_fit",
+    "all_terms_fit",
+    "column_ranges",
+    "leading_ranges",
+    "coarse_terms",
+    "group_column",
+)
 
 
 class SpAMResults(AnswerResults):
