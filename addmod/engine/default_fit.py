@@ -23,7 +23,7 @@ NO_TERMS = np.zeros(0, np.int64)
 # Multiplications for one posterior. Small problems are fitted with all terms at once, and so are
 # larger ones with few rows, where many weak terms can matter together. No working set is larger.
 _SMALL_WORK, _WORK_WITH_FEW_ROWS, _MOST_WORK = 1e8, 4e8, 4e9
-_FEW_ROWS = 250
+_FEW_ROWS, _MOST_WIDTH = 250, 10_000
 _FIRST_TERMS, _LEAST_JOINING = 30, 10
 _MOST_ROUNDS = 12
 # Terms with fewer degrees of freedom than this between them add nothing to the working set.
@@ -113,8 +113,9 @@ def fit_average(
     if len(alive) == 0:
         return fit
     is_tall = likelihood.rows.nobs > MOST_SAMPLED_ROWS and basis.width <= MOST_COLUMNS
-    most = _SMALL_WORK if likelihood.rows.nobs > _FEW_ROWS else _WORK_WITH_FEW_ROWS
-    if is_tall or not likelihood.rows.complete or _work(fit, basis, alive) <= most:
+    most = _WORK_WITH_FEW_ROWS if likelihood.rows.nobs <= _FEW_ROWS else _SMALL_WORK
+    is_small = basis.width <= _MOST_WIDTH and _work(fit, basis, alive) <= most
+    if is_small or is_tall or not likelihood.rows.complete:
         fit = refit(fit, candidates, alive, basis.subset(alive))
     else:
         fit = _grow(fit, candidates, np.union1d(required, alive[basis.keep[alive]]))

@@ -62,14 +62,18 @@ def sparse_estimate(fit: AveragedFit) -> Estimate:
     count = forced + max(worthwhile, near_enough)
 
     size, coefs = np.count_nonzero(rank[movable] < count), mode.coefs * (rank < count)
-    dropped = mode.quadratic.times(mode.coefs - coefs)[movable[:size]]
+    dropped, blocks = mode.coefs - coefs, np.sort(order[:count])
+    products, edf = mode.quadratic.times(dropped), fit.edf[blocks]
     if size:
-        half = solve_triangular(factor[:size, :size], dropped, lower=True, check_finite=False)
-        coefs[movable[:size]] += solve_triangular(factor[:size, :size], half, lower=True, trans="T")
-    blocks = np.sort(order[:count])
-    own = mode.by_column(coefs)[:, basis.positions(blocks)]
-    kept = blocks[:-1]
-    return Estimate(fit.terms[kept], basis.subset(kept), own, fit.edf[blocks], mode.converged)
+        leading = factor[:size, :size]
+        half = solve_triangular(leading, products[movable[:size]], lower=True, check_finite=False)
+        coefs[movable[:size]] += solve_triangular(leading, half, lower=True, trans="T")
+        # The terms that stay take on the dropped ones' df, as far as they take on their fit.
+        taken = min(half @ half / (dropped @ products + 1e-300), 1) * (fit.edf.sum() - edf.sum())
+        room = np.diff(basis.starts)[blocks] * len(fit.coefs) - edf
+        edf = edf + room * min(taken / (room.sum() + 1e-300), 1)
+    own, kept = mode.by_column(coefs)[:, basis.positions(blocks)], blocks[:-1]
+    return Estimate(fit.terms[kept], basis.subset(kept), own, edf, mode.converged)
 
 
 def blend(basis: Basis, parts: list[tuple[float, Estimate]]) -> Estimate:

@@ -106,26 +106,36 @@ class Likelihood:
         return residual_df if self.family.is_linear and self.family.has_free_scale else np.inf
 
     def design_effects(self, coefs: Floats) -> Floats | float:
-        """By column: how many times the clusters raise the variance of its estimate.
+        """By coefficient: how many times its estimate varies more than the family says.
 
-        The residuals of a cluster are taken to be equally correlated.
+        Noise may be largest where the column is, and the rows of a cluster may share some of it.
         """
-        if self.clusters is None:
+        family, count = self.family, self.rows.nobs
+        uneven = family.predictors == 1 and (family.has_free_scale or family.may_be_overdispersed)
+        if not self._is_dense or not (uneven or self.clusters is not None):
             return 1.0
-        from scipy.sparse import csr_array
+        curvature = self.total(coefs, family.curvature)
+        squares, weights = (curvature.score**2).sum(axis=0), curvature.weights + 1e-300
+        seen, own = np.array([squares, weights]) @ self._squared_columns.T + 1e-300
+        effects = np.ones(len(own))
+        if uneven:
+            effects = np.maximum(seen / (own * np.mean(squares / weights) + 1e-300), 1)
+        if self.clusters is not None:
+            from scipy.sparse import csr_array
 
-        curvature, count = self.total(coefs, self.family.curvature), len(self.clusters)
-        root = np.sqrt(curvature.weights)
-        members = csr_array((root, (self.clusters, np.arange(count))))
-        # Products of scores within clusters, over what they would be if all were alike.
-        squares, information = (curvature.score**2).sum(), curvature.weights.sum()
-        sums = np.array([np.bincount(self.clusters, each) for each in curvature.score])
-        alike = (members.sum(axis=1) ** 2).sum() / information - 1
-        correlation = np.clip(((sums**2).sum() / (squares + 1e-300) - 1) / max(alike, 1e-9), 0, 1)
-        between = ((members @ self._columns.T) ** 2).sum(axis=0)
-        own = np.einsum("ai,ai,i->a", self._columns, self._columns, curvature.weights)
-        ratio = np.maximum(between / (own + 1e-300), 1)
-        return np.tile(1 + correlation * (ratio - 1), len(curvature.score))
+            # The residuals of a cluster are taken to be equally correlated.
+            members = csr_array((np.sqrt(weights), (self.clusters, np.arange(count))))
+            sums = np.array([np.bincount(self.clusters, each) for each in curvature.score])
+            if_alike = (members.sum(axis=1) ** 2).sum() / weights.sum() - 1
+            excess = (sums**2).sum() / (squares.sum() + 1e-300) - 1
+            between = ((members @ self._columns.T) ** 2).sum(axis=0)
+            correlation = np.clip(excess / max(if_alike, 1e-9), 0, 1)
+            effects += correlation * np.maximum(between / own - 1, 0)
+        return np.tile(effects, family.predictors)
+
+    @cached_property
+    def _squared_columns(self) -> Floats:
+        return self._columns**2
 
     @cached_property
     def _is_dense(self) -> bool:

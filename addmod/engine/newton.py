@@ -165,7 +165,11 @@ def find_mode(
             break
         used = edf + min(prior.adaptive_df, (nobs - edf) / 2)
         dispersion = max(likelihood.dispersion(quadratic, used), least)
-        effects = likelihood.design_effects(coefs)
+        if prior.selects and likelihood.family.has_free_scale:
+            # With more terms than rows, noise cannot be told from many tiny effects. At least half
+            # of the error on new rows, as GCV estimates it, is taken to be noise.
+            dispersion *= max(nobs / max(2 * (nobs - edf), 1.0), 1.0)
+        effects = likelihood.design_effects(coefs) if prior.selects and updates else 1.0
         if not (likelihood.is_quadratic and updates):
             posterior = solve(quadratic, prior.precisions(dispersion))
         for _ in range(min(1 if likelihood.is_quadratic else _UPDATES_PER_STEP, updates)):

@@ -7,11 +7,12 @@ from functools import partial
 import numpy as np
 
 from addmod.arrays import Floats, Ints
-from addmod.engine.default_fit import AveragedFit
+from addmod.engine.default_fit import AveragedFit, with_variances
 from addmod.inference.block_tests import Evidence, reference_df, wald_test
 from addmod.inference.confounding import with_all_terms, with_controls
 from addmod.inference.reference import Reference
 from addmod.inference.sandwich import RowSample
+from addmod.inference.separation import separating_terms
 from addmod.runtime.parallel import run_jobs
 from addmod.runtime.progress import progress
 from addmod.terms.basis import Basis
@@ -42,6 +43,34 @@ def selection_tests(
     fit: AveragedFit, whole: Basis, sample: RowSample, n_jobs: int | None
 ) -> tuple[Ints, Floats]:
     """The terms that were tested, and their unadjusted p-values. The others stood no chance."""
+    tested, pvalues = _wald_tests(fit, whole, sample, n_jobs)
+    for term in np.intersect1d(separating_terms(fit), tested):
+        pvalues[np.searchsorted(tested, term)] = _score_test(fit, term, sample)
+    return tested, pvalues
+
+
+def _score_test(fit: AveragedFit, term: int, sample: RowSample) -> float:
+    """A term that separates the outcomes hides its own information, so fit without it."""
+    block, others = np.searchsorted(fit.terms, [term]), np.flatnonzero(fit.terms != term)
+    basis = fit.basis.subset(others)
+    null = with_variances(fit, fit.terms[others], basis, np.zeros(basis.pieces.starts[-1]))
+    coefs = null.carried(fit.terms, fit.basis, null.mode.coefs, 0.0)
+    quadratic = fit.mode.likelihood.expand(coefs, expected=True)
+    posterior = quadratic.posterior(fit.mode.precisions)
+    places = fit.places(block)
+    inverse = posterior.covariance(places)[:, places]
+    noise = fit.mode.dispersion, np.inf, fit.mode.dispersion * inverse
+    evidence = Evidence(posterior.mean[places], inverse, fit.mode.precisions[places], *noise)
+    return (
+        evidence.pvalue(np.arange(len(places)), {len(places): 1.0})
+        if sample.cluster_count is None
+        else np.nan
+    )
+
+
+def _wald_tests(
+    fit: AveragedFit, whole: Basis, sample: RowSample, n_jobs: int | None
+) -> tuple[Ints, Floats]:
     alive, likelihood = np.flatnonzero(whole.is_alive), fit.mode.likelihood
     rows = likelihood.rows.nobs
     if not likelihood.family.estimates_scale:  # Rare events say less than their rows suggest.

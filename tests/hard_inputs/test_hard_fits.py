@@ -128,8 +128,8 @@ def test_separable_classes_and_large_counts_stay_finite(kind):
     mean = 1000 * np.exp(SIGNAL)
     counts = fit(kind, DATA.assign(y=np.random.default_rng(0).poisson(mean)), family="poisson")
     assert_allclose(counts.predict(DATA), mean, rtol=0.08)
-    with pytest.raises(am.AddmodError, match="only 1"):
-        fit(kind, DATA.assign(y=DATA.index == 4), family="binomial")
+    rare = fit(kind, DATA.assign(y=DATA.index == 4), family="binomial")
+    assert rare.predict(DATA).max() < 0.2
 
 
 @with_families
@@ -156,8 +156,9 @@ def test_gaps_unseen_levels_and_far_values_in_new_rows(kind):
     results = fit(kind, data, "s(a) + s(b) + s(g)")
     gapped = answer(results, data.assign(a=data.a.mask(data.index == 2)))
     assert_array_equal(gapped.isna(), data.index == 2)
-    with pytest.raises(am.DataError, match=r"'g'.*'w'|'w'.*'g'"):
-        answer(results, data.assign(g="w"))
+    with pytest.warns(am.DataWarning, match=r"'g'.*'w'"):
+        unseen = answer(results, data.assign(g="w"))
+    assert unseen.mean() == pytest.approx(answer(results, data).mean(), abs=1e-8)
     far, edge = (answer(results, data.assign(a=a)) for a in (1e12, data.a.max()))
     pd.testing.assert_series_equal(far, edge)
 

@@ -26,5 +26,22 @@ fits <- lapply(setNames(nm = names(families)), function(name) {
     edf = tables$s.table[, 1], ref_df = tables$s.table[, 2], pvalues = tables$s.table[, 4]
   )
 })
-values <- list(mgcv = as.character(packageVersion("mgcv")), rows = rows, fits = fits)
+rows$g <- factor(rep(c("u", "v", "w"), length.out = n))
+shapes <- list(
+  by_factor = "g + s(a, by = g, bs = 'cr', k = 6) + s(b, bs = 'cr') + z",
+  by_number = "s(a, bs = 'cr') + s(b, bs = 'cr') + s(c, by = z, bs = 'cr')",
+  pair = "s(a, bs = 'cr') + s(b, bs = 'cr') + ti(a, c) + s(c, bs = 'cr') + z"
+)
+terms <- lapply(shapes, function(shape) {
+  lapply(setNames(nm = c("gaussian", "poisson")), function(name) {
+    fit <- gam(reformulate(shape, name), families[[name]], rows, method = "REML")
+    predicted <- predict(fit, rows[1:30, ], type = "response", se.fit = TRUE)
+    list(
+      mean = as.vector(predicted$fit), mean_se = as.vector(predicted$se.fit),
+      params = as.list(summary(fit)$p.coeff), bse = as.list(summary(fit)$se[1:fit$nsdf])
+    )
+  })
+})
+rows$g <- NULL
+values <- list(terms = terms, mgcv = as.character(packageVersion("mgcv")), rows = rows, fits = fits)
 jsonlite::write_json(values, "mgcv_values.json", dataframe = "columns", digits = I(6), auto_unbox = TRUE)

@@ -113,9 +113,9 @@ def test_a_factor_is_also_tested_whole(mixed):
 def test_tall_data_are_tested_from_their_cross_products(monkeypatch):
     data = replace(BASE, rows=4000, signals=scaled(0.1)[:2]).draw(0).data
     tall = unshrunk(data)
-    monkeypatch.setattr(type(tall.model), "_compresses", lambda *_: False)
+    monkeypatch.setattr("addmod.engine.compress.MOST_COLUMNS", 0)
     plain = unshrunk(data)
-    assert tall._training.problem.design.rows is None
+    assert plain.training.penalized.stays_on_rows
     assert_allclose(tall.inference().unadjusted, plain.inference().unadjusted, rtol=1e-2)
     assert_allclose(tall.effect("s(x0)"), plain.effect("s(x0)"), rtol=1e-2)
     assert (tall.stability(pairs=5).frequency[["s(x0)", "s(x2)"]] >= 0.7).all()

@@ -73,6 +73,26 @@ def test_kept_terms_match_mgcv(family):
     assert "ref df" in str(ours.summary())
 
 
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+@pytest.mark.parametrize(
+    ("name", "terms"),
+    [
+        ("by_factor", "g + s(a, by=g, k=6, keep=True) + s(b, keep=True) + z"),
+        ("by_number", "s(a, keep=True) + s(b, keep=True) + s(c, by=z, keep=True)"),
+        ("pair", "s(a, keep=True) + s(b, keep=True) + ti(a, c, keep=True) + s(c, keep=True) + z"),
+    ],
+)
+def test_kept_terms_in_two_variables_track_mgcv(name, terms, family):
+    theirs = MGCV["terms"][name][family]
+    ours = am.spam(f"{family} ~ {terms}", ROWS, family=family).fit()
+    table = ours.get_prediction(ROWS.head(30)).summary_frame()
+    assert np.abs((table["mean"] - theirs["mean"]) / theirs["mean_se"]).mean() < 0.25
+    assert 0.9 < np.mean(table["mean_se"] / theirs["mean_se"]) < 1.1
+    slopes, errors = (list(theirs[each].values())[1:] for each in ("params", "bse"))
+    assert_allclose(ours.bse.iloc[1:], errors, rtol=0.1)
+    assert (np.abs(ours.params.iloc[1:] - slopes) < 0.25 * np.array(errors)).all()
+
+
 def test_summary_col_takes_a_fit_that_selected_nothing():
     fits = [am.spam(f"gaussian ~ z{more}", ROWS).fit() for more in ("", " + s(a, keep=True)")]
     assert f"({fits[1].bse['z']:.4f})" in summary_col(fits, stars=True).as_text()

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import addmod as am
-from addmod.engine import compress
+from addmod.data import cross_products as products
 from tests.spam.reference import simulate
 
 
@@ -13,10 +13,10 @@ def test_tables_give_the_cross_products_of_the_dense_columns(family):
     data.loc[:99, "x1"] = np.nan
     formula = "y ~ s(x0) + s(x2, k=4) + s(x1) + ti(x0, x2) + s(C(g)) + x3 + s(x4, bs='cc')"
     model = am.spam(formula, data, family=family, weights="w", missing="level")
-    basis, rows, folds = model._basis, model._observations, np.arange(16_000) % 2
-    assert len(compress._tabled_terms(basis, 8000)) == 4
+    basis, rows, folds = model._basis, model._rows.observations, np.arange(16_000) % 2
+    assert len(products._tabled_terms(basis, 8000)) == 4
     coefs = np.random.default_rng(0).normal(size=(1, basis.width)) / 100
-    found = compress.cross_products(basis, rows, model._family, coefs, folds, 2)
+    found = products.cross_products(basis, rows, model._family, coefs, folds, 2)
 
     columns = basis.columns(np.arange(len(basis) + 1), rows)
     score, information = model._family.working(rows.response, coefs @ columns)

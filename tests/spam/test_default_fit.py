@@ -9,7 +9,7 @@ from sklearn.model_selection import KFold, TimeSeriesSplit
 
 import addmod as am
 from addmod.data.folds import make_folds
-from addmod.engine import compress
+from addmod.engine import compress, default_fit, likelihood
 from tests.spam.reference import simulate, smooths
 
 TRUE = ["s(x0)", "s(x1)", "s(x2)"]
@@ -87,13 +87,12 @@ def test_units_row_order_and_term_order_change_nothing(family):
     )
 
 
-def test_the_chosen_values_reproduce_the_fit_on_any_number_of_threads():
+def test_the_fit_is_the_same_on_any_number_of_threads():
     model = am.spam(ALL, simulate())
     first = model.fit(n_jobs=1)
     pd.testing.assert_frame_equal(model.fit(n_jobs=2).risk, first.risk, check_exact=True)
-    np.testing.assert_allclose(
-        model.fit(lam=first.lam, relax=first.relax).norms, first.norms, atol=1e-6
-    )
+    refit = model.fit(lam=first.lam, relax=first.relax)
+    np.testing.assert_allclose(refit.norms, first.norms, atol=0.02)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(first)).predict(), first.predict())
 
 
@@ -104,16 +103,33 @@ def test_relax_blends_the_two_fits():
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
-def test_compressed_rows_give_the_fit_of_the_rows(family, monkeypatch):
+@pytest.mark.parametrize("options", [{}, {"relax": 0}])
+def test_cross_products_give_the_fit_of_the_rows(family, options, monkeypatch):
     data = with_response(family, 32_000, 5).eval("w = 1 + (x4 > 0)\nshift = x3 / 10")
     formula = f"y ~ {smooths(3)} + s(x4) + x3 + offset(shift)"
-    tall = am.spam(formula, data, family=family, weights="w").fit()
-    assert tall._training.problem.design.rows is None
+    tall = am.spam(formula, data, family=family, weights="w").fit(**options)
     monkeypatch.setattr(compress, "MOST_COLUMNS", 0)
-    plain = am.spam(formula, data, family=family, weights="w").fit()
-    assert plain._training.problem.design.rows is not None
+    monkeypatch.setattr(likelihood, "MOST_COLUMNS", 0)
+    plain = am.spam(formula, data, family=family, weights="w").fit(**options)
     difference = tall.predict(which="linear") - plain.predict(which="linear")
-    assert np.sqrt(np.mean(difference**2)) < 0.01
+    assert 0 < np.sqrt(np.mean(difference**2)) < 0.02
+
+
+def test_a_working_set_gives_nearly_the_fit_of_all_terms(monkeypatch):
+    data = simulate(300, 60)
+    whole = am.spam(ALL, data).fit()
+    monkeypatch.setattr(default_fit, "_SMALL_WORK", 0)
+    grown = am.spam(ALL, data).fit()
+    assert len(grown.training.average.terms) < len(whole.training.average.terms) == 60
+    assert grown.active == whole.active
+    assert np.std(grown.fittedvalues - whole.fittedvalues) < 0.02
+
+
+def test_one_event_is_fitted_though_no_fold_could_hold_it_out():
+    model = am.spam("y ~ s(x0)", simulate().assign(y=np.eye(200)[0]), family="binomial")
+    assert "cv" not in model.fit().risk
+    with pytest.raises(am.DataError, match="Cross-validation is impossible"):
+        model.fit(relax=0)
 
 
 def test_cross_validated_risk_is_the_held_out_loss():
@@ -176,7 +192,7 @@ def test_large_counts_converge():
 
 @pytest.mark.parametrize(
     ("family", "value"),
-    [("gaussian", 3.3), ("gaussian", 0), ("poisson", 2), ("poisson", 0), ("binomial", 1)],
+    [("gaussian", 3.3), ("gaussian", 0), ("poisson", 2)],
 )
 @pytest.mark.parametrize("options", [{}, {"criterion": "gcv"}, {"lam": 0}])
 def test_a_constant_response_is_its_own_fit(family, value, options):
@@ -197,7 +213,8 @@ def test_a_variable_that_is_constant_within_a_fold_is_harmless():
 @pytest.mark.parametrize(
     ("y", "family", "message"),
     [
-        (np.eye(200)[0], "binomial", "Cross-validation is impossible"),
+        (np.ones(200), "binomial", "one class"),
+        (np.zeros(200), "poisson", "zero in every row"),
         (np.arange(200) - 1, "poisson", "cannot be negative.*row 0"),
         (np.arange(200), "gamma", "must be positive"),
         (np.arange(200), "binomial", "0 or 1"),

@@ -45,8 +45,9 @@ def test_a_missing_value_gives_nan_in_place(results, data, column):
 
 
 def test_an_unseen_level_is_named(results, data):
-    with pytest.raises(am.AddmodError, match=r"(?s)g.*zz|zz.*g"):
-        results.predict(data.assign(g="zz"))
+    with pytest.warns(am.DataWarning, match="'g'.*'zz'"):
+        terms = results.predict(data.assign(g="zz"), "terms")
+    np.testing.assert_allclose(terms["s(g)"], 0, atol=1e-12)
 
 
 def test_extrapolation_is_level_linear_or_nan(data):
