@@ -14,6 +14,9 @@ from addmod.terms.pieces import Kind, starts_of
 class Method:
     """SpAM's way with a problem. The other regression models override what differs."""
 
+    # Whether cross-validation may go below the range of `path()`, for as long as the risk falls.
+    extends_grid = True
+
     def solver(self, problem: Problem) -> Backfitter:
         return Backfitter(problem, Shrinkage())
 

@@ -108,7 +108,10 @@ def fit_by_validation(
     problem: Problem, folds: Folds, method: Method, n_jobs: int | None
 ) -> PathFit:
     solver = method.solver(problem)
-    found = cross_validate(problem, solver, method, folds, search_grid(solver.largest_lam), n_jobs)
+    grid = search_grid(solver.largest_lam)
+    if not method.extends_grid:
+        grid = grid[grid >= path_grid(problem, grid[0], 2, None)[-1]]
+    found = cross_validate(problem, solver, method, folds, grid, n_jobs)
     return finish(solver, method, found.solutions, found.chosen, found)
 
 
