@@ -75,14 +75,16 @@ class RegressionModel:
             raise OptionError(f"am.{self.kind} has no {given.title} family. Use am.spam.")
         options = {"weights": weights, "offset": offset, "missing": missing, "context": context}
         options |= self._frame_options()
-        self._rows = open_rows(
-            formula, data, given, model=self.kind, accepts=self.accepts, **options
-        )
-        self._family = given.suited_to(self._rows.frame)
+        rows = open_rows(formula, data, given, model=self.kind, accepts=self.accepts, **options)
+        self._posed = rows  # A search for pairs adds to `_rows`.
+        self._take_rows(rows, given.suited_to(rows.frame))
+
+    def _take_rows(self, rows: TrainingRows, family: Family) -> None:
+        self._rows, self._family = rows, family
         self._basis = self._build_basis()
-        if not given.has_intercept:
-            self._basis = without_intercept(self._basis, given, self._rows.observations)
-        check_shapes(self._rows.frame, self._basis)
+        if not family.has_intercept:
+            self._basis = without_intercept(self._basis, family, rows.observations)
+        check_shapes(rows.frame, self._basis)
 
     @classmethod
     def from_formula(cls: type[Model], formula: str, data: Any, **options: Any) -> Model:
@@ -158,8 +160,31 @@ class RegressionModel:
         """Further options of `build_frame`."""
         return {}
 
+    def refit(self, record: FitRecord, training: Training, rows: Ints) -> Any:
+        """For `validate`: a fit's whole procedure again, on some of the used rows."""
+        model = copy.copy(self)
+        for name in vars(self):
+            if isinstance(getattr(type(self), name, None), cached_property):
+                delattr(model, name)
+        model._take_rows(TrainingRows(self._posed.frame.take(rows)), self._family)
+        tuning, chosen_by = None if record.is_default else record.tuning, record.chosen_by
+        return model._fit(
+            model._method_like(training.method),
+            tuning.lam if tuning and chosen_by == "given" else None,
+            chosen_by != "average",
+            chosen_by if chosen_by in CRITERIA else "cv",
+            record.relax,
+            None if self._rows.clusters(training.folds) is None else training.folds,
+            tuning.seed or 0 if tuning else 0,
+            None,
+        )
+
     def _method(self) -> Method:
         return Method()
+
+    def _method_like(self, method: Method) -> Method:
+        """With the options of another model's."""
+        return self._method()
 
     def _build_basis(self) -> Basis:
         return self._rows.basis()

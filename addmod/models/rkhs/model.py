@@ -124,6 +124,9 @@ class RKHS(RegressionModel):
         rho = None if rho is None else check_number("rho", rho, 0)
         return HilbertMethod(self._variances, rho, *self._null_moments)
 
+    def _method_like(self, method: Any) -> HilbertMethod:
+        return self._method(method.fixed_rho)
+
     @cached_property
     def _null_moments(self) -> tuple[float, float]:
         """The root mean square of the score, and the mean information, about the mean alone."""
