@@ -20,6 +20,7 @@ from addmod.engine.quadratic import Posterior, Quadratic
 from addmod.families.base import Family
 from addmod.terms.shape import Shape, shaped_blocks, shapes_of
 
+_PARTS = 24, 400  # of each span: with terms to select, whose prior is itself rough, and without
 _TOLERANCE = 1e-5  # of a projection, in standard errors
 # A term that the constraints cut to this share of its size is flat, but for rounding error.
 _FLAT = 1e-9
@@ -34,9 +35,9 @@ def shaped_estimate(
     family, shapes = fit.mode.likelihood.family, shapes_of(fit.basis)
     if not shapes:
         return estimator(fit), family
-    odds = shaped_predictors(family)
+    odds, parts = shaped_predictors(family), _PARTS[not fit.basis.is_candidate.any()]
     cones = {
-        shape: Cone(np.kron(odds, shape.constraints()), fit.places(np.array([shape.block])))
+        shape: Cone(np.kron(odds, shape.constraints(parts)), fit.places(np.array([shape.block])))
         for shape in shapes
     }
     held, edf = _constrained_mode(fit, list(cones.values()))
@@ -67,7 +68,7 @@ class _Constrained(Posterior):
         for cone, stop in zip(cones, np.cumsum([len(cone.places) for cone in cones])):
             cone.set_metric(rows[stop - len(cone.places) : stop])
         self.precisions, self.shrinkage = precisions, free.shrinkage
-        self.mean = project(free.mean[None], cones, _TOLERANCE * np.sqrt(dispersion))[0]
+        self.mean = project(free.mean, cones, _TOLERANCE * np.sqrt(dispersion))
         for own in (cone.places for cone in cones):
             if np.linalg.norm(self.mean[own]) <= _FLAT * np.linalg.norm(free.mean[own]):
                 self.mean[own] = 0.0

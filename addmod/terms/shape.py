@@ -12,10 +12,6 @@ from addmod.arrays import Floats, Ints
 from addmod.terms.basis import Basis
 from addmod.terms.pieces import Kind
 
-# A cubic is monotone if its Bezier polygon is. On this many parts of each span the converse
-# nearly holds too: the polygon's error falls with the square of the number.
-_PARTS = 24
-
 
 def shape_signs(shape: Sequence[str]) -> tuple[int, int]:
     """The signs that the slope and the curvature must have; zero where either is free."""
@@ -35,8 +31,12 @@ class Shape:
     mixing: Floats  # the term's columns by the curve's
     kind: Kind
 
-    def constraints(self, parts: int = _PARTS) -> Floats:
-        """The term has its shape, between the knots too, if `constraints() @ coefs >= 0`."""
+    def constraints(self, parts: int) -> Floats:
+        """The term has its shape, between the knots too, if these times its coefficients are >= 0.
+
+        A cubic is monotone if its Bezier polygon is. With each span cut into many `parts`, the
+        converse nearly holds too.
+        """
         slopes, curvatures = self._derivatives(parts)
         if self.bend:  # The slope then has its sign everywhere, if it has at the flatter end.
             slopes = slopes[:, :1] if self.direction == self.bend else slopes[:, -1:]

@@ -46,7 +46,7 @@ def check_shapes(frame: DesignFrame, basis: Basis) -> None:
             raise FormulaError(_overlap(label, columns[0], "a parametric term"))
         related = [own] if len(columns) != 1 else readers[columns[0]]
         uses = np.isin([terms.variable, terms.partner, terms.by], related).any(axis=0)
-        alike = (terms.variable == own) & (terms.by == terms.by[term])
+        alike = (terms.variable == own) & (terms.by == terms.by[term]) & (terms.partner < 0)
         if len(others := np.flatnonzero(uses & ~alike)):
             name = columns[0] if len(columns) == 1 else frame.variables.names[own]
             raise FormulaError(_overlap(label, name, terms.labels[others[0]]))
