@@ -1,0 +1,1 @@
+"""Random effects and large factors, integrated out of the likelihood."""

@@ -1,0 +1,130 @@
+"""Differences that involve the levels' effects: between a factor's levels, and between rows."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from addmod.arrays import Floats
+from addmod.engine.mixed.layout import Design, Place
+from addmod.errors import DataError, OptionError
+from addmod.formula import NewRows
+from addmod.inference.fit import Fit, Linear
+from addmod.models.mixed.posterior import LevelPosterior, dense_columns, widened
+from addmod.models.mixed.record import MixedRecord
+from addmod.models.spam.curves import EffectOptions
+
+_ONE = np.ones(1)
+_ROWS_AT_ONCE = 5000
+
+
+def factor_table(
+    record: MixedRecord,
+    posterior: LevelPosterior,
+    fit: Fit,
+    place: Place,
+    codes: Floats,
+    base: Floats | None,
+    shown: pd.DataFrame,
+    options: EffectOptions,
+) -> pd.DataFrame:
+    """`effect` for a large factor. A simultaneous band follows Sidak's rule."""
+    label, group = place.part.term.label, record.layout.groups[place.group]
+    if options.derivative:
+        raise OptionError(f"{label} has levels, and so no slope. Compare them with ref=.")
+
+    def design(x: Floats) -> Design:
+        own = np.nan_to_num(x, nan=group.levels - 1) if group.has_missing else x
+        return posterior.level_design(place, own, _ONE)
+
+    if base is None:
+        found = posterior.combinations(fit, design(codes), record.effects, 0.0)
+    elif len(base) != 1 or np.isnan(design(base).values).any():
+        raise OptionError(f"ref must be one value at which {label} is defined.")
+    else:
+        sides = design(codes), design(base.repeat(len(codes)))
+        found = _difference(
+            posterior,
+            fit,
+            sides,
+            0.0,
+            sides[0].times(record.effects) - sides[1].times(record.effects),
+        )
+    count = max(np.count_nonzero(found.variance > 0), 1) if options.simultaneous else 1
+    values = np.array([found.estimate, *found.interval(1 - (1 - options.alpha) ** (1 / count))])
+    with np.errstate(over="ignore"):
+        estimate, lower, upper = np.exp(values) if options.exp else values
+    return shown.assign(estimate=estimate, lower=lower, upper=upper)
+
+
+def is_same(first: Design, second: Design) -> bool:
+    """Whether paired rows have the same effects, which then cancel on the link's scale."""
+    values = np.array_equal(first.values, second.values, equal_nan=True)
+    return values and bool(((first.places == second.places) | (first.values == 0)).all())
+
+
+def row_contrast(
+    record: MixedRecord,
+    posterior: LevelPosterior,
+    fit: Fit,
+    sides: list[NewRows],
+    extrapolate: str,
+    *,
+    on_mean: bool,
+    exp: bool,
+    average: bool,
+) -> Linear:
+    """By the delta method. The sides have equally many rows."""
+    designs = [record.design(rows, record.with_levels, extrapolate) for rows in sides]
+    if any((np.abs(design.unseen) > 0).any() for design in designs):
+        raise DataError(
+            "This contrast depends on the effect of a level that the fit did not see. To compare "
+            "at the average level, leave the grouping columns out of both tables."
+        )
+    eta = np.array([record.predictor(rows, extrapolate)[0] for rows in sides])
+    values, slopes = eta, np.ones_like(eta)
+    if on_mean:
+        values, slopes = record.family.mean(eta), record.family.slope(eta)
+    used = np.flatnonzero(~np.isnan(eta.sum(axis=0))) if average else np.arange(eta.shape[1])
+    if len(used) == 0:
+        raise DataError("No row can be predicted in both new and base, for missing values.")
+    if average:
+        values, slopes = values[:, used].mean(axis=1, keepdims=True), slopes / len(used)
+    if exp and on_mean:
+        if (values <= 0).any():
+            raise DataError("A ratio of means needs means above zero. Drop exp=True.")
+        values, slopes = np.log(values), slopes / values
+    designs = [replace(each, values=each.values * own) for each, own in zip(designs, slopes)]
+    estimate, parts, dense = values[0] - values[1], [], np.zeros(len(fit.coefs))
+    for some in np.array_split(used, -(-len(used) // _ROWS_AT_ONCE)):
+        new, base = (dense_columns(fit, record, rows, some, extrapolate) for rows in sides)
+        columns = new * slopes[0, some] - base * slopes[1, some]
+        if average:
+            dense += columns.sum(axis=1)
+        else:
+            own = designs[0].take(some), designs[1].take(some)
+            found = _difference(posterior, fit, own, columns, estimate[some])
+            parts.append([found.shift, found.variance, found.df])
+    if not average:
+        return Linear(estimate, *np.hstack(parts))
+    new, base = (each.take(used).sums(np.ones(len(used))) for each in designs)
+    given = posterior.dispersion * (new - base) @ posterior.system.effects(new - base)
+    found = fit.linear((dense - (new - base) @ posterior.loadings)[:, None])
+    return widened(found, estimate, np.array([given]), fit.df)
+
+
+def _difference(
+    posterior: LevelPosterior,
+    fit: Fit,
+    sides: tuple[Design, Design],
+    columns: Floats | float,
+    estimate: Floats,
+) -> Linear:
+    new, base = (each.times(posterior.loadings).T for each in sides)
+    system = posterior.system
+    given = sum(map(system.row_variances, sides)) - 2 * system.row_covariances(*sides)
+    differs = ((sides[0].places != sides[1].places) | (sides[0].values != sides[1].values)).any(0)
+    given = posterior.dispersion * np.maximum(given, 0) * differs
+    return widened(fit.linear(columns - new + base), estimate, given, fit.df)

@@ -1,0 +1,313 @@
+"""The results of a model with random effects or large factors."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from addmod.arrays import Floats
+from addmod.errors import check_choice, check_flag, check_number
+from addmod.formula import NewRows
+from addmod.formula.tables import is_dask, open_table
+from addmod.inference.fit import Linear
+from addmod.models.mixed import level_effects, plots, tables, text
+from addmod.models.mixed.factor_results import FactorResults
+from addmod.models.mixed.parts import cluster_labels
+from addmod.models.mixed.record import mixed_record
+from addmod.models.regression.exclusion import excluded_labels
+from addmod.models.regression.fit_record import FitRecord
+from addmod.models.regression.results import EXTRAPOLATIONS, on_all_rows
+from addmod.models.regression.training import Training
+from addmod.models.spam import contrasts, residual_checks
+from addmod.models.spam.prediction import Prediction
+from addmod.report.methods import Methods
+from addmod.report.tables import Description
+from addmod.runtime.parallel import single_threaded_blas
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+class MixedResults(FactorResults):
+    """A fitted additive model with random effects, or with factors of many levels."""
+
+    kind = "mixed"
+    _saved = (*FactorResults._saved, "level_posterior", "components")
+
+    @classmethod
+    def of(cls, record: FitRecord, training: Training) -> MixedResults:
+        return cls(mixed_record(record, training), training.rows.frame.encoder, training)
+
+    @property
+    def variance_components(self) -> pd.DataFrame:
+        """By `group` and `term`: the standard deviation `sd`, and the ends of its 95% interval."""
+        return self.components.copy()
+
+    @property
+    def random_correlations(self) -> pd.DataFrame:
+        """By `group`: the `correlation` of each `term` with each `other` that it may vary with."""
+        return tables.correlation_table(self.level_posterior.prior)
+
+    @property
+    def random_effects(self) -> pd.DataFrame:
+        """By `group`, `term` and `level`: the `estimate`, its `std_err` and its 95% interval.
+
+        The error includes that of the other coefficients.
+        """
+        return tables.effect_table(self._record, self.level_posterior, self.level_fit)
+
+    @property
+    def icc(self) -> pd.Series:
+        """The intraclass correlation: each factor's share of the variance that the terms leave."""
+        return tables.variance_shares(self.level_posterior, self.statistics.row_variance)
+
+    @property
+    def df_model(self) -> float:
+        return super().df_model + self.statistics.level_df
+
+    @property
+    def df_resid(self) -> float:
+        return super().df_resid - self.statistics.level_df
+
+    @property
+    def aic(self) -> float:
+        """From the marginal likelihood, with one parameter for each variance and covariance."""
+        return -2 * self.llf + 2 * self._parameter_count
+
+    @property
+    def bic(self) -> float:
+        return -2 * self.llf + float(np.log(self.nobs)) * self._parameter_count
+
+    def get_prediction(
+        self,
+        data: Any = None,
+        *,
+        weights: Any = None,
+        extrapolate: str = "level",
+        offset: Any = None,
+        exclude: Any = None,
+    ) -> Prediction:
+        """Predictions with intervals. That of a new level includes the levels' variance.
+
+        Args:
+            data: As for `predict`, as are `extrapolate` and `offset`.
+            weights: The new observations' precisions, exposures or trials.
+            exclude: Random terms to count as zero, or "random" for all. The interval of the mean
+                is then for the average level, and that of an observation for a new one.
+        """
+        check_choice("extrapolate", extrapolate, EXTRAPOLATIONS)
+        view = self if exclude is None else self._excluding(exclude, only_random=True)
+        rows, posterior = view.new_rows(data, offset), self.level_posterior
+        found = reported = posterior.predictions(self.mean_fit, view.record, rows, extrapolate)
+        if self.usual_fit is not None:
+            reported = posterior.predictions(self.usual_fit, view.record, rows, extrapolate)
+        between = self._excluded_variance(view, data, extrapolate) + 0 * found.estimate
+        values = np.array(
+            [found.estimate, found.shift, found.variance, found.df, reported.std_err, between]
+        )
+        *parts, error, between = on_all_rows(self.model.frame, values) if data is None else values
+        own, family = self._new_weights(data, weights, rows.index), self._record.family
+        with np.errstate(divide="ignore", invalid="ignore"):
+            between *= family.slope(parts[0]) ** 2 / family.variance(family.mean(parts[0]))  # type: ignore[attr-defined]
+        return Prediction(
+            rows.index, family, Linear(*parts), error, self.noise / own + between, own
+        )
+
+    def contrast(
+        self,
+        new: Any,
+        base: Any,
+        scale: str = "link",
+        *,
+        exp: bool = False,
+        average: bool = False,
+        alpha: float = 0.05,
+        extrapolate: str = "level",
+        offset: Any = None,
+    ) -> pd.DataFrame:
+        """`new` less `base`, as for any model.
+
+        A random term counts if both tables have its grouping column. Otherwise the rows are
+        compared at the average level.
+        """
+        options = {"exp": exp, "average": average, "alpha": alpha, "extrapolate": extrapolate}
+        if is_dask(new) or is_dask(base):
+            return super().contrast(new, base, scale, offset=offset, **options)  # type: ignore[arg-type]
+        view = self._excluding(self._absent_terms(new, base), only_random=True)
+        record, family = view.record, self._record.family
+        on_mean = check_choice("scale", scale, ("link", "mean")) == "mean"
+        is_additive = not on_mean or (family.link == "Identity" and not exp)
+        cancels = offset is None and self._encoder.needs_offset and not on_mean
+        sides = [
+            view.new_rows(each, np.zeros(len(open_table(each))) if cancels else offset)
+            for each in (new, base)
+        ]
+        index = contrasts.paired_index(*sides)
+        sides = [_repeated(rows, index) for rows in sides]
+        designs = (record.design(rows, record.with_levels) for rows in sides)
+        if not record.with_levels or (is_additive and level_effects.is_same(*designs)):
+            table = FactorResults.contrast(view, new, base, scale, offset=offset, **options)  # type: ignore[arg-type]
+            vars(self).update(vars(view) | vars(self))  # Keep the fits that it worked out.
+            return table
+        found = level_effects.row_contrast(
+            record,
+            self.level_posterior,
+            self.level_fit,
+            sides,
+            check_choice("extrapolate", extrapolate, EXTRAPOLATIONS),
+            on_mean=on_mean,
+            exp=check_flag("exp", exp) if on_mean else self.check_exp(exp),
+            average=check_flag("average", average),
+        )
+        table = contrasts.contrast_columns(
+            found, exp, check_number("alpha", alpha, 0, 1, strict=True)
+        )
+        return table.set_axis(pd.Index(["average"]) if average else index)
+
+    def stability(self, *, groups: Any = None, **options: Any) -> pd.DataFrame:
+        """As for any model, on halves of the clusters and without their effects."""
+        if groups is None and self.training.folds is None:
+            groups = cluster_labels(self._record.layout, self.model.frame)
+        return super().stability(groups=groups, **options)
+
+    def check_k(self, *, groups: Any = None) -> pd.DataFrame:
+        training = self._given_levels
+        with single_threaded_blas():
+            return residual_checks.knot_table(training, training.sample(groups), self.labels)
+
+    check_k.__doc__ = FactorResults.check_k.__doc__
+
+    def plot_random_effects(
+        self, group: str | None = None, term: str | None = None, *, ax: Axes | None = None
+    ) -> Figure:
+        """Draw the levels' effects in order, with 95% intervals: all, or of one group or term."""
+        return plots.plot_effects(self.random_effects, group, term, ax)
+
+    def plot(self, terms: str | Sequence[str] | None = None, **options: Any) -> Figure:
+        """As for any model. A random term, or a model with no other, shows its levels' effects."""
+        places = self._record.layout.with_role("random")
+        own = [
+            place.part
+            for place in places
+            if isinstance(terms, str) and place.part.term.label == terms
+        ]
+        if own:
+            names = [name for part in own for name in part.names]
+            effects = self.random_effects
+            effects = effects[effects["term"].isin(names)]
+            return plots.plot_effects(effects, own[0].term.group, None, options.get("ax"))
+        if (
+            places
+            and terms is None
+            and not len(self._record.terms)
+            and not options.get("parametric")
+        ):
+            return self.plot_random_effects(ax=options.get("ax"))
+        return super().plot(terms, **options)
+
+    # The rest serves the package's own modules. What is cached is saved in place of the rows.
+
+    @cached_property
+    def components(self) -> pd.DataFrame:
+        with single_threaded_blas():
+            return tables.variance_table(self.training, self._record, self.scale)
+
+    @cached_property
+    def statistics(self) -> tables.MixedStatistics:
+        with single_threaded_blas():
+            return tables.mixed_statistics(self.training, self._record)
+
+    @cached_property
+    def dominant_row(self) -> tuple[str, float] | None:
+        return residual_checks.dominant_row(self._given_levels)
+
+    @property
+    def _given_levels(self) -> Training:
+        """With the levels' effects in the offset."""
+        training = self.training
+        levels = tables.likelihood_of(training).design.times(self._record.effects)
+        rows = training.rows.changed(lambda held: replace(held, offset=held.offset + levels))
+        return replace(training, rows=rows)
+
+    @property
+    def _parameter_count(self) -> float:
+        return float(self._record.edf.sum()) + self.statistics.parameters
+
+    def _excluding(self, exclude: Any, *, only_random: bool = False) -> MixedResults:
+        record, view = self._record, copy.copy(self)
+        labels = excluded_labels(
+            record, exclude, record.layout.labels("random"), only_random=only_random
+        )
+        view._record = record.without(labels)
+        return view
+
+    def _absent_terms(self, *given: Any) -> list[str]:
+        """The random terms whose grouping columns no table has."""
+        present = set().union(*(open_table(table).names for table in given))
+        terms = (place.part.term for place in self._record.layout.with_role("random"))
+        return [
+            term.label for term in terms if not present.issuperset(self._columns([term.variable]))
+        ]
+
+    def _columns(self, variables: list[int]) -> list[str]:
+        return self._encoder.columns(variables=np.array(variables, np.int64), parametric=False)
+
+    def _excluded_variance(self, view: MixedResults, data: Any, extrapolate: str) -> Floats | float:
+        """That the excluded terms give a new level's observation. NaN without their variables."""
+        posterior, total = self.level_posterior, np.zeros(1)
+        for place in self._record.layout.with_role("random"):
+            term = place.part.term
+            if term.label in view.record.added:
+                continue
+            variables = [row for row in term.rows if row != term.variable]
+            if data is None:
+                values = self.model.frame.covariates[variables]
+            elif set(self._columns(variables)) <= set(open_table(data).names):
+                wanted = np.array(variables, np.int64)
+                values = self._encoder.encode(data, variables=wanted, parametric=False).covariates
+            else:
+                return np.nan
+            codes = np.zeros(values.shape[1])
+            given = {term.variable: codes} | dict(zip(variables, values))
+            columns = place.part.columns(codes, given, extrapolate)
+            total = total + np.einsum(
+                "ai,ab,bi->i", columns, posterior.prior.covariance(place), columns
+            )
+        return posterior.dispersion * total
+
+    def _term_values(self, rows: NewRows, extrapolate: str) -> tuple[list[str], Floats]:
+        (labels, values), record = super()._term_values(rows, extrapolate), self._record
+        random = record.layout.labels("random")
+        labels, values = [*labels, *random], np.pad(values, ((0, len(random)), (0, 0), (0, 0)))
+        for label in record.added:
+            own = record.design(rows, [label], extrapolate).times(record.effects)
+            values[labels.index(label), 0] = own
+        return labels, values
+
+    def _describe(self, **options: Any) -> Description:
+        return text.with_random_effects(super()._describe(**options), self)
+
+    def _figures(self, **options: Any) -> Iterator[tuple[str, Figure]]:
+        yield from super()._figures(**options)
+        if self._record.layout.with_role("random"):
+            yield "The levels' effects in order, with 95% intervals.", self.plot_random_effects()
+
+    def _methods(self) -> Methods:
+        return text.with_methods(super()._methods(), self._record)
+
+    def _comparison(self) -> tuple[pd.Series, dict[str, str]]:
+        return text.with_comparison(*super()._comparison(), self)
+
+
+def _repeated(rows: NewRows, index: pd.Index) -> NewRows:
+    """A single row stands for any number."""
+    some = np.arange(len(index)) % len(rows.index)
+    offset = None if rows.offset is None else rows.offset[some]
+    return NewRows(index, rows.covariates[:, some], rows.parametric[:, some], offset, None)
