@@ -6,11 +6,12 @@ from typing import Any
 
 import pandas as pd
 
+from addmod.arrays import Floats
 from addmod.errors import OptionError, check_choice, check_count, check_flag, check_number
 from addmod.formula.tables import open_table
 from addmod.models.effects import Grid, find_term
 from addmod.models.regression.results import EXTRAPOLATIONS
-from addmod.models.spam import held_out
+from addmod.models.spam import held_out, lookup
 from addmod.models.spam.contrasts import contrast_table
 from addmod.models.spam.curves import EffectOptions, parametric_effect
 from addmod.models.spam.inputs import ParametricTerm, parametric_terms
@@ -140,7 +141,58 @@ class AnswerResults(TableResults):
             source, total = f"{count}-fold cross-validation", self.nobs
         return Validation(rows, self.held_out_scores, source, alpha, total - len(rows.weights))
 
+    def to_sql(
+        self,
+        dialect: str = "duckdb",
+        *,
+        which: str = "mean",
+        extrapolate: str = "level",
+        outcome: Any = None,
+        table: str | None = None,
+    ) -> str:
+        """One SQL expression that gives what `predict` does, from the same columns.
+
+        It is NULL where `predict` gives NaN, and at a level that `predict` refuses.
+
+        Args:
+            dialect: One of sqlglot's, such as "sqlite", "postgres", "bigquery" or "snowflake".
+            which: "mean" or "linear".
+            extrapolate: As for `predict`.
+            outcome: The class to predict, where `predict` gives a column for each.
+            table: A name or alias to put before each column.
+        """
+        from addmod.models.spam.sql.prediction import prediction_sql
+        from addmod.models.spam.sql.writer import Writer, total
+
+        check_choice("which", which, ("mean", "linear"))
+        check_choice("extrapolate", extrapolate, EXTRAPOLATIONS)
+        writer = Writer(dialect, table)
+
+        def linear(weights: Floats) -> str:
+            return total(self.sql_parts(writer, weights, extrapolate))
+
+        return prediction_sql(writer, self._record, linear, which, outcome)
+
+    def lookup_table(self, bands: Any = lookup.BANDS, *, exp: bool = False) -> pd.DataFrame:
+        """Each term's `value` by `level`, or by band of a number, `from` one value `to` the next.
+
+        The values that a row picks add up to its linear predictor, less any offset. `error` is
+        the most by which the term departs from a value, and `attrs["max_error"]` bounds the error
+        of the sum, within the training range.
+
+        Args:
+            bands: The most bands for each number; or a dict from column to a count, or to edges.
+            exp: Whether to give factors that multiply, with relative errors.
+        """
+        return lookup.lookup_table(self, bands, exp=self.check_exp(exp))
+
     # The rest serves the package's own modules.
+
+    def sql_parts(self, writer: Any, weights: Floats, extrapolate: str) -> list[str]:
+        """What adds up to a combination of the linear predictors."""
+        from addmod.models.spam.sql.prediction import linear_parts
+
+        return linear_parts(writer, self._record, self._encoder, weights, extrapolate)
 
     def held_out_scores(self, rows: HeldOut) -> dict[str, Score]:
         return usual_scores(rows)
