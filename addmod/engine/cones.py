@@ -13,8 +13,8 @@ import numpy as np
 from addmod.arrays import Floats, Ints
 from addmod.engine.quadratic import cholesky
 
-_MOST_SWEEPS = 300
-_ROUNDING = 1e-13  # of a constraint's value, where its normal and the point have length one
+_SWEEPS = 8  # after which the cones that still move each other are solved as one
+_ROUNDING = 1e-14  # of a constraint's value, where it and the point have length one
 _ROWS_AT_ONCE = 4  # for each coefficient: how many constraints join the working set
 
 
@@ -24,78 +24,104 @@ class Cone:
     def __init__(self, constraints: Floats, places: Ints) -> None:
         self.constraints, self.places = constraints, places
         self.gradient = np.zeros(len(places))  # the multipliers times the constraints
-        count = len(constraints)
-        self._working = np.arange(count) % max(count // (_ROWS_AT_ONCE * len(places)), 1) == 0
-        self._binding = np.zeros(0, np.int64)
+        self.working = self._thinned(np.arange(len(constraints)))
+        self.binding = self.working[:0]
+        self.rows = np.zeros((len(places), 0))  # the covariance's, for these places
 
-    def set_metric(self, rows: Floats) -> None:
-        """`rows` are the covariance's rows for these places."""
+    def extend(self, point: Floats, slack: float) -> bool:
+        """Add to the working set some of the constraints that `point` fails, if there are any."""
+        fails = self.constraints @ point < -slack
+        fails[self.working] = False
+        self.working = np.append(self.working, self._thinned(np.flatnonzero(fails)))
+        return bool(fails.any())
+
+    def settle(self, multipliers: Floats) -> None:
+        """Keep of the working set those that bind, and their neighbours, which may bind next."""
+        self.gradient = multipliers @ self.constraints[self.working]
+        self.binding = self.working[multipliers > 0]
+        self.working = np.unique(np.add.outer(self.binding, (-1, 0, 1)) % len(self.constraints))
+
+    def _thinned(self, rows: Ints) -> Ints:
+        return rows[:: 1 + len(rows) // (_ROWS_AT_ONCE * len(self.places))]
+
+
+class _Group:
+    """Cones that are solved together, in coordinates where their covariance is the identity."""
+
+    def __init__(self, cones: Sequence[Cone]) -> None:
         from scipy.linalg.lapack import dtrtri
 
-        self.rows, self.root = rows, cholesky(rows[:, self.places])
-        self._whitener = dtrtri(self.root, lower=1)[0]
-        normals = self.constraints @ self.root
-        self._normals = normals / np.linalg.norm(normals, axis=1, keepdims=True)
+        self.cones, self.places = cones, np.concatenate([cone.places for cone in cones])
+        self._rows = np.vstack([cone.rows for cone in cones])
+        self._root = cholesky(self._rows[:, self.places])
+        self._whitener = dtrtri(self._root, lower=1)[0]
+        stops = np.cumsum([len(cone.places) for cone in cones]).tolist()
+        self._spans = [slice(stop - len(cone.places), stop) for cone, stop in zip(cones, stops)]
+        self.projected = np.full(len(self.places), np.nan)
+
+    def is_settled(self, point: Floats, tolerance: float) -> bool:
+        change = self._whitener @ (point[self.places] - self.projected)
+        return bool(change @ change <= tolerance**2)
+
+    def update(self, point: Floats) -> Floats:
+        """Take back this group's share of the move so far, and project again: the change."""
+        before = self._gradient
+        start = point[self.places] - self._root @ (before @ self._root)
+        whitened, slack = self._whitener @ start, _ROUNDING * np.linalg.norm(start)
+        while True:
+            multipliers, move = self._solve(whitened)
+            self.projected = start + self._root @ move
+            parts = zip(self.cones, self._spans)
+            if not sum(cone.extend(self.projected[span], slack) for cone, span in parts):
+                break
+        for cone in self.cones:
+            own, multipliers = multipliers[: len(cone.working)], multipliers[len(cone.working) :]
+            cone.settle(own)
+        change = (self._gradient - before) @ self._rows
+        change[self.places] = self.projected - point[self.places]
+        return change
 
     @property
-    def binding(self) -> Floats:
-        """The normals that held the last point back, in coordinates where the covariance is I."""
-        return self._normals[self._binding]
+    def _gradient(self) -> Floats:
+        return np.concatenate([cone.gradient for cone in self.cones])
 
-    def update(self, point: Floats) -> tuple[Floats, Floats]:
-        """Take back this cone's share of the move so far, and project again.
-
-        Returns the change in `gradient`, and these places of the projected point.
-        """
-        whitened = self._whitener @ point[self.places] - self.gradient @ self.root
-        move, self._binding = np.zeros_like(whitened), self._binding[:0]
-        if (self._normals @ whitened).min() < 0:
-            size = np.linalg.norm(whitened)
-            move = size * self._move(whitened / size)
-        before, self.gradient = self.gradient, move @ self._whitener
-        return self.gradient - before, self.root @ (whitened + move)
-
-    def distance(self, point: Floats, own: Floats) -> float:
-        """From these places of `point` to `own`."""
-        return float(np.linalg.norm(self._whitener @ (point[self.places] - own)))
-
-    def _move(self, point: Floats) -> Floats:
-        """Few constraints bind, so those outside a working set join it only once they fail."""
+    def _solve(self, whitened: Floats) -> tuple[Floats, Floats]:
+        """The multipliers of the working sets, and the move."""
         from scipy.optimize import nnls
 
-        working = self._working.copy()
-        while True:
-            normals = self._normals[working]
-            weights = nnls(normals.T, -point, maxiter=100 * len(point))[0]
-            move = weights @ normals
-            failed = np.flatnonzero((self._normals @ (point + move) < -_ROUNDING) & ~working)
-            if len(failed) == 0:
-                break
-            working[failed[:: 1 + len(failed) // (_ROWS_AT_ONCE * len(point))]] = True
-        self._binding = np.flatnonzero(working)[weights > 0]
-        if len(self._binding):
-            self._working = np.zeros_like(working)
-            self._working[np.add.outer(self._binding, (-1, 0, 1)) % len(working)] = True
-        return move
+        parts = zip(self.cones, self._spans)
+        normals = np.vstack([cone.constraints[cone.working] @ self._root[at] for cone, at in parts])
+        if (normals @ whitened >= 0).all():
+            return np.zeros(len(normals)), 0 * whitened
+        size, lengths = np.linalg.norm(whitened), np.linalg.norm(normals, axis=1)
+        weights = nnls(normals.T / lengths, -whitened / size, maxiter=100 * len(whitened))[0]
+        multipliers = weights * size / lengths
+        return multipliers, multipliers @ normals
 
 
 def project(point: Floats, cones: Sequence[Cone], tolerance: float) -> Floats:
-    """The nearest point in all the cones, by Dykstra's algorithm, which takes them in turn.
+    """The nearest point in all the cones, which have no place in common.
 
-    The cones have no place in common, and the result lies in all of them however few the sweeps.
-    A cone is passed over until the others have moved its places by `tolerance`, in its metric.
+    Dykstra's algorithm takes them in turn, until none has been moved `tolerance` by the others.
+    That is quick for many cones, but would crawl where some are strongly correlated.
     """
     point = point + sum(cone.gradient @ cone.rows for cone in cones)
-    projected: dict[Cone, Floats] = {}
-    for _ in range(_MOST_SWEEPS):
-        is_settled = True
-        for cone in cones:
-            if cone not in projected or cone.distance(point, projected[cone]) > tolerance:
-                change, projected[cone] = cone.update(point)
-                point += change @ cone.rows
-                is_settled = False
-        if is_settled:
+    groups = [_Group([cone]) for cone in cones]
+    while True:
+        for _ in range(_SWEEPS):
+            moved = []
+            for group in groups:
+                if not group.is_settled(point, tolerance):
+                    point += group.update(point)
+                    moved.append(group)
+            if not moved:
+                break
+        unsettled = [group for group in groups if not group.is_settled(point, tolerance)]
+        joined = [group for group in groups if group in moved or group in unsettled]
+        if not unsettled or len(joined) == 1:
             break
-    for cone, own in projected.items():
-        point[cone.places] = own
+        groups = [group for group in groups if group not in joined]
+        groups.append(_Group([cone for group in joined for cone in group.cones]))
+    for group in groups:
+        point[group.places] = group.projected
     return point

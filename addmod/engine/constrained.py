@@ -16,11 +16,12 @@ from addmod.engine.cones import Cone, project
 from addmod.engine.default_fit import AveragedFit
 from addmod.engine.estimate import Estimate
 from addmod.engine.newton import find_mode
-from addmod.engine.quadratic import Posterior, Quadratic
+from addmod.engine.quadratic import Posterior, Quadratic, cholesky
 from addmod.families.base import Family
 from addmod.terms.shape import Shape, shaped_blocks, shapes_of
 
-_PARTS = 24, 400  # of each span: with terms to select, whose prior is itself rough, and without
+# The parts into which a curve is cut: with terms to select, whose prior is rough, and without.
+_PARTS = 720, 3600
 _TOLERANCE = 1e-5  # of a projection, in standard errors
 # A term that the constraints cut to this share of its size is flat, but for rounding error.
 _FLAT = 1e-9
@@ -66,7 +67,7 @@ class _Constrained(Posterior):
         free = quadratic.posterior(precisions)
         rows = free.covariance(np.concatenate([cone.places for cone in cones]))
         for cone, stop in zip(cones, np.cumsum([len(cone.places) for cone in cones])):
-            cone.set_metric(rows[stop - len(cone.places) : stop])
+            cone.rows = rows[stop - len(cone.places) : stop]
         self.precisions, self.shrinkage = precisions, free.shrinkage
         self.mean = project(free.mean, cones, _TOLERANCE * np.sqrt(dispersion))
         for own in (cone.places for cone in cones):
@@ -105,7 +106,8 @@ def _constrained_mode(fit: AveragedFit, cones: Sequence[Cone]) -> tuple[Averaged
         mode = replace(held, inclusion=mode.inclusion, converged=converged)
     shares = mode.shrinkage.copy()
     for cone in cones:
-        blocked = cone.root @ np.linalg.qr(cone.binding.T)[0]
+        root = cholesky(cone.rows[:, cone.places])
+        blocked = root @ np.linalg.qr((cone.constraints[cone.binding] @ root).T)[0]
         shares[cone.places] += mode.precisions[cone.places] * (blocked**2).sum(axis=1)
         shares[cone.places[0]] -= len(cone.binding)
     return replace(fit, mode=mode), np.maximum(fit.by_block(shares), 0)
@@ -126,8 +128,10 @@ def _restored(fit: AveragedFit, cones: dict[Shape, Cone], places: Ints, coefs: F
     odds = shaped_predictors(mode.likelihood.family)
     alike = np.linalg.solve(odds, np.ones(len(odds)))
     for shape, cone in cones.items():
-        size = _TILT * np.linalg.norm(coefs[cone.places])
-        coefs[cone.places] += size * np.outer(alike, shape.line).ravel()
+        line, own = np.outer(alike, shape.line).ravel(), coefs[cone.places]
+        slopes = cone.constraints @ line
+        short = -(cone.constraints @ own)[slopes > _TILT] / slopes[slopes > _TILT]
+        coefs[cone.places] += (short.max(initial=0.0) + _TILT * np.linalg.norm(own)) * line
     return coefs
 
 

@@ -28,7 +28,7 @@ def contradictions(fit: Fit, predictors: Floats) -> list[Contradiction]:
     """The worst of each term that has any. The rows of `predictors` are what has the shape."""
     from scipy.special import stdtr
 
-    shapes = [shape for shape in shapes_of(fit.basis) if len(_covered(fit, shape))]
+    shapes = [shape for shape in shapes_of(fit.basis) if _is_testable(fit, shape)]
     found = []
     for shape in shapes:
         x, means = shape.local_means()
@@ -46,9 +46,10 @@ def contradictions(fit: Fit, predictors: Floats) -> list[Contradiction]:
     return found
 
 
-def _covered(fit: Fit, shape: Shape) -> Floats:
-    """The term's covariance, which a fit of very many terms may lack."""
-    return fit.spanned(fit.places_in(np.array([shape.block])))[1]
+def _is_testable(fit: Fit, shape: Shape) -> bool:
+    """A fit of very many terms may lack its covariance, and given knots may lack rows."""
+    spanned = fit.spanned(fit.places_in(np.array([shape.block])))[0]
+    return len(spanned) > 0 and bool(shape.cubics.any(axis=(1, 2)).all())
 
 
 def _comparisons(shape: Shape, x: Floats) -> list[tuple[str, Floats]]:

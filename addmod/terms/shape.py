@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -34,10 +34,10 @@ class Shape:
     def constraints(self, parts: int) -> Floats:
         """The term has its shape, between the knots too, if these times its coefficients are >= 0.
 
-        A cubic is monotone if its Bezier polygon is. With each span cut into many `parts`, the
+        A cubic is monotone if its Bezier polygon is. With the curve cut into many `parts`, the
         converse nearly holds too.
         """
-        slopes, curvatures = self._derivatives(parts)
+        slopes, curvatures = self._derivatives(max(parts // (len(self.knots) - 1), 4))
         if self.bend:  # The slope then has its sign everywhere, if it has at the flatter end.
             slopes = slopes[:, :1] if self.direction == self.bend else slopes[:, -1:]
         rows = (self.mixing @ np.hstack([self.direction * slopes, self.bend * curvatures])).T
@@ -51,6 +51,13 @@ class Shape:
         steps = np.diff(self.mixing @ self._values).T
         line = np.linalg.lstsq(steps, np.diff(position), rcond=None)[0]
         return self.direction * line / (np.linalg.norm(line) + 1e-300)
+
+    @property
+    def has_line(self) -> bool:
+        """Whether the term can be straight, which it cannot if other terms took its line."""
+        slopes = np.diff(replace(self, direction=1).line @ self.mixing @ self._values)
+        slopes /= np.diff(self.knots)
+        return bool(np.ptp(slopes) < 1e-4 * slopes.mean())
 
     def local_means(self) -> tuple[Floats, Floats]:
         """Means over the training rows near each knot: of the variable, and of the term's columns.

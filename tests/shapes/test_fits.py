@@ -210,3 +210,50 @@ def test_the_penalised_estimator_is_refused(data, call):
 def test_a_term_that_could_undo_the_shape_is_refused(data, other):
     with pytest.raises(am.AddmodError, match=r"s\(a\) has a shape, but 'a' is also in"):
         am.spam(f"y ~ s(a, {UP}) + {other}", data)
+
+
+def test_a_search_anchored_on_a_shaped_variable_is_refused_and_others_leave_it_out(data):
+    data = data[list("yabcd")].assign(y=data.y + 6 * data.a * data.b + 6 * data.c * data.d)
+    with pytest.raises(am.AddmodError, match=r"also in ti\(a, \.\)"):
+        am.spam(f"y ~ s(a, {UP}) + s(.) + ti(a, .)", data)
+    results = am.spam(f"y ~ s(a, {UP}) + s(.) + ti(.)", data).fit()
+    assert [label for label in results.active if "ti" in label] == ["ti(c, d)"]
+    assert has_shape(along(results, data), "increasing")
+
+
+def test_a_varying_coefficient_may_lose_its_level_but_not_its_line(data):
+    results = am.spam(f"y ~ e + s(a, by=e, {UP})", data).fit()
+    assert has_shape(along(results, data), "increasing") and results.active
+    with pytest.raises(am.AddmodError, match="already hold its straight part"):
+        am.spam(f"y ~ e + a:e + s(a, by=e, {UP})", data)
+
+
+@pytest.mark.parametrize("gap", [0.0, 1e-3, 0.03])
+def test_near_copies_fit_as_well_as_one_of_them(data, gap):
+    data, term = data.assign(twin=data.a + gap * data.e), f"{UP}, keep=True"
+    one = am.spam(f"y ~ s(a, {term})", data).fit()
+    two = am.spam(f"y ~ s(a, {term}) + s(twin, {term})", data).fit()
+    assert two.rsquared > one.rsquared - 0.005
+    assert all(has_shape(along(two, data, name), "increasing") for name in ("a", "twin"))
+
+
+@pytest.mark.parametrize(
+    ("response", "family"), [("y", "t"), ("level", "ordinal"), ("Surv(1 / cost, event)", "cox")]
+)
+def test_robust_ordinal_and_survival_fits_keep_the_shape(data, response, family):
+    results = am.spam(f"{response} ~ s(a, {UP}) + s(b, shape='convex')", data, family=family).fit()
+    assert results.converged and results.active == ["s(a)", "s(b)"]
+    assert has_shape(along(results, data), "increasing")
+    assert has_shape(along(results, data, "b"), "convex")
+    assert has_shape(results.effect("a")["lower"], "increasing")
+    assert "contradict" not in str(results.summary())
+
+
+def test_each_class_has_the_shape_against_the_first(data):
+    results = am.spam(f"level ~ s(a, {UP}) + s(b)", data, family="multinomial").fit()
+    logs = np.log(along(results, data, which="mean"))
+    odds = logs[:, 1:] - logs[:, :1]
+    assert np.diff(odds, axis=0).min() > -1e-14 and np.ptp(odds, axis=0).min() > 0.5
+    assert "contradict" not in str(results.summary())
+    wrong = am.spam("level ~ s(a, shape='decreasing')", data, family="multinomial").fit()
+    assert wrong.active == [] and "contradict" in str(wrong.summary())
