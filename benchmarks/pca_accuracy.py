@@ -61,7 +61,9 @@ def main():
     add_names(parser, DESIGNS)
     given, alphas, rows = parser.parse_args(), (1, 2, 3), []
     for name in given.names:
-        draws = [draw(*DESIGNS[name], np.random.default_rng(seed)) for seed in range(given.repeats)]
+        draws = [
+            draw(*DESIGNS[name], np.random.default_rng(1000 + s)) for s in range(given.repeats)
+        ]
         for margins, change in ("normal", pd.DataFrame), ("skewed", skewed):
             mean = pd.DataFrame([measure(change(z), truth, alphas) for z, truth in draws]).mean()
             peer = {"SparsePCA": mean[1], "at its best alpha": mean[list(alphas)].min()}

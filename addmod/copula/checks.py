@@ -19,7 +19,10 @@ from addmod.limits import check_memory
 
 _WORKING_MATRICES = 4
 _LEAST_SERIAL_ROWS = 20
-_SERIAL_VARIABLES = 60  # a sample of this many shows whether the rows are a series
+# So many variables and rows suffice to show whether the rows are a series.
+_SERIAL_VARIABLES = 60
+_SERIAL_ROWS = 2000
+_SUM_ROWS = 10_000
 _LEAST_DISTINCT_ROWS = 10
 
 
@@ -63,6 +66,7 @@ def serial_correlation(values: Floats) -> float:
     Sorted rows are correlated too, but as a trend plus noise: rows four apart then differ no more
     than neighbours do. In a random walk their squared difference is four times as large.
     """
+    values = values[:, :_SERIAL_ROWS]
     sample = values[:: len(values) // _SERIAL_VARIABLES + 1]
     sample = sample[~is_coarse(sample)]
     if values.shape[1] < _LEAST_SERIAL_ROWS or len(sample) < 2:
@@ -102,7 +106,7 @@ def copied_rows(values: Floats) -> Bools:
     just one variable. Copies from a join or a resample have no such near twins.
     """
     copied = np.zeros(values.shape[1], bool)
-    if pd.Index(_cell_hashes(values[:3]).sum(axis=0)).is_unique:
+    if (np.diff(np.sort(values[:3], axis=1)) > 0).all(axis=1).any():
         return copied
     cells = _cell_hashes(values)
     keys = pd.Index(cells.sum(axis=0))
@@ -132,6 +136,7 @@ def _cell_hashes(values: Floats) -> Ints:
 def check_no_sum(values: Floats, names: Sequence[str]) -> None:
     """Refuse a variable that is an exact combination of others, or their rounded sum or mean."""
     complete = values[:, ~np.isnan(values).any(axis=0)] if np.isnan(values).any() else values
+    complete = complete[:, :: max(complete.shape[1] // (_SUM_ROWS + 2 * len(values)), 1)]
     size, count = complete.shape
     if count < size + 10:  # So few rows make some combination fit by chance.
         return

@@ -80,7 +80,8 @@ def compare_groups(
 
 class _Statistic:
     def __init__(self, pooled: CorrelationEstimate, pilot: Pilot) -> None:
-        self.pooled, self.pilot = pooled, pilot
+        # A group's own residuals lose rows to its covariates. Those of a permuted group do not.
+        self.pooled, self.pilot = replace(pooled, covariate_count=0), pilot
         self.pairs = np.triu_indices(pooled.size, 1)
         self.squares = pilot.weights * pilot.weights
         self.shrinkage = (1 - pilot.partial_correlations[self.pairs] ** 2) ** 2
@@ -104,7 +105,8 @@ class _Statistic:
         first, second = self.pairs
         inflation = 1 + self.squares @ group.total_noise / self.pilot.precision.diagonal()
         variances = inflation[first] * inflation[second] - 1 + self.shrinkage
-        return np.where(group.counts[self.pairs] >= LEAST_ROWS, group.nobs / variances, 0.0)
+        rows = group.nobs - group.covariate_count - 1
+        return np.where(group.counts[self.pairs] >= LEAST_ROWS, rows / variances, 0.0)
 
 
 def _heterogeneity(estimates: Floats, weights: Floats) -> Floats:

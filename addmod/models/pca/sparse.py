@@ -41,7 +41,7 @@ def sparse_axes(
 
 
 def _choose_count(matrix: Floats, nobs: int, folds: Sequence[tuple[Floats, int]]) -> int:
-    """The fewest nonzeros whose held-out variance is within half a standard error of the best."""
+    """The fewest nonzeros whose held-out variance is within a standard error of the best."""
     size = len(matrix)
     steps = int(np.ceil(np.log(size) / np.log(_COUNT_RATIO))) + 1
     counts = np.unique(np.rint(np.append(np.geomspace(1, size, steps), np.arange(1, 13)))).astype(
@@ -54,15 +54,18 @@ def _choose_count(matrix: Floats, nobs: int, folds: Sequence[tuple[Floats, int]]
         pairs = zip(folds, starts, strict=True)
         return np.array([_held_out(matrix, nobs, *fold, start, counts) for fold, start in pairs])
 
-    held_out = validate(counts)
-    deficits = held_out[:, [held_out.mean(axis=0).argmax()]] - held_out
-    errors = deficits.std(axis=0, ddof=1) / np.sqrt(len(folds))
-    best = int(np.argmax(deficits.mean(axis=0) <= errors / 2))
+    best = _first_near_best(validate(counts))
     low, high = counts[max(best - 1, 0)], counts[min(best + 1, len(counts) - 1)]
     if high - low <= 2:
         return int(counts[best])
     counts = np.unique(np.rint(np.linspace(low, high, 12))).astype(int)
-    return int(counts[validate(counts).mean(axis=0).argmax()])
+    return int(counts[_first_near_best(validate(counts))])
+
+
+def _first_near_best(held_out: Floats) -> int:
+    deficits = held_out[:, [held_out.mean(axis=0).argmax()]] - held_out
+    errors = deficits.std(axis=0, ddof=1) / np.sqrt(len(held_out))
+    return int(np.argmax(deficits.mean(axis=0) <= errors))
 
 
 def _held_out(
