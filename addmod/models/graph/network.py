@@ -243,9 +243,11 @@ def _draw_edges(ax: Axes, places: pd.DataFrame, edges: pd.DataFrame, **style: An
 
 
 def _legend(ax: Axes, keys: list[Any]) -> None:
+    from matplotlib.collections import PathCollection
+
     handles = [*ax.get_legend_handles_labels()[0], *keys]
     place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
     legend = ax.legend(handles=handles, frameon=False, fontsize="small", handlelength=2.6, **place)
     for handle in legend.legend_handles:
-        if hasattr(handle, "set_sizes"):
+        if isinstance(handle, PathCollection):
             handle.set_sizes([50])

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from addmod.arrays import Floats, Ints
-from addmod.copula.margins import Margins, spread_over
+from addmod.copula.margins import Margins
 from addmod.errors import DataError, OptionError, check_count, check_flag, check_number
 from addmod.limits import check_memory
 from addmod.models.base import Results
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
     from addmod.report.methods import Methods
     from addmod.report.tables import Description, Table
 
-_CURVE_POINTS = 200
 _MOST_PANELS = 12
 _LEAST_ROWS_FOR_TESTS = 20
 
@@ -253,15 +252,7 @@ class GraphResults(Results):
     def transformations(self, variables: str | Sequence[str] | None = None) -> pd.DataFrame:
         """Points on each variable's map to normal scores: `variable`, `value` and `score`."""
         positions = self._positions(variables)
-        margins = self._fitted_margins().take(positions)
-        values = spread_over(margins.spans(), _CURVE_POINTS)
-        return pd.DataFrame(
-            {
-                "variable": self._names[positions].repeat(_CURVE_POINTS),
-                "value": values.ravel(),
-                "score": margins.scores(values)[0].ravel(),
-            }
-        )
+        return tables.curve_table(self._names[positions], self._fitted_margins().take(positions))
 
     def difference(self, other: GraphResults, *, test: bool = True) -> pd.DataFrame:
         """The edges of two graphs, with `status` "both", "first" (this one) or "second".
@@ -298,14 +289,7 @@ class GraphResults(Results):
 
     def to_networkx(self) -> nx.Graph:
         """Every variable as a node. Edges hold the columns of `edges`, and an absolute `weight`."""
-        import networkx as nx
-
-        graph = nx.Graph()
-        graph.add_nodes_from(self._source.names)
-        for edge in self.edges.to_dict("records"):
-            ends = edge.pop("source"), edge.pop("target")
-            graph.add_edge(*ends, weight=abs(edge["partial_correlation"]), **edge)
-        return graph
+        return tables.as_network(self._names, self.edges)
 
     def layout(self, *, seed: int = 0) -> pd.DataFrame:
         """The `x` and `y` at which `plot` puts each variable."""

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 from addmod.arrays import Floats, Ints
+from addmod.copula.margins import Margins, spread_over
 from addmod.models.graph.inference import PairEstimates, holm
 from addmod.models.graph.precision import SparsePrecision, edge_keys
 
+if TYPE_CHECKING:
+    import networkx as nx
+
+_CURVE_POINTS = 200
 CENTRALITIES = ("strength", "expected_influence", "closeness", "betweenness")
 
 
@@ -55,6 +61,24 @@ def path_centralities(precision: SparsePrecision) -> list[Floats]:
     closeness = nx.closeness_centrality(network, distance="weight")
     betweenness = nx.betweenness_centrality(network, weight="weight", normalized=False)
     return [np.array([each[node] for node in nodes], float) for each in (closeness, betweenness)]
+
+
+def as_network(names: pd.Index, edges: pd.DataFrame) -> nx.Graph:
+    import networkx as nx
+
+    network = nx.Graph()
+    network.add_nodes_from(names)
+    for edge in edges.to_dict("records"):
+        ends = edge.pop("source"), edge.pop("target")
+        network.add_edge(*ends, weight=abs(edge["partial_correlation"]), **edge)
+    return network
+
+
+def curve_table(names: pd.Index, margins: Margins) -> pd.DataFrame:
+    values = spread_over(margins.spans(), _CURVE_POINTS)
+    scores = margins.scores(values)[0]
+    columns = {"value": values.ravel(), "score": scores.ravel()}
+    return pd.DataFrame({"variable": names.repeat(_CURVE_POINTS), **columns})
 
 
 def difference_table(first: pd.DataFrame, second: pd.DataFrame, names: pd.Index) -> pd.DataFrame:
