@@ -55,22 +55,22 @@ def _intervals(codes: Ints, cuts: Floats, shifts: Floats) -> tuple[Floats, Float
     return np.clip(lower, -_FAR, _FAR), np.clip(upper, -_FAR, _FAR)
 
 
-def _chances(lower: Floats, upper: Floats) -> Floats:
+def _probabilities(lower: Floats, upper: Floats) -> Floats:
     side = np.where(lower > 0, -1.0, 1.0)  # The left tail keeps its digits.
-    chances: Floats = np.maximum(side * (ndtr(side * upper) - ndtr(side * lower)), 1e-300)
-    return chances
+    probabilities: Floats = np.maximum(side * (ndtr(side * upper) - ndtr(side * lower)), 1e-300)
+    return probabilities
 
 
 def _interval_means(lower: Floats, upper: Floats) -> Floats:
-    return np.clip((density(lower) - density(upper)) / _chances(lower, upper), lower, upper)
+    return np.clip((density(lower) - density(upper)) / _probabilities(lower, upper), lower, upper)
 
 
 def _ordered_probit(codes: Ints, cuts: Floats, covariates: Floats) -> tuple[Floats, Floats]:
     """The cuts and slopes of greatest likelihood, by Newton's method from the marginal cuts."""
 
     def loss(cuts: Floats, slopes: Floats) -> float:
-        chances = _chances(*_intervals(codes, cuts, slopes @ covariates))
-        return float(_RIDGE * slopes @ slopes / 2 - np.log(chances).sum())
+        probabilities = _probabilities(*_intervals(codes, cuts, slopes @ covariates))
+        return float(_RIDGE * slopes @ slopes / 2 - np.log(probabilities).sum())
 
     slopes = np.zeros(len(covariates))
     current = loss(cuts, slopes)
@@ -93,8 +93,8 @@ def _newton_step(
 ) -> tuple[Floats, Floats]:
     """A row touches two neighbouring cuts, so their block of the Hessian is tridiagonal."""
     lower, upper = _intervals(codes, cuts, slopes @ covariates)
-    chances = _chances(lower, upper)
-    low, high = density(lower) / chances, density(upper) / chances
+    probabilities = _probabilities(lower, upper)
+    low, high = density(lower) / probabilities, density(upper) / probabilities
     means = low - high
 
     def by_level(weights: Floats) -> Floats:

@@ -41,10 +41,12 @@ def kendall_tau(values: Floats) -> Floats:
 
 
 def _share_triangle(fill: Callable[[Ints], None], size: int, cost: float, step: int = 1) -> None:
-    """Deal the rows of a triangle to threads, long and short rows alike."""
+    """Share the rows of a triangle among threads, long and short rows alike."""
     rows = np.arange(0, size, step)
-    dealt = np.column_stack([rows, rows[::-1]]).ravel()[: len(rows)]
-    in_slices(lambda start, stop: fill(dealt[start:stop]), len(rows), work=size * size * cost / 2)
+    interleaved = np.column_stack([rows, rows[::-1]]).ravel()[: len(rows)]
+    in_slices(
+        lambda start, stop: fill(interleaved[start:stop]), len(rows), work=size * size * cost / 2
+    )
 
 
 def _count_by_bits(levels: Ints, net: Floats) -> None:
