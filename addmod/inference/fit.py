@@ -21,7 +21,7 @@ class Linear:
     estimate: Floats
     shift: Floats
     variance: Floats
-    df: float  # of Student's t; infinite for a normal distribution
+    df: Floats | float  # of Student's t; infinite for a normal distribution
 
     @property
     def std_err(self) -> Floats:
@@ -45,7 +45,7 @@ class Linear:
         from scipy.special import ndtr, ndtri, stdtrit
 
         z, shift = -ndtri(alpha / 2), np.abs(self.shift)
-        widening = 1.0 if np.isinf(self.df) else -stdtrit(max(self.df, 1), alpha / 2) / z
+        widening = -stdtrit(np.fmax(self.df, 1), alpha / 2) / z
         deviation = np.sqrt(self.variance) * widening
         ratio = shift / np.maximum(deviation, 1e-12 * shift + 1e-300)
         beyond = np.maximum(z - ratio, -ndtri(alpha))
@@ -73,6 +73,9 @@ class Fit:
     covariance: Floats
     df: float
     omitted: float = 0.0  # the mean square error of the predictor that lies outside `places`
+    # Under random effects: how `covariance` moves with each of some independent errors in their
+    # variances, each of one degree of freedom; and the degrees of freedom of the dispersion.
+    slopes: tuple[Floats, float] | None = None
 
     @property
     def centred(self) -> Fit:
@@ -84,7 +87,13 @@ class Fit:
         spanned, covariance = self.spanned(places)
         variance = np.einsum("ai,ai->i", covariance @ matrix[spanned], matrix[spanned])
         estimate, shift = self.coefs[places] @ matrix, self.shift[places] @ matrix
-        return Linear(estimate, shift, np.maximum(variance, 0) + 0 * estimate, self.df)
+        df: Floats | float = self.df
+        if self.slopes is not None:  # Satterthwaite's degrees of freedom, for each result.
+            own = matrix[spanned]
+            slopes = (replace(self, covariance=each).spanned(places)[1] for each in self.slopes[0])
+            errors = sum(np.einsum("ai,ai->i", each @ own, own) ** 2 for each in slopes)
+            df = 1 / (errors / (variance**2 + 1e-300) + 1 / self.slopes[1] + 1e-12)
+        return Linear(estimate, shift, np.maximum(variance, 0) + 0 * estimate, df)
 
     def joint_level(self, matrix: Floats, places: Ints | slice, alpha: float) -> float:
         """The `alpha` of single intervals at which all of them hold, but for a chance of `alpha`.
@@ -100,7 +109,7 @@ class Fit:
         points = points[np.argsort(found.estimate[points])][:: -(-len(points) // _MOST_POINTS)]
         sizes, axes = np.linalg.eigh(covariance)
         root = (axes * np.sqrt(np.maximum(sizes, 0))).T @ matrix[spanned][:, points]
-        random, df = np.random.default_rng(0), max(self.df, 1)
+        random, df = np.random.default_rng(0), max(float(np.nanmin(found.df)), 1)
         draws = random.standard_normal((_DRAWS, len(root)))
         if np.isfinite(df):
             draws /= np.sqrt(random.chisquare(df, (_DRAWS, 1)) / df)

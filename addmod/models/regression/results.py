@@ -15,6 +15,7 @@ from addmod.errors import DataError, check_choice
 from addmod.formula import DesignFrame, Encoder, NewRows, Terms
 from addmod.formula.tables import is_dask
 from addmod.models.base import Results
+from addmod.models.regression.exclusion import excluded_labels, without_terms
 from addmod.models.regression.fit_record import FitRecord
 from addmod.models.regression.path import Path, Tuning
 from addmod.models.regression.training import Training
@@ -143,6 +144,7 @@ class AdditiveResults(Results):
         *,
         extrapolate: str = "level",
         offset: Any = None,
+        exclude: Any = None,
     ) -> Any:
         """One prediction for each row of `data`, which by default is the training data.
 
@@ -154,8 +156,13 @@ class AdditiveResults(Results):
             extrapolate: Beyond the training range a smooth stays "level", goes on "linear",
                 or is "nan".
             offset: The new rows' values of the model's `offset=`, or their column's name.
+            exclude: Terms to count as zero: a label or several, or "random" for all random terms.
+                The columns of such smooth and random terms are not read.
         """
         check_choice("which", which, ("mean", "linear", "terms"))
+        if exclude is not None:
+            rest = self._excluding(exclude)
+            return rest.predict(data, which, extrapolate=extrapolate, offset=offset)
         check_choice("extrapolate", extrapolate, EXTRAPOLATIONS)
         if data is None:
             on_frame = partial(self._bare()._predict_training, which=which)
@@ -206,6 +213,11 @@ class AdditiveResults(Results):
         bare = object.__new__(type(self))
         AdditiveResults.__init__(bare, self._record, self._encoder, None)
         return bare
+
+    def _excluding(self, exclude: Any) -> AdditiveResults:
+        """Only to predict with."""
+        record = without_terms(self._record, excluded_labels(self._record, exclude))
+        return type(self)(record, self._encoder, self._training)
 
     def _by_row(self, function: Callable[[FitRecord, DesignFrame, Floats], Floats]) -> Any:
         """`function` takes the linear predictor too. On Dask the result is lazy."""

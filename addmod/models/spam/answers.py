@@ -56,7 +56,7 @@ class AnswerResults(TableResults):
         )
         found = self.find_term(term)
         if isinstance(found, ParametricTerm):
-            return parametric_effect(self, found, at, options)
+            return self.parametric_effect(found, at, options)
         return self.effect_on(found, self.grid(found, at), options)
 
     def contrast(
@@ -205,6 +205,11 @@ class AnswerResults(TableResults):
             if not isinstance(label, str) or label not in self._record.parametric_terms:
                 raise
         return parametric_terms(self._record, self._encoder)[label]
+
+    def parametric_effect(
+        self, term: ParametricTerm, at: Any, options: EffectOptions
+    ) -> pd.DataFrame:
+        return parametric_effect(self, term, at, options)
 
     def effect_on(
         self, term: int, grid: Grid, options: EffectOptions | None = None

@@ -59,7 +59,7 @@ def contrast_table(
         results.encoder.encode(table, variables=variables, offset=own)
         for table, own in zip(tables, given)
     ]
-    index = _paired_index(*encoded)
+    index = paired_index(*encoded)
     new, base = (
         _Side(rows.covariates, rows.parametric, np.zeros(len(rows.index)) + _offset(rows))
         for rows in encoded
@@ -69,16 +69,21 @@ def contrast_table(
         found, index = comparison.average(len(index), exp), pd.Index(["average"])
     else:
         found = comparison.by_row(len(index), exp)
-    centred = found.centred
-    table = pd.DataFrame(with_interval(found.estimate, centred.interval(alpha), exp=exp))
-    table.insert(1, "std_err", centred.std_err)
-    table["pvalue"] = np.where((centred.estimate == 0) & (centred.variance == 0), 1, centred.pvalue)
+    table = contrast_columns(found, exp, alpha)
     outcomes = len(table) // max(len(index), 1)
     if outcomes <= 1:
         return table.set_axis(index)
     labels = results.record.response_levels if on_mean else results.link_outcomes[0]  # type: ignore[index]
     table["class"] = np.repeat(np.array(labels, object), len(index))
     return table.set_axis(index[np.tile(np.arange(len(index)), outcomes)])
+
+
+def contrast_columns(found: Linear, exp: bool, alpha: float) -> pd.DataFrame:
+    centred = found.centred
+    table = pd.DataFrame(with_interval(found.estimate, centred.interval(alpha), exp=exp))
+    table.insert(1, "std_err", centred.std_err)
+    table["pvalue"] = np.where((centred.estimate == 0) & (centred.variance == 0), 1, centred.pvalue)
+    return table
 
 
 def _offset(rows: NewRows) -> Floats | float:
@@ -96,7 +101,7 @@ def _shared_variables(results: TableResults, tables: tuple[Any, Any]) -> Ints:
     return np.union1d(results.record.needed, offered).astype(np.int64)
 
 
-def _paired_index(new: NewRows, base: NewRows) -> pd.Index:
+def paired_index(new: NewRows, base: NewRows) -> pd.Index:
     sizes = len(new.index), len(base.index)
     if 0 in sizes or (sizes[0] != sizes[1] and 1 not in sizes):
         raise OptionError(
@@ -129,7 +134,7 @@ class _Comparison:
                 order.append(some)
         *values, df = np.concatenate(parts, axis=2)[:, :, np.argsort(np.concatenate(order))]
         values[2] = values[2] + self._separated(count)
-        return Linear(*(each.ravel() for each in values), df.min())
+        return Linear(*(each.ravel() for each in values), df.ravel())
 
     def average(self, count: int, ratio: bool) -> Linear:
         """Over the rows that can be predicted on both sides."""
@@ -142,9 +147,9 @@ class _Comparison:
         if not used.any():
             raise DataError("No row can be predicted in both new and base, for missing values.")
         means = [total / used.sum() for total in totals]
-        estimate, shift, variance, _ = self._difference(fit, places, [means[:2], means[2:]], ratio)
+        estimate, shift, variance, df = self._difference(fit, places, [means[:2], means[2:]], ratio)
         variance = variance + self._separated(count)[used].mean()
-        return Linear(estimate.ravel(), shift.ravel(), variance.ravel(), fit.df)
+        return Linear(estimate.ravel(), shift.ravel(), variance.ravel(), df.ravel())
 
     def _fit(self, parametric: bool) -> Fit:
         """A parametric effect is that of `inference()`, and a smooth one that of `effect()`."""
@@ -185,10 +190,10 @@ class _Comparison:
                 # predict() reads no dropped term, so a gap in one does not lose the row.
                 if np.isnan(columns[optional].sum()):
                     columns[optional] = np.nan_to_num(columns[optional])
-                predictors = len(fit.coefs) // basis.width
-                eta = fit.coefs[places].reshape(predictors, -1) @ columns + side.offset
+                predictors = len(self.results.record.coefs)
+                eta = fit.coefs[places].reshape(predictors, len(columns)) @ columns + side.offset
                 values, slopes = self._outcomes(eta)
-                gradient = (slopes[:, :, None] * columns).reshape(len(values), len(places), -1)
+                gradient = (slopes[:, :, None] * columns).reshape(len(values), -1, len(some))
                 if len(outside[0]):
                     lines = np.nan_to_num(side.covariates[outside[0]]) * outside[1][:, None]
                     gradient = np.hstack([gradient, np.abs(slopes).max(axis=1)[:, None] * lines])
@@ -224,7 +229,8 @@ class _Comparison:
         found = [fit.linear(gradient[: len(places)], places) for gradient in gradients]
         shift, variance = np.array([[each.shift, each.variance] for each in found]).swapaxes(0, 1)
         variance += (gradients[:, len(places) :] ** 2).sum(axis=1)
-        return np.array([estimate, shift, variance, np.full_like(estimate, fit.df)])
+        df = [np.broadcast_to(each.df, each.variance.shape) for each in found]
+        return np.array([estimate, shift, variance, df])
 
     def _separated(self, count: int) -> Floats:
         """By row: NaN where a coefficient that matters is infinite, and otherwise zero."""

@@ -14,7 +14,7 @@ from addmod.errors import OptionError, check_choice, check_count
 from addmod.models.regression.fit_record import FitRecord
 from addmod.models.regression.results import AdditiveResults
 from addmod.models.regression.text import is_curved
-from addmod.models.spam.curves import EffectOptions, parametric_effect
+from addmod.models.spam.curves import EffectOptions
 from addmod.models.spam.inputs import ParametricTerm, parametric_terms
 from addmod.report import component_plots, diagnostic_plots, path_plots, validation_plots
 from addmod.report.figures import panel_grid, single_axes
@@ -320,7 +320,7 @@ def _draw_term(
 def _draw_parametric(
     ax: Axes, results: Any, term: ParametricTerm, bands: bool, options: EffectOptions
 ) -> pd.DataFrame:
-    effect = parametric_effect(results, term, None, options)
+    effect = results.parametric_effect(term, None, options)
     source = term.inputs(results.column_ranges or {})[0]
     if source.is_binary:
         effect = _as_two_levels(effect, None)[0]

@@ -94,7 +94,6 @@ class TableResults(LikelihoodResults):
             )
             coefficients = inference_tables.coefficient_rows(estimates, self.params.index, alpha)
             wholes = inference_tables.whole_term_rows(self._record, reference, self.unknown_params)
-        pvalues = np.where(np.isin(tested, self.separation[1]), np.nan, pvalues)
         family_size = int(self.training.basis.is_alive.sum())
         smooth = inference_tables.smooth_rows(self.labels, tested, pvalues, family_size)
         parts = [coefficients, wholes.drop(coefficients.index, errors="ignore"), smooth]
