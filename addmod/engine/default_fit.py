@@ -23,7 +23,7 @@ NO_TERMS = np.zeros(0, np.int64)
 # Multiplications for one posterior. Small problems are fitted with all terms at once, and so are
 # larger ones with few rows, where many weak terms can matter together. No working set is larger.
 _SMALL_WORK, _WORK_WITH_FEW_ROWS, _MOST_WORK = 1e8, 4e8, 4e9
-_FEW_ROWS, _MOST_WIDTH = 250, 10_000
+_FEW_ROWS, _MOST_WIDTH = 250, 50_000
 _FIRST_TERMS, _LEAST_JOINING = 30, 10
 _MOST_ROUNDS = 12
 # Terms with fewer degrees of freedom than this between them add nothing to the working set.
@@ -114,8 +114,7 @@ def fit_average(
         return fit
     is_tall = likelihood.rows.nobs > MOST_SAMPLED_ROWS and basis.width <= MOST_COLUMNS
     most = _WORK_WITH_FEW_ROWS if likelihood.rows.nobs <= _FEW_ROWS else _SMALL_WORK
-    is_small = basis.width <= _MOST_WIDTH and _work(fit, basis, alive) <= most
-    if is_small or is_tall or not likelihood.rows.complete:
+    if _fits(fit, basis, alive, most) or is_tall or not likelihood.rows.complete:
         fit = refit(fit, candidates, alive, basis.subset(alive))
     else:
         fit = _grow(fit, candidates, np.union1d(required, alive[basis.keep[alive]]))
@@ -183,11 +182,11 @@ def with_variances(fit: AveragedFit, terms: Ints, basis: Basis, floor: Floats) -
     return AveragedFit(terms, mode, fit.scales, fit.inclusion)
 
 
-def _work(fit: AveragedFit, basis: Basis, terms: Ints) -> float:
-    """Multiplications for one posterior; cross-products count as their share of ten."""
+def _fits(fit: AveragedFit, basis: Basis, terms: Ints, most: float) -> bool:
+    """Whether one posterior takes at most so many multiplications. Ten share the cross-products."""
     width, rows = float(basis.pieces.width[terms].sum()), fit.mode.likelihood.rows.nobs
     solving = len(fit.coefs) * min(width, rows) ** 2 * width
-    return solving + width**2 * rows / 10 * (width < rows)
+    return width <= _MOST_WIDTH and solving + width**2 * rows / 10 * (width < rows) <= most
 
 
 def _grow(fit: AveragedFit, candidates: Candidates, required: Ints) -> AveragedFit:
@@ -197,7 +196,9 @@ def _grow(fit: AveragedFit, candidates: Candidates, required: Ints) -> AveragedF
     staying, count = required, _FIRST_TERMS
     for _ in range(_MOST_ROUNDS):
         ranked = _ranked_terms(fit, design, staying)
-        while count > 1 and _work(fit, basis, np.append(staying, ranked[:count])) > _MOST_WORK:
+        while count > _LEAST_JOINING and not _fits(
+            fit, basis, np.append(staying, ranked[:count]), _MOST_WORK
+        ):
             count = count * 3 // 4
         terms, before = np.union1d(staying, ranked[:count]), np.union1d(required, fit.terms)
         fit = refit(fit, candidates, terms, basis.subset(terms))
@@ -207,7 +208,7 @@ def _grow(fit: AveragedFit, candidates: Candidates, required: Ints) -> AveragedF
         order = np.argsort(edf, kind="stable")
         matter = order[(edf[order].cumsum() > _LITTLE_DF) | (edf[order] > _LITTLE_DF / 2)]
         staying = np.union1d(required, terms[matter])
-        count = max(_LEAST_JOINING, int(1.5 * np.count_nonzero(is_new[matter])))
+        count = max(int(1.5 * np.count_nonzero(is_new[matter])), _LEAST_JOINING)
     # The terms left out showed less promise than any that was fitted.
     fit.inclusion[ranked[count:]] = fit.mode.inclusion.min() / 2
     return fit

@@ -55,8 +55,12 @@ def sparse_estimate(fit: AveragedFit) -> Estimate:
     reach = mode.quadratic.times(target) + stiffness * target
     factor = cholesky(mode.quadratic.block(movable), stiffness[movable])
     gains = solve_triangular(factor, reach[movable], lower=True, check_finite=False)
-    closed = np.bincount(rank[movable], gains**2, forced).cumsum()
-    gaps = (target @ reach - closed[forced - 1 :]) / mode.dispersion
+    closed = np.bincount(rank[movable], gains**2, forced)
+    # A term's noise is larger than the dispersion says where its design effect is.
+    effects = fit.by_block(mode.design_effects * mode.shrinkage) / (fit.edf + 1e-300)
+    steps = (closed / np.maximum(effects[order[: len(closed)]], 1))[forced:]
+    gaps = np.append(steps[::-1].cumsum()[::-1], 0.0) + target @ reach - closed.sum()
+    gaps /= mode.dispersion
     worthwhile = int(np.argmin(gaps + _PRICE_OF_A_TERM * np.arange(len(gaps))))
     near_enough = np.count_nonzero(gaps[:-1] > 1 + _LARGEST_GAP * fit.edf.sum())
     count = forced + max(worthwhile, near_enough)

@@ -105,13 +105,14 @@ class Likelihood:
         """As in statsmodels, only least squares gets Student's t."""
         return residual_df if self.family.is_linear and self.family.has_free_scale else np.inf
 
-    def design_effects(self, coefs: Floats) -> Floats | float:
+    def design_effects(self, coefs: Floats, shrinkage: Floats, *, uneven: bool) -> Floats | float:
         """By coefficient: how many times its estimate varies more than the family says.
 
-        Noise may be largest where the column is, and the rows of a cluster may share some of it.
+        The rows of a cluster may share their noise and, if `uneven`, it may be largest where the
+        column is. `shrinkage` gives the fit's df, by coefficient.
         """
         family, count = self.family, self.rows.nobs
-        uneven = family.predictors == 1 and (family.has_free_scale or family.may_be_overdispersed)
+        uneven &= family.predictors == 1 and (family.has_free_scale or family.may_be_overdispersed)
         if not self._is_dense or not (uneven or self.clusters is not None):
             return 1.0
         curvature = self.total(coefs, family.curvature)
@@ -127,8 +128,11 @@ class Likelihood:
             members = csr_array((np.sqrt(weights), (self.clusters, np.arange(count))))
             sums = np.array([np.bincount(self.clusters, each) for each in curvature.score])
             if_alike = (members.sum(axis=1) ** 2).sum() / weights.sum() - 1
-            excess = (sums**2).sum() / (squares.sum() + 1e-300) - 1
             between = ((members @ self._columns.T) ** 2).sum(axis=0)
+            # Columns that are constant within clusters use up the clusters' degrees of freedom.
+            shares = np.minimum(between / (own * (if_alike + 1)), 1)
+            used = self._shaped(shrinkage).mean(axis=0) @ shares / members.shape[0]
+            excess = (sums**2).sum() / (squares.sum() + 1e-300) / max(1 - used, 0.1) ** 2 - 1
             correlation = np.clip(excess / max(if_alike, 1e-9), 0, 1)
             effects += correlation * np.maximum(between / own - 1, 0)
         return np.tile(effects, family.predictors)

@@ -52,6 +52,7 @@ class Mode:
     variances: Floats  # of the prior: infinite where it is flat
     shrinkage: Floats
     averaging: Floats  # the variance that doubt about the prior adds to each coefficient
+    design_effects: Floats
     dispersion: float
     inclusion: Floats  # by term
     converged: bool
@@ -75,13 +76,14 @@ class _Variances:
         self.values = given = given.reshape(likelihood.family.predictors, basis.width)
         self.averaging, self.adaptive_df = np.zeros_like(given), 0.0
         self.inclusion = basis.is_alive * 1.0
-        self.selects, self.is_fixed = False, True
+        self.selects, self.is_fixed, self.design_effects = False, True, np.ones(given.size)
         self._kept: KeptTerms | None = None
         if learn is None:
             return
         self._mixture = Mixture(basis, np.flatnonzero(basis.is_candidate))
         self._kept, self._absent = KeptTerms(basis, learn.df_given), learn.absent
         self._beliefs: Beliefs | None = None
+        self._last: tuple[Floats, Floats] | None = None
         self._learnt = own = np.concatenate([self._mixture.columns, self._kept.columns])
         self.selects, self.is_fixed = len(self._mixture.terms) > 0, len(own) == 0
         self.values = np.full_like(given, np.inf)
@@ -107,21 +109,33 @@ class _Variances:
         variance = (1 - shrinkage) / (shrinkage * np.where(relative > 0, relative, 1.0))
         noise, aim = dispersion / self._scales.information, self.values.copy()
         sizes = Sizes.between(noise, self._scales.signal)
+        self.design_effects[:] = design_effects
+        inflated = variance * self.design_effects.reshape(variance.shape)
         if len(own := self._kept.columns):
-            aim[:, own] = self._kept.variances(estimate, variance, 30 * sizes.variances[-1])
-            self.averaging[:, own] = self._kept.averaging(estimate, variance, shrinkage)
+            best = self._kept.variances(estimate, inflated, 30 * sizes.variances[-1])
+            aim[:, own] = best * (variance / inflated)[:, own]
+            self.averaging[:, own] = self._kept.averaging(estimate, inflated, shrinkage)
         if len(own := self._mixture.columns):
-            inflated = (variance.ravel() * design_effects).reshape(variance.shape)
             beliefs = self._update_beliefs(self._mixture.evidence(sizes, estimate, inflated), sizes)
-            mean = np.minimum(self._mixture.shrinkage(beliefs), 1 - 1e-14)
-            spread = np.maximum(self._mixture.shrinkage(beliefs, 2) - mean**2, 0)
+            mean, spread = self._mixture.shrinkage(beliefs)
             self.averaging[:, own] = spread * estimate[:, own] ** 2
             # Stein's count: a fit that adapts its own shrinkage uses more degrees of freedom.
             self.adaptive_df = float((self.averaging / variance * (1 - shrinkage))[:, own].sum())
             aim[:, own] = np.maximum(variance[:, own] * mean / (1 - mean), 1e-7 * noise)
-        own = self._learnt
-        self.values[:, own] **= 1 - _DAMPING
-        self.values[:, own] *= aim[:, own] ** _DAMPING
+        self._move(np.log(aim[:, self._learnt]))
+
+    def _move(self, aim: Floats) -> None:
+        """Part of the way to the log variances `aim`.
+
+        Near copies move together and so overshoot, which shows as an aim that runs against them.
+        """
+        now, share = np.log(self.values[:, self._learnt]), _DAMPING
+        if self._last is not None:
+            moved, turned = now - self._last[0], aim - self._last[1]
+            slope = moved * turned / (moved**2 + 1e-4)
+            share = np.clip(1 / (1 - np.minimum(slope, 0)), _DAMPING / 5, _DAMPING)
+        self._last = now, aim
+        self.values[:, self._learnt] = np.exp(now + share * (aim - now))
 
     def _update_beliefs(self, evidence: Evidence, sizes: Sizes) -> Beliefs:
         beliefs = update_beliefs(evidence, sizes, self._beliefs, self._absent)
@@ -147,7 +161,7 @@ def find_mode(
     dispersion = dispersion or scales.dispersion
     quadratic, nobs = likelihood.expand(coefs), likelihood.rows.nobs
     least = max(scales.least_dispersion, 1e-13 * quadratic.pearson / nobs * likelihood.is_quadratic)
-    posterior, settled = solve(quadratic, prior.precisions(dispersion)), False
+    posterior, settled, start = solve(quadratic, prior.precisions(dispersion)), False, coefs
 
     for step in range(_MOST_STEPS):
         edf = float(posterior.shrinkage.sum())
@@ -169,7 +183,11 @@ def find_mode(
             # With more terms than rows, noise cannot be told from many tiny effects. At least half
             # of the error on new rows, as GCV estimates it, is taken to be noise.
             dispersion *= max(nobs / max(2 * (nobs - edf), 1.0), 1.0)
-        effects = likelihood.design_effects(coefs) if prior.selects and updates else 1.0
+        # A first fit can absorb the clusters' own noise, which the starting residuals still show.
+        seen = (coefs, posterior.shrinkage) if step else (start, 0 * start)
+        effects = (
+            likelihood.design_effects(*seen, uneven=prior.selects and step > 0) if updates else 1.0
+        )
         if not (likelihood.is_quadratic and updates):
             posterior = solve(quadratic, prior.precisions(dispersion))
         for _ in range(min(1 if likelihood.is_quadratic else _UPDATES_PER_STEP, updates)):
@@ -184,6 +202,7 @@ def find_mode(
         np.divide(dispersion, posterior.precisions, np.inf + coefs, where=posterior.precisions > 0),
         np.clip(posterior.shrinkage, 0, 1),
         prior.averaging.ravel(),
+        prior.design_effects,
         dispersion,
         prior.inclusion,
         settled,

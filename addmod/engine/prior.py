@@ -15,10 +15,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from addmod.arrays import Floats, Ints
+from addmod.runtime.compiled import bare_kernel
 from addmod.terms.basis import Basis
 from addmod.terms.pieces import Kind
 
-SIZES = 13
+SIZES = 15
 # A curve's variances fall with roughness: as its fourth root (jagged), its root (a random walk),
 # itself (a cubic spline), faster still; or not until the fourth frequency, and then fast (waves).
 _SPECTRA = ((0.0, 0.25), (0.0, 0.5), (0.0, 1.0), (0.0, 1.5), (16.0, 1.5))
@@ -73,22 +74,29 @@ class _Part:
         self.columns, self.owner = columns, owner
         self._starts = np.flatnonzero(np.diff(owner, prepend=-1))
         self.terms, counts = owner[self._starts], np.diff(self._starts, append=len(owner))
+        self._bounds = np.append(self._starts, len(owner))
         # A size is a mean square over the rows, or over the knots if that is larger. So the
         # effect of a rare level or a long tail is not expected to be larger than any other.
         by_rows, by_knots = (self._by_term(spectra * each) for each in (1.0, reach))
-        self.spectra = spectra / np.maximum(by_rows, by_knots).repeat(counts, axis=-1)
-
-    def evidence(self, count: int, sizes: Sizes, squares: Floats, variance: Floats) -> tuple:
-        """Likelihoods by term, size and spectrum; and the shrinkage that each choice implies."""
-        ratio = sizes.variances[:, None, None, None] * (
-            self.spectra[:, None] / variance[:, self.columns]
+        self.spectra = np.ascontiguousarray(
+            spectra / np.maximum(by_rows, by_knots).repeat(counts, axis=-1)
         )
-        shrinkage = ratio / (1 + ratio)
-        by_column = (squares[:, self.columns] * shrinkage - np.log1p(ratio, out=ratio)).sum(axis=2)
-        logs = np.zeros((count, *by_column.shape[:2]))
-        logs[self.terms] = self._by_term(by_column).transpose(2, 0, 1) / 2
+
+    def evidence(self, count: int, sizes: Sizes, squares: Floats, variance: Floats) -> Floats:
+        """Likelihoods by term, size and spectrum. `squares` are those of the z statistics."""
+        own = (np.ascontiguousarray(each[:, self.columns]) for each in (squares, 1 / variance))
+        self._data = self._bounds, sizes.variances, self.spectra, *own
+        logs = np.zeros((count, len(self.spectra), SIZES + 1))
+        _add_log_likelihoods(self.terms, *self._data, np.empty(SIZES + 1), logs)
         logs -= logs.max(axis=(1, 2), keepdims=True)
-        return np.exp(np.maximum(logs, -230)), shrinkage
+        return np.exp(np.maximum(logs, -230, out=logs), out=logs).transpose(0, 2, 1)
+
+    def shrinkage(self, chances: Floats) -> Floats:
+        """Its posterior mean and mean square, predictor by column, for the last `evidence`."""
+        moments = np.zeros((2, *self._data[-1].shape))
+        by_spectrum = np.ascontiguousarray(chances.transpose(0, 2, 1))
+        _add_shrinkage(self.terms, *self._data, by_spectrum, moments)
+        return moments
 
     def _by_term(self, values: Floats) -> Floats:
         return np.add.reduceat(values, self._starts, axis=-1) if len(self._starts) else values
@@ -124,23 +132,14 @@ class Mixture:
 
     def evidence(self, sizes: Sizes, estimate: Floats, variance: Floats) -> Evidence:
         data = len(self.terms), sizes, estimate**2 / variance, variance
-        line, line_shrinkage = self._line.evidence(*data)
-        curve, curve_shrinkage = self._curve.evidence(*data)
-        self._shrinkages = line_shrinkage, curve_shrinkage
+        line, curve = self._line.evidence(*data), self._curve.evidence(*data)
         return Evidence(line[:, :, 0], curve, self._has_curve, self._group)
 
-    def shrinkage(self, beliefs: Beliefs, power: int = 1) -> Floats:
-        """Predictor by column of `columns`: its posterior mean, for the last `evidence`."""
-        parts = zip((self._line, self._curve), (beliefs.line[:, :, None], beliefs.curve))
-        means = [
-            np.einsum(
-                "lska,lsa->ka",
-                own**power if power > 1 else own,
-                chances.transpose(1, 2, 0)[:, :, part.owner],
-            )
-            for (part, chances), own in zip(parts, self._shrinkages)
-        ]
-        return np.hstack(means)
+    def shrinkage(self, beliefs: Beliefs) -> tuple[Floats, Floats]:
+        """Predictor by column of `columns`: its posterior mean and variance."""
+        parts = self._line.shrinkage(beliefs.line[:, :, None]), self._curve.shrinkage(beliefs.curve)
+        mean, square = np.concatenate(parts, axis=2)
+        return np.minimum(mean, 1 - 1e-14), np.maximum(square - mean**2, 0)
 
 
 def prior_groups(basis: Basis) -> Ints:
@@ -189,3 +188,57 @@ def update_beliefs(
     inclusion = nonzero / (zero + nonzero)
     line = np.column_stack([1 - inclusion, line * (inclusion / line_total)[:, None]])
     return Beliefs(line, curve * (inclusion / curve_total)[:, None, None])
+
+
+@bare_kernel
+def _add_log_likelihoods(
+    terms: Ints,
+    bounds: Ints,
+    sizes: Floats,
+    spectra: Floats,
+    squares: Floats,
+    precision: Floats,
+    volume: Floats,
+    logs: Floats,
+) -> None:
+    for at in range(len(terms)):
+        for spectrum in range(len(spectra)):
+            out = logs[terms[at], spectrum]
+            for k in range(len(squares)):
+                # Logarithms are slow, so each is taken of a product of several columns' factors.
+                for first in range(bounds[at], bounds[at + 1], 10):
+                    for size in range(len(sizes)):
+                        volume[size] = 1.0
+                    for a in range(first, min(first + 10, bounds[at + 1])):
+                        unit, half = spectra[spectrum, a] * precision[k, a], squares[k, a] / 2
+                        for size in range(len(sizes)):
+                            ratio = sizes[size] * unit
+                            out[size] += half * ratio / (1 + ratio)
+                            volume[size] *= 1 + ratio
+                    for size in range(len(sizes)):
+                        out[size] -= np.log(volume[size]) / 2
+
+
+@bare_kernel
+def _add_shrinkage(
+    terms: Ints,
+    bounds: Ints,
+    sizes: Floats,
+    spectra: Floats,
+    squares: Floats,
+    precision: Floats,
+    chances: Floats,
+    moments: Floats,
+) -> None:
+    for at in range(len(terms)):
+        for spectrum in range(len(spectra)):
+            own = chances[terms[at], spectrum]
+            for k in range(len(squares)):
+                for a in range(bounds[at], bounds[at + 1]):
+                    unit, mean, square = spectra[spectrum, a] * precision[k, a], 0.0, 0.0
+                    for size in range(len(sizes)):
+                        shrinkage = sizes[size] * unit / (1 + sizes[size] * unit)
+                        mean += own[size] * shrinkage
+                        square += own[size] * shrinkage * shrinkage
+                    moments[0, k, a] += mean
+                    moments[1, k, a] += square

@@ -17,6 +17,7 @@ from addmod.runtime.parallel import in_slices, single_threaded_blas
 from addmod.terms.basis import Basis, Fixed
 from addmod.terms.knots import quantile_knots
 from addmod.terms.local import Smoother, kernel_pieces, user_pieces
+from addmod.terms.outliers import inner_knots, may_have_outliers, with_ramps
 from addmod.terms.pieces import Kind, Pieces
 from addmod.terms.registry import KINDS
 from addmod.terms.shape import shape_signs
@@ -185,7 +186,13 @@ class _Builder:
             else:
                 kind = Kind.CYCLIC if options.bs == "cc" else Kind.SPLINE
                 if options.knots is None and kind == Kind.SPLINE:
-                    yield from splines(kind, some, edges, missing)
+                    far = may_have_outliers(edges) & (not options.fx and not options.shape)
+                    yield from splines(kind, some[~far], edges[~far], missing)
+                    for at, own in zip(some[far], edges[far]):
+                        inner = inner_knots(values := x[places[at]], own)[None]
+                        spline = next(splines(kind, np.array([at]), inner, missing)).build()
+                        ramped = with_ramps(spline, own[0], own[-1], values, self.weights)
+                        yield _Batch.ready(terms[at], ramped)
                     continue
                 for at, own in zip(some, edges):
                     if knots_given := options.knots or _period(x[places[at]]):

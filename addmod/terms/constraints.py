@@ -16,6 +16,8 @@ from addmod.terms.pieces import Kind
 
 # A column is determined by others if they leave less than this share of its square.
 _DETERMINED = 1e-9
+# A pair's product of lines has lost its overlap with the margins' curves, and so is only nearly a:b.
+_NEARLY_DETERMINED = 0.25
 
 
 def constrained(basis: Basis, frame: DesignFrame, total: Callable[..., Any]) -> Basis:
@@ -49,12 +51,14 @@ def _determined(basis: Basis, frame: DesignFrame) -> Ints:
     for term in terms.tolist():
         own = np.arange(basis.width)[basis.span(term)]
         columns, alive = basis.columns(np.array([term]), frame), pieces.gain[own] > 0
-        if not _left(columns[alive], held)[1].any():
+        if not _left(columns[alive], held, _DETERMINED)[1].any():
             found += list(own)
             continue
         free = (pieces.roughness[own] == 0) | basis.unpenalized[term]
+        is_pair = len(basis.margins(term)) > 1 and not basis.unpenalized[term]
+        least = _NEARLY_DETERMINED if is_pair else _DETERMINED
         for at in np.flatnonzero(free & alive):
-            rest, remains = _left(columns[at : at + 1], held)
+            rest, remains = _left(columns[at : at + 1], held, least)
             if not remains[0]:
                 found.append(own[at])
             elif basis.keep[term] or basis.other[term] < 0:
@@ -62,9 +66,9 @@ def _determined(basis: Basis, frame: DesignFrame) -> Ints:
     return np.array(found, np.int64)
 
 
-def _left(columns: Floats, held: Floats) -> tuple[Floats, Bools]:
+def _left(columns: Floats, held: Floats, least: float) -> tuple[Floats, Bools]:
     rest = columns - columns @ held.T @ held
-    return rest, (rest**2).sum(axis=1) > _DETERMINED * (columns**2).sum(axis=1)
+    return rest, (rest**2).sum(axis=1) > least * (columns**2).sum(axis=1)
 
 
 def _overlapping(basis: Basis, frame: DesignFrame) -> Ints:

@@ -40,7 +40,7 @@ def test_a_lone_line_gets_its_exact_posterior():
     joint = np.append(1, sizes.chances) * stats.norm.pdf(0.3, scale=np.sqrt(variances + 0.02))
     chances = joint / joint.sum()
     assert beliefs.inclusion[0] == pytest.approx(1 - chances[0])
-    assert mixture.shrinkage(beliefs).item() == pytest.approx(
+    assert mixture.shrinkage(beliefs)[0].item() == pytest.approx(
         chances @ (variances / (variances + 0.02))
     )
 

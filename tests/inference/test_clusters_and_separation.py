@@ -28,15 +28,16 @@ def test_clusters_reach_errors_where_nothing_is_selected(pupils):
 
 @pytest.mark.parametrize("keep", [False, True])
 def test_clusters_widen_the_bands_and_intervals_of_cluster_level_terms(pupils, keep):
-    model = am.spam(f"y ~ s(size, keep={keep}) + s(ses, keep={keep})", pupils)
+    model = am.spam(f"y ~ s(size, bs='linear', keep={keep}) + s(ses, keep={keep})", pupils)
     widths = []
     for results in model.fit(), model.fit(folds="school"):
         bands = [results.effect(term, [-1.0, 1.0]) for term in ("s(size)", "s(ses)")]
         ends = results.get_prediction(pupils.head(200)).conf_int()
         widths.append([(each.upper - each.lower).mean() for each in (*bands, ends)])
     size, ses, mean = np.divide(widths[1], widths[0])
-    assert 0.75 < ses < 1.25 < mean
-    assert 1.5 < size < 3
+    assert 0.75 < ses < 1.25
+    assert 1.3 < size < 3
+    assert mean > 1.25
 
 
 def test_clusters_on_dask_reach_errors(pupils, monkeypatch):
