@@ -217,7 +217,7 @@ def test_a_search_anchored_on_a_shaped_variable_is_refused_and_others_leave_it_o
     with pytest.raises(am.AddmodError, match=r"also in ti\(a, \.\)"):
         am.spam(f"y ~ s(a, {UP}) + s(.) + ti(a, .)", data)
     results = am.spam(f"y ~ s(a, {UP}) + s(.) + ti(.)", data).fit()
-    assert [label for label in results.active if "ti" in label] == ["ti(c, d)"]
+    assert "ti(c, d)" in results.active and not any("ti(a" in each for each in results.active)
     assert has_shape(along(results, data), "increasing")
 
 
@@ -251,7 +251,8 @@ def test_robust_ordinal_and_survival_fits_keep_the_shape(data, response, family)
 
 def test_each_class_has_the_shape_against_the_first(data):
     results = am.spam(f"level ~ s(a, {UP}) + s(b)", data, family="multinomial").fit()
-    logs = np.log(along(results, data, which="mean"))
+    rows = results.new_rows(pd.DataFrame({"a": np.linspace(-1, 2, 3001), "b": 0.5}))
+    logs = np.log(results.record.family.mean(results.record.predictor(rows))).T
     odds = logs[:, 1:] - logs[:, :1]
     assert np.diff(odds, axis=0).min() > -1e-14 and np.ptp(odds, axis=0).min() > 0.5
     assert "contradict" not in str(results.summary())

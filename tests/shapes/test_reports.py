@@ -1,10 +1,14 @@
 """The bands of shaped terms, the summary's warning, and saving."""
 
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import addmod as am
+from addmod.models.spam.shaped import shape_notes
 from addmod.terms.shape import shapes_of
 from tests.shapes.tables import UP, along, has_shape, table
 
@@ -57,7 +61,7 @@ def test_bands_keep_their_level_on_a_plateau_and_raise_no_alarm():
         level, against = results.effect("x", at=grid), results.effect("x", at=grid, ref=0.1)
         pairs = (level, curve - truth.mean()), (against, curve)
         covered.append([((b["lower"] <= t) & (t <= b["upper"])).mean() for b, t in pairs])
-        alarms += "contradict" in str(results.summary())
+        alarms += bool(shape_notes(results))
     level, against = np.mean(covered, axis=0)
     assert 0.93 < level < 0.985 and 0.93 < against < 0.99 and alarms <= 2
 
@@ -86,7 +90,8 @@ def test_the_summary_says_where_the_data_contradict_a_shape(data, term, said):
 def test_local_means_are_those_of_the_rows(data):
     from scipy.interpolate import CubicSpline
 
-    from addmod.terms.shape import _natural_b_splines
+    from addmod.models.spam.shaped import shape_notes
+from addmod.terms.shape import _natural_b_splines
 
     gaps = data.assign(a=(data.a**3).mask(data.e < 0.1))
     basis = am.spam(f"y ~ s(a, {UP})", gaps, missing="level").fit().training.basis
@@ -108,3 +113,11 @@ def test_a_shaped_fit_saves_loads_and_reports(results, data, tmp_path):
     assert "convex" in str(results.summary()) and "contradict" not in str(results.summary())
     results.report(tmp_path / "fit.html")
     assert "s(b) to be convex" in (tmp_path / "fit.html").read_text(encoding="utf-8")
+
+
+def test_sql_follows_a_convex_curve_beyond_the_range(results, data):
+    rows = data.iloc[:7].assign(b=np.linspace(-1, 2, 7))[[*"abcd", "grade"]].astype({"grade": int})
+    with closing(sqlite3.connect(":memory:")) as database:
+        rows.to_sql("rows", database)
+        found = database.execute(f"SELECT {results.to_sql(dialect='sqlite')} FROM rows").fetchall()
+    np.testing.assert_allclose(np.ravel(found), results.predict(rows), atol=1e-9)
