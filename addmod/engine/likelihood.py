@@ -108,11 +108,11 @@ class Likelihood:
     def design_effects(self, coefs: Floats, shrinkage: Floats, *, uneven: bool) -> Floats | float:
         """By coefficient: how many times its estimate varies more than the family says.
 
-        The rows of a cluster may share their noise and, if `uneven`, it may be largest where the
-        column is. `shrinkage` gives the fit's df, by coefficient.
+        The rows of a cluster may share their noise and, if `uneven`, a family's variance
+        function may be wrong. `shrinkage` gives the fit's df, by coefficient.
         """
         family, count = self.family, self.rows.nobs
-        uneven &= family.predictors == 1 and (family.has_free_scale or family.may_be_overdispersed)
+        uneven &= family.may_be_overdispersed or (family.has_free_scale and not family.is_linear)
         if not self._is_dense or not (uneven or self.clusters is not None):
             return 1.0
         curvature = self.total(coefs, family.curvature)

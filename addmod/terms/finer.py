@@ -11,7 +11,7 @@ from addmod.terms.build import default_knots, term_basis
 from addmod.terms.constraints import without_columns
 from addmod.terms.pieces import Kind
 
-_MOST_KNOTS = 30
+_MOST_KNOTS = 48
 _ROWS_PER_KNOT = 8
 
 

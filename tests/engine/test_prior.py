@@ -116,5 +116,5 @@ def test_a_jagged_curve_gets_more_knots_and_a_smooth_one_does_not():
     random = np.random.default_rng(0)
     data = table(random, 1000, 2)
     data["y"] = 2 * (data.x0 > 0.3) + data.x1 + random.normal(size=1000) / 3
-    assert am.spam("y ~ s(x0) + s(x1)", data).fit().check_k()["k"].tolist() == [30, 10]
+    assert am.spam("y ~ s(x0) + s(x1)", data).fit().check_k()["k"].tolist() == [48, 10]
     assert am.spam("y ~ s(x0, k=10) + x1", data).fit().check_k()["k"].tolist() == [10]
