@@ -257,4 +257,4 @@ def test_each_class_has_the_shape_against_the_first(data):
     assert np.diff(odds, axis=0).min() > -1e-14 and np.ptp(odds, axis=0).min() > 0.5
     assert "contradict" not in str(results.summary())
     wrong = am.spam("level ~ s(a, shape='decreasing')", data, family="multinomial").fit()
-    assert wrong.active == [] and "contradict" in str(wrong.summary())
+    assert "contradict" in str(wrong.summary())

@@ -6,10 +6,11 @@ from contextlib import closing
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.interpolate import CubicSpline
 
 import addmod as am
 from addmod.models.spam.shaped import shape_notes
-from addmod.terms.shape import shapes_of
+from addmod.terms.shape import _natural_b_splines, shapes_of
 from tests.shapes.tables import UP, along, has_shape, table
 
 GRID = np.linspace(-0.5, 1.5, 801)
@@ -88,11 +89,6 @@ def test_the_summary_says_where_the_data_contradict_a_shape(data, term, said):
 
 
 def test_local_means_are_those_of_the_rows(data):
-    from scipy.interpolate import CubicSpline
-
-    from addmod.models.spam.shaped import shape_notes
-from addmod.terms.shape import _natural_b_splines
-
     gaps = data.assign(a=(data.a**3).mask(data.e < 0.1))
     basis = am.spam(f"y ~ s(a, {UP})", gaps, missing="level").fit().training.basis
     (shape,), x = shapes_of(basis), gaps.a.dropna().to_numpy()
