@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence, Sized
-from typing import TYPE_CHECKING
+from functools import reduce
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from addmod.errors import OptionError
+from addmod.errors import OptionError, check_flag
 from addmod.models.base import Results
 from addmod.report.summary import make_summary
-from addmod.report.tables import Description, Table
+from addmod.report.tables import Description, Table, with_ends
 
 if TYPE_CHECKING:
     from addmod.report.escaped import Summary
@@ -23,6 +24,9 @@ def compare(
     labels: Sequence[str] | None = None,
     rename: Mapping[str, str] | None = None,
     title: str = "Comparison of models",
+    test: Any = None,
+    validate: bool = False,
+    **validation: Any,
 ) -> Summary:
     """A summary with a column for each fit, and the fits' terms (or edges) aligned in rows.
 
@@ -31,6 +35,10 @@ def compare(
         labels: The columns' labels. The default is (1), (2) and so on.
         rename: Labels to print in place of terms, such as `{"s(nox)": "Air pollution"}`.
         title: The table's title.
+        test: A table on which to score the fits. Each score's difference from the first fit's
+            has an interval.
+        validate: Whether to score them by cross-validation, on the same folds.
+        validation: Further options of `validate`, such as `folds`, `groups` and `alpha`.
     """
     fits = _checked_fits(results)
     if labels is None:
@@ -51,7 +59,50 @@ def compare(
     notes = list(dict.fromkeys(str(each.name) for each in cells if each.name))
     if dropped.any():
         notes.append("A term is 0 where it was set to zero, and blank where it was not offered.")
-    return make_summary(Description(title, [Table("", rows, footer=len(footer))], notes))
+    tables = [Table("", rows, footer=len(footer))]
+    if check_flag("validate", validate) or test is not None:
+        scores, note = _score_tables(fits, labels, test, validation)
+        tables, notes = [*tables, *scores], [*notes, note]
+    elif validation:
+        raise OptionError(f"{next(iter(validation))}= goes with test= or validate=True.")
+    return make_summary(Description(title, tables, notes))
+
+
+def _score_tables(
+    fits: list[Any], labels: Sequence[str], test: Any, options: dict[str, Any]
+) -> tuple[list[Table], str]:
+    """On the rows that every fit can predict, so that differences are paired."""
+    if not all(hasattr(fit, "validate") for fit in fits):
+        raise OptionError("Only fits of am.spam and am.rkhs have held-out scores to compare.")
+    found = [fits[0].validate(test, **options)]
+    if test is None:
+        if len({len(fit.model.frame.index) for fit in fits}) > 1:
+            raise OptionError("Cross-validation compares fits to one table. Pass test= for these.")
+        options = options | {"folds": found[0].splits}
+    found += [fit.validate(test, **options) for fit in fits[1:]]
+    shared = reduce(np.intersect1d, (each.rows.positions for each in found))
+    rows = [each.rows.take(np.flatnonzero(np.isin(each.rows.positions, shared))) for each in found]
+    if len(shared) < 2 or not all(np.array_equal(each.y, rows[0].y) for each in rows):
+        raise OptionError("Held-out scores compare fits of the same response, on the same rows.")
+    scores = [fit.held_out_scores(own) for fit, own in zip(fits, rows)]
+    names = [name for name in scores[0] if all(name in own for own in scores)]
+    if len({(type(each.family), each.family.parameter) for each in rows}) > 1:
+        names = [name for name in names if name not in ("deviance", "explained")]
+    alpha = found[0].alpha
+    clusters = next((each.clusters for each in rows if each.clusters is not None), None)
+
+    def table(title: str, columns: list[dict[str, Any]], heads: Sequence[str]) -> Table:
+        cells = [
+            {n: with_ends(own[n].estimate, *own[n].interval(alpha, clusters)) for n in names}
+            for own in columns
+        ]
+        return Table(title, _side_by_side(cells, heads))
+
+    tables = [table("Held-out scores", scores, labels)]
+    if changes := [{name: own[name] - scores[0][name] for name in names} for own in scores[1:]]:
+        tables.append(table(f"Differences from {labels[0]}", changes, list(labels)[1:]))
+    source = f"{len(shared):,} rows held out by {found[0].source}"
+    return tables, f"Scores are of {source}, with {100 * (1 - alpha):g}% intervals."
 
 
 def _checked_fits(results: Iterable[Results] | Mapping[str, Results]) -> list[Results]:

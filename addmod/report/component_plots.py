@@ -146,9 +146,7 @@ def share_scale(axes: Sequence[Axes], effects: Sequence[pd.DataFrame]) -> None:
         reach = (third - first) * (1.0 if len(values) <= _DENSE_CLOUD else 0.5)
         low, high = min(low, max(least, first - reach)), max(high, min(most, third + reach))
     if "lower" in table and table["lower"].notna().any():
-        room = (high - low) / 2 or np.inf
-        low = min(low, max(table["lower"].min(), low - room))
-        high = max(high, min(table["upper"].max(), high + room))
+        low, high = min(low, table["lower"].min()), max(high, table["upper"].max())
     span = high - low or 1.0
     for ax, cloud in clouds:
         x, y = np.asarray(cloud.get_offsets()).T
@@ -169,7 +167,8 @@ def _extent(effect: pd.DataFrame, is_ratio: bool) -> pd.DataFrame:
     table = np.log(table.clip(1e-30, 1e30)) if is_ratio else table
     if "lower" not in table:
         return table
-    centre, most = table["estimate"], (table["upper"] - table["lower"]).median()
+    widths = table["upper"] - table["lower"]
+    centre, most = table["estimate"], widths[widths > 0].median()
     ends = {"lower": table["lower"].clip(lower=centre - most)}
     return table.assign(**ends, upper=table["upper"].clip(upper=centre + most))
 

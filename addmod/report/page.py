@@ -29,6 +29,14 @@ _PIXELS_PER_INCH = 200
 _SVG_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "addmod"}
 
 
+def check_path(path: FilePath) -> None:
+    if as_path(path).suffix.lower() not in (".html", ".htm"):
+        raise OptionError(
+            f"A report is a web page, so {path} must end in .html. A browser prints it to PDF; "
+            "summary() writes LaTeX, Markdown and CSV."
+        )
+
+
 def write_page(
     path: FilePath,
     *,
@@ -37,12 +45,9 @@ def write_page(
     diagnostics: Sequence[Table],
     methods: Methods,
     versions: dict[str, str],
+    scores: Description | None = None,
 ) -> None:
-    if as_path(path).suffix.lower() not in (".html", ".htm"):
-        raise OptionError(
-            f"A report is a web page, so {path} must end in .html. A browser prints it to PDF; "
-            "summary() writes LaTeX, Markdown and CSV."
-        )
+    check_path(path)
     with plt.ioff():
         images = [(visible(caption), _image(figure)) for caption, figure in figures]
     source = files("addmod.report").joinpath("page.html").read_text(encoding="utf-8")
@@ -50,6 +55,7 @@ def write_page(
     page = template.render(
         title=visible(description.title),
         summary=write_html(Description("", description.blocks, description.notes)),
+        scores=write_html(scores) if scores and scores.notes else "",
         images=images,
         diagnostics=write_html(Description("", diagnostics)) if diagnostics else "",
         methods=[*map(visible, methods.text.split("\n\n")), software_sentence(versions)],

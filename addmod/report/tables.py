@@ -60,6 +60,15 @@ def number(value: float, digits: int = 4) -> str:
     return f"{value:,.{_decimals(rounded, digits)}f}"
 
 
+def with_ends(estimate: float, lower: float, upper: float) -> str:
+    """Such as "1.82 (1.41 to 2.35)", with three digits, or two of the interval's half-width."""
+    if not 0 < upper - lower < math.inf:
+        return number(estimate, 3)
+    places = max(_decimals((upper - lower) / 2, 2), _decimals(max(abs(lower), abs(upper)), 3))
+    spec = f",.{places}f"
+    return f"{estimate:{spec}} ({lower:{spec}} to {upper:{spec}})"
+
+
 def pvalue(value: float) -> str:
     return "" if math.isnan(value) else "<0.001" if value < 0.001 else f"{value:.3f}"
 

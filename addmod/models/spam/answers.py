@@ -18,7 +18,7 @@ from addmod.models.spam.inputs import ParametricTerm, parametric_terms
 from addmod.models.spam.scores import HeldOut, Score, usual_scores
 from addmod.models.spam.shaped import shaped_effect
 from addmod.models.spam.tables import TableResults
-from addmod.models.spam.validation import Validation
+from addmod.models.spam.validation import TEST_TABLE, Validation
 
 
 class AnswerResults(TableResults):
@@ -130,16 +130,18 @@ class AnswerResults(TableResults):
             if folds is not None:
                 raise OptionError("Give test or folds, not both: folds cut the training rows.")
             rows = held_out.table_rows(self, test, groups=groups, weights=weights, offset=offset)
-            source, total = "a test table", len(open_table(test))
+            source, total, splits = TEST_TABLE, len(open_table(test)), None
         elif weights is not None or offset is not None:
             raise OptionError("weights and offset are those of a test table, which was not given.")
         else:
             seed = check_count("seed", seed, least=0)
-            rows, count = held_out.fold_rows(
+            rows, splits = held_out.fold_rows(
                 self, folds=folds, groups=groups, seed=seed, n_jobs=n_jobs
             )
-            source, total = f"{count}-fold cross-validation", self.nobs
-        return Validation(rows, self.held_out_scores, source, alpha, total - len(rows.weights))
+            source, total = f"{len(splits)}-fold cross-validation", self.nobs
+        return Validation(
+            rows, self.held_out_scores, source, alpha, total - len(rows.weights), splits
+        )
 
     def to_sql(
         self,

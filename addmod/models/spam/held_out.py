@@ -79,8 +79,8 @@ def table_rows(
 
 def fold_rows(
     results: AdditiveResults, *, folds: Any, groups: Any, seed: int, n_jobs: int | None
-) -> tuple[HeldOut, int]:
-    """Each training row as predicted by a whole new fit to other folds; and the count of folds."""
+) -> tuple[HeldOut, list[tuple[Ints, Ints]]]:
+    """Each training row as predicted by a whole new fit to other folds; and those folds."""
     training = results.training
     training.rows.require_memory("validate() with no test table")
     frame, given = training.rows.frame, training.folds
@@ -94,7 +94,10 @@ def fold_rows(
             eta[:, test] = fold.linear_on(frame.take(np.flatnonzero(test)))
     clusters = training.rows.clusters(given, groups) if splits.groups is None else splits.groups
     rows = _held_out(results, frame, eta, clusters)
-    return rows.take(np.flatnonzero(~np.isnan(eta).any(axis=0))), len(splits)
+    # Rows that this fit dropped may still train another, which is given the same folds.
+    unused, pairs = np.flatnonzero(~frame.used), zip(splits.train, splits.test)
+    places = [(np.append(frame.positions[a], unused), frame.positions[b]) for a, b in pairs]
+    return rows.take(np.flatnonzero(~np.isnan(eta).any(axis=0))), places
 
 
 def _explained(refit: Callable[..., Any], results: AdditiveResults, rows: Ints) -> Any:

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 import addmod.families.registry
 import addmod.terms.registry  # noqa: F401
-from addmod.errors import check_number
+from addmod.errors import AddmodError, check_flag, check_number
+from addmod.files import FilePath
 from addmod.models.spam import text as spam_text
 from addmod.models.spam.answers import AnswerResults
-from addmod.report.methods import Methods
+from addmod.models.spam.validation import Validation
+from addmod.report.methods import Methods, software_sentence
 from addmod.report.tables import Description, Table
 
 if TYPE_CHECKING:
@@ -102,6 +106,48 @@ class SpAMResults(AnswerResults):
         """
         return super().summary(exp=exp, inference=inference, alpha=alpha, groups=groups)
 
+    def methods(self) -> str:
+        """A paragraph that says how the model was fitted, as in the report."""
+        return f"{self._methods().text} {software_sentence(self._versions())}"
+
+    def report(
+        self, path: FilePath, *, test: Any = None, validate: bool = True, **options: Any
+    ) -> None:
+        """Write one self-contained HTML page with the summary, figures, scores and methods.
+
+        Args:
+            path: It ends in .html.
+            test: A table on which to score the fit. Without it the scores are cross-validated,
+                which takes five more fits, if the training rows are in memory.
+            validate: If False, there are no scores.
+            options: Those of `summary`. Where the link gives ratios, `exp` is on by default.
+        """
+        from addmod.report.page import check_path, write_page
+
+        check_path(path)
+        description = self._describe(**{"exp": self.ratio_name is not None, **options})
+        figures, methods, found, notes = self._figures(), self._methods(), None, []
+        if check_flag("validate", validate) and test is not None:
+            found = self.validate(test, groups=options.get("groups"))
+        elif validate and self.has_rows:
+            try:
+                found = self.validate(groups=options.get("groups"))
+            except AddmodError as error:
+                notes = [f"There are no held-out scores. {error}"]
+        if found is not None:
+            figures = chain(figures, _validation_figure(found))
+            methods = replace(methods, text=f"{methods.text} {found.sentence()}")
+            notes = [found.sentence(), *found.notes()]
+        write_page(
+            path,
+            description=description,
+            figures=figures,
+            scores=Description("", [found.table()] if found else [], notes),
+            diagnostics=self._diagnostics(),
+            methods=methods,
+            versions=self._versions(),
+        )
+
     def _describe(
         self, *, exp: bool = False, inference: bool = False, alpha: float = 0.05, groups: Any = None
     ) -> Description:
@@ -111,7 +157,7 @@ class SpAMResults(AnswerResults):
         )
 
     def _figures(self) -> Iterator[tuple[str, Figure]]:
-        return _drawing().report_figures(self)
+        return _drawing().report_figures(self, exp=self.ratio_name is not None)
 
     def _diagnostics(self) -> Sequence[Table]:
         return spam_text.diagnostics(self)
@@ -136,6 +182,10 @@ class SpAMResults(AnswerResults):
         state = dict.fromkeys(_SINCE_FORMAT_2) | state
         vars(results).update({name: state[name] for name in cls._saved})
         return results
+
+
+def _validation_figure(found: Validation) -> Iterator[tuple[str, Figure]]:
+    yield f"Predictions for rows held out by {found.source}, against their outcomes.", found.plot()
 
 
 def _drawing() -> Any:

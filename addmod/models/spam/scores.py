@@ -136,7 +136,9 @@ def usual_scores(rows: HeldOut) -> dict[str, Score]:
     if isinstance(family, GLMFamily) and not family.allows_negative:
         if not family.models_probabilities:
             area = ranking_score(rows.rate, weights * y, rows.exposure)
-            scores["gini"] = Score(2 * area.estimate - 1, 2 * area.influence, -1.0, 1.0)
+            scores["gini"] = Score(
+                round(2 * area.estimate - 1, 13) + 0.0, 2 * area.influence, -1.0, 1.0
+            )
         scores["observed/expected"] = ratio_score(weights * y, weights * mean)
     return scores
 

@@ -36,6 +36,7 @@ from addmod.models.spam.prediction import Prediction, linear_predictor
 from addmod.runtime.parallel import limited_threads, single_threaded_blas
 
 _CLEAR_FAILURE = 0.001
+_FEW_VALUES = 12
 
 
 class TableResults(LikelihoodResults):
@@ -338,12 +339,12 @@ class TableResults(LikelihoodResults):
 
     @cached_property
     def leading_ranges(self) -> Floats:
-        """Of the same terms: the largest difference that each makes between two training rows."""
+        """Of the same terms: how far each varies over the training rows."""
         estimate, rows = self.training.estimate, self.training.rows.sample()
         weights = (self.link_outcomes or (None, np.eye(len(estimate.coefs))))[1]
         blocks = leading_blocks(self._record, self.norms)[:, None]
         values = (weights @ estimate.basis.values(block, estimate.coefs, rows) for block in blocks)
-        return np.array([np.ptp(each, axis=1).max() for each in values])
+        return np.array([max(map(_usual_range, each)) for each in values])
 
     @cached_property
     def coarse_terms(self) -> list[str]:
@@ -401,3 +402,10 @@ class TableResults(LikelihoodResults):
         if values is None:
             return np.ones(len(index))
         return np.where(values > 0, values, np.nan) * (self.weight_unit or 1.0)
+
+
+def _usual_range(values: Floats) -> float:
+    """Of the middle 90% of rows, so that no tail sets it; or of all, where few values occur."""
+    low, high = np.quantile(values, [0.05, 0.95])
+    is_discrete = len(np.unique(values[(values >= low) & (values <= high)])) <= _FEW_VALUES
+    return float(np.ptp(values) if is_discrete else high - low)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from addmod.families.counts import CountFamily
 from addmod.formula.wording import shorten
+from addmod.models.effects import has_missing_level
 from addmod.models.regression import text
 from addmod.models.spam.inference_tables import coefficient_rows
 from addmod.models.spam.shaped import shape_notes, shape_sentence
@@ -134,7 +135,7 @@ def _smooth_table(results: TableResults, tests: pd.DataFrame | None) -> Table:
     table = text.term_table(results.record, results.norms, size, **extra)
     formats = {
         **table.formats,
-        str(getattr(size, "name", "norm")): "3 digits",
+        "size": "3 digits",
         "ref df": ".2f",
         "F": ",.2f",
         "p-value": "pvalue",
@@ -143,23 +144,27 @@ def _smooth_table(results: TableResults, tests: pd.DataFrame | None) -> Table:
 
 
 def _sizes(results: TableResults) -> pd.Series | None:
-    """Each leading term's largest effect. A file of release 0.1.0 has only their norms."""
+    """Of the leading terms. A file of release 0.1.0 has only their norms."""
     if results.leading_ranges is None:
         return None
     record, ratio = results.record, results.ratio_name
     labels = results.labels[record.active[text.leading_blocks(record, results.norms)]]
     sizes = np.exp(np.minimum(results.leading_ranges, 700)) if ratio else results.leading_ranges
-    return pd.Series(sizes, labels, name=f"max {ratio or 'effect'}")
+    return pd.Series(sizes, labels, name="size")
 
 
 def _size_notes(results: TableResults) -> list[str]:
     record, size = results.record, _sizes(results)
     if size is None or size.empty:
         return []
-    units = f", in units of {record.response_names[0]}"
-    if record.family.link != "Identity":
-        units = "" if results.ratio_name else f", on the {record.family.link.lower()} scale"
-    return [f"{str(size.name).capitalize()}: between a term's highest and lowest rows{units}."]
+    link = record.family.link
+    change = f"change in {record.response_names[0]}"
+    if link != "Identity":
+        change = results.ratio_name or f"change on the {link.lower()} scale"
+    return [
+        f"Size is the {change} from a term's 5th to its 95th percentile, or from its lowest to "
+        "its highest level."
+    ]
 
 
 def _parametric_notes(results: TableResults) -> list[str]:
@@ -267,7 +272,8 @@ def diagnostics(results: TableResults) -> list[Table]:
         formats = {"edf": ".2f", "p-value": "pvalue"}
         tables.append(Table("Is k too small? (yes, if the p-value is)", frame, formats))
     if results.record.family.models_probabilities:
-        tables.append(Table("Calibration", results.calibration()))
+        frame = results.calibration()
+        tables.append(Table("Calibration", frame, dict.fromkeys(frame.columns[:-1], ".3f")))
     return tables
 
 
@@ -277,14 +283,17 @@ def comparison(results: TableResults) -> tuple[pd.Series, dict[str, str]]:
     if not results.selects:
         errors = results.bse.dropna()
         cells |= {name: f"{cells[name]} ({number(error, 3)})" for name, error in errors.items()}
-    norms = results.norms[results.active]
+    sizes = _sizes(results)
+    name = "size"
+    if sizes is None or len(sizes) < len(record.active):
+        sizes, name = results.norms, "norm"
     cells |= {
-        label: f"{number(norm, 3)} [{edf:.1f}]"
-        for (label, norm), edf in zip(norms.items(), record.edf)
+        label: f"{number(sizes[label], 3)} [{edf:.1f}]"
+        for label, edf in zip(results.active, record.edf)
     }
     meaning = (
         "Parametric terms show their coefficient (standard error, where nothing was selected); "
-        "smooth terms show their norm [effective df]."
+        f"smooth terms show their {name} [effective df]."
     )
     facts = [("Response", _response_name(results)), ("Family", record.family.label)]
     facts += [
@@ -307,12 +316,13 @@ def methods(results: TableResults) -> Methods:
         text.dropped_sentence(record),
         text.smoother_sentence(record),
         shape_sentence(record),
+        *_data_sentences(results),
     ]
     if results.is_overdispersed:
         sentences.append(
             f"The counts were overdispersed, with an estimated dispersion of {results.scale:.3g}."
         )
-    if record.is_default:
+    if record.is_default and selects:
         sentences.append(
             "Each term was zero, or had a line and a curve, under a prior whose sparsity, sizes "
             "and smoothness were learnt from the data by empirical Bayes."
@@ -342,4 +352,44 @@ def methods(results: TableResults) -> Methods:
     if len(record.terms) and not selects:
         sentences.append("Smooth terms were tested as in Wood (2013).")
         citations.append("smooth_tests")
+    sentences += _test_sentences(results)
     return Methods(" ".join(filter(None, sentences)), citations)
+
+
+def _data_sentences(results: TableResults) -> list[str]:
+    record, encoder, sentences = results.record, results.encoder, []
+    if events := event_facts(results):
+        sentences.append(f"There were {events[0][1]} events.")
+    if offsets := [recipe.label for recipe in encoder.offsets] + ["given"] * encoder.needs_offset:
+        sentences.append(f"The offset was {' + '.join(offsets)}.")
+    if encoder.weights:
+        sentences.append(f"The weights were {encoder.weights}.")
+    if record.parametric_terms:
+        names = list(record.parametric_terms)
+        always = ", and never subject to selection" * results.selects
+        sentences.append(
+            f"Parametric terms ({text.some(names, len(names))}) were unpenalised{always}."
+        )
+    filled = any(factor.fill is not None for factor in encoder.design.factors)
+    if filled or any(has_missing_level(record.basis, at) for at in range(len(record.active))):
+        sentences.append("A missing value of a covariate was given an effect of its own.")
+    elif not record.dropped:
+        sentences.append("No row was left out for missing values.")
+    return sentences
+
+
+def _test_sentences(results: TableResults) -> list[str]:
+    sentences = []
+    if results.selects:
+        sentences.append(
+            "Wald tests, and intervals for coefficients and contrasts, come from a second fit that "
+            "restores the terms which predict the one in question, so that they hold after "
+            "selection. P-values of smooth terms are adjusted for all candidates by Holm's method."
+        )
+    elif results.record.parametric_terms:
+        sentences.append("Coefficients have Wald tests and intervals.")
+    if results.cluster_count:
+        sentences.append(
+            f"Sandwich errors allow for dependence within {results.cluster_count:,} groups."
+        )
+    return sentences

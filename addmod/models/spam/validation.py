@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from addmod.arrays import Ints
 from addmod.errors import OptionError, check_choice, check_count
 from addmod.families.binomial import Binomial
 from addmod.families.glm import GLMFamily
@@ -23,18 +24,20 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+TEST_TABLE = "a test table"
 _MOST_POINTS = 500  # of a ROC or lift curve
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Validation:
-    """What `validate` returns. `rows` and `by_name` serve the package's own modules."""
+    """What `validate` returns: `scores`, `summary()`, `plot()` and the tables behind the plots."""
 
     rows: HeldOut
     _score: Callable[[HeldOut], dict[str, Score]]
-    source: str  # "a test table", or the kind of cross-validation
+    source: str  # TEST_TABLE, or the kind of cross-validation
     alpha: float
     _left_out: int
+    splits: list[tuple[Ints, Ints]] | None = None  # of a cross-validation: positions in the table
 
     @cached_property
     def by_name(self) -> dict[str, Score]:
@@ -122,10 +125,22 @@ class Validation:
     def __repr__(self) -> str:
         return f"<Validation of {self.nobs:,} rows by {self.source}: see scores, summary(), plot()>"
 
+    # These, with `rows` and `by_name`, serve the package's own modules.
+
     def table(self) -> Table:
         ends = [f"[{self.alpha / 2:g}", f"{1 - self.alpha / 2:g}]"]
         frame = self.scores.set_axis(["estimate", *ends, "null model"], axis=1).rename_axis(None)
-        return Table("Held-out scores", frame, dict.fromkeys(frame, "3 digits"))
+        in_range = 0.01 < frame["estimate"].iloc[0] < 1000
+        spec = ",.3f" if in_range else "3 digits"
+        return Table("Held-out scores", frame, dict.fromkeys(frame, spec))
+
+    def sentence(self) -> str:
+        """For a methods paragraph."""
+        if self.source == TEST_TABLE:
+            return f"Predictions were scored on {self.nobs:,} test rows."
+        return (
+            f"Predictions were scored by {self.source}, with the whole fit repeated in each fold."
+        )
 
     def notes(self) -> list[str]:
         notes = [
