@@ -32,8 +32,7 @@ yeast = pd.read_csv(DATA / "yeast.csv.gz")
 train, test = yeast[yeast.index % 5 > 0], yeast[yeast.index % 5 == 0]
 model = am.cram('matches("^alpha") ~ s(.)', train)
 
-# The default predicts best. The refit alone gives up a little of that for few curves to read.
-fits = {"default": model.fit(), "refit alone": model.fit(relax=1)}
+fits = {"default": model.fit(), "rank 2": model.fit(rank=2), "averaged": model.fit(sparse=False)}
 observed = test[model.endog_names]
 error = ((observed - train[model.endog_names].mean()) ** 2).mean(axis=None)
 print(f"\nHeld-out mean squared error\ntraining means: {error:.4f}")
@@ -41,6 +40,5 @@ for name, fit in fits.items():
     error = ((observed - fit.predict(test)) ** 2).mean(axis=None)
     print(f"{name}: {error:.4f}, with rank {fit.rank} and {len(fit.active)} terms")
 
-print(fits["refit alone"].summary())
-fits["refit alone"].plot_latent().savefig(OUTPUT / "cram_yeast_latent.png", dpi=150)
-fits["default"].plot_risk().savefig(OUTPUT / "cram_yeast_risk.png", dpi=150)
+print(fits["default"].summary())
+fits["default"].plot_latent().savefig(OUTPUT / "cram_yeast_latent.png", dpi=150)

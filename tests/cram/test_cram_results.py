@@ -82,6 +82,19 @@ def test_a_missing_value_or_no_weight_drops_the_row(data, penalty):
     assert fit.predict().isna().all(axis=1).tolist()[:4] == [True, True, True, False]
 
 
+@pytest.mark.parametrize("options", [{}, {"lam": 0.1}])
+def test_a_fit_with_gaps_can_be_tested_shown_and_saved(mixed, options, tmp_path):
+    mixed.loc[::3, "y0"] = mixed.loc[1::5, "y2"] = np.nan
+    fit = am.cram(MIXED, mixed, weights="w").fit(**options)
+    assert fit.nobs == 200 and "107 values of the responses are missing" in str(fit.summary())
+    assert fit.inference()["pvalue"]["s(x0)"] < 0.001
+    assert fit.stability(pairs=2)["frequency"]["s(x0)"] == 1
+    assert len(fit.partial_residuals("x0", response="y0")) == fit.counts["y0"]
+    fit.report(tmp_path / "fit.html")
+    fit.save(tmp_path / "fit")
+    assert_frame_equal(am.load(tmp_path / "fit").effect("x0"), fit.effect("x0"))
+
+
 def test_missing_values_may_have_a_level(data, penalty):
     data.loc[::7, "x0"] = np.nan
     fit = am.cram(ALL, data, penalty=penalty, missing="level").fit()
@@ -163,6 +176,10 @@ def test_fits_can_be_compared(data):
         (lambda d: am.cram(ALL, d, penalty="nuclear"), "'joint', 'component'"),
         (lambda d: am.cram(ALL, d, standardize="no"), "True or False"),
         (lambda d: am.cram(ALL, d.assign(y1=["a", "b"] * 100)), "y1"),
+        (lambda d: am.cram(ALL, d).fit(rank=5), "at most 4"),
+        (lambda d: am.cram(ALL, d).fit(0.1, rank=1), "default fit"),
+        (lambda d: am.cram(ALL, d).fit(0.1).rank_evidence, "no penalty"),
+        (lambda d: am.cram(ALL, d.assign(y1=d.y1[:2])), "'y1' has only 2 values"),
         (lambda d: am.cram("s(y0) ~ s(x0)", d), "am.cca"),
         (lambda d: am.cram(ALL, d).fit(0.3).effect("x0", response="y9"), "not a response"),
         (lambda d: am.cram(ALL, d).fit(0.3).plot(ax=plt.gca()), "one term and one response"),

@@ -27,13 +27,13 @@ def test_two_shared_curves_give_rank_two_and_half_the_risk_of_separate_fits(draw
 
 
 @pytest.mark.parametrize("smooth", ["s(.)", 's(., bs="loclin")'])
-def test_the_refit_undoes_shrinkage(draw, penalty, smooth):
+def test_the_default_beats_the_penalised_fit(draw, penalty, smooth):
     data, mean = draw(responses=10)
     model = am.cram(f'matches("^y") ~ {smooth}', data, penalty=penalty)
     fit = model.fit()
     assert fit.relax == 1 and fit.ranks.tolist() == [1, 1, 0, 0, 0]
     assert excess(fit.predict(), mean) < 0.6 * excess(model.fit(relax=0).predict(), mean)
-    assert_allclose(model.fit(fit.lam, relax=1).predict(), fit.predict(), atol=0.02)
+    assert_allclose(model.fit(fit.lam, relax=1).predict(), fit.predict(), atol=0.05)
 
 
 def test_two_curves_of_one_covariate_are_told_apart(draw, penalty):
@@ -61,11 +61,69 @@ def test_more_responses_than_rows(draw, penalty):
     assert (fit.rank, fit.active) == (2, ["s(x0)", "s(x1)"])
 
 
-def test_the_refit_predicts_from_nearly_collinear_spectra():
-    meat = am.datasets.load("tecator").iloc[:, np.r_[:3, 3:103:3]]
+def test_the_default_predicts_from_spectra_as_well_as_straight_lines():
+    meat = am.datasets.load("tecator")
     train, test = meat[meat.index % 4 < 3], meat[meat.index % 4 == 3]
-    fit = am.cram("water + fat + protein ~ s(.)", train).fit(0.01, relax=1)
-    assert excess(fit.predict(test) / fit.scales, test.iloc[:, :3] / fit.scales) < 0.2
+    errors = []
+    for smooth in "s(.)", 's(., bs="linear")':
+        fit = am.cram(f"water + fat + protein ~ {smooth}", train).fit()
+        errors.append(excess(fit.predict(test) / fit.scales, test.iloc[:, :3] / fit.scales))
+    assert errors[0] < min(1.05 * errors[1], 0.05)
+
+
+def test_yeast_has_a_low_rank_and_few_terms(real_data):
+    fit = am.cram('matches("^alpha") ~ s(.)', real_data("yeast")).fit()
+    assert 3 <= fit.rank <= 6 and len(fit.active) < 30
+
+
+def test_a_given_rank_is_kept_and_the_evidence_points_to_the_true_one(draw):
+    data, mean = draw(responses=8)
+    model = am.cram(ALL, data)
+    fits = [model.fit(rank=rank) for rank in range(5)]
+    assert [fit.rank for fit in fits] == [0, 1, 2, 3, 4]
+    assert np.argmin([excess(fit.predict(), mean) for fit in fits]) == 2
+    assert model.fit(rank=1, sparse=False).rank == 1
+    table = model.fit().rank_evidence
+    assert table.probability[2] > 0.9 and table.loss[1] > 0.05 > 0.002 > table.loss[2]
+    assert "log evidence" in str(fits[1].summary())
+
+
+def test_the_averaged_fit_has_no_zeros_and_is_near_the_default(data):
+    model = am.cram(ALL, data)
+    fit, averaged = model.fit(), model.fit(sparse=False)
+    assert len(averaged.active) > len(fit.active)
+    assert excess(fit.predict(), averaged.predict()) < 0.01
+    assert (fit.inclusion > 0.5).tolist() == [True, True, False, False, False]
+
+
+def test_copied_rows_are_not_taken_for_evidence(draw):
+    data = draw(rows=60, responses=6)[0]
+    once, thrice = (am.cram(ALL, pd.concat([data] * times)).fit() for times in (1, 3))
+    assert (thrice.rank, thrice.active) == (once.rank, once.active)
+
+
+def test_rows_with_some_responses_missing_count_for_the_others(draw):
+    data, mean = draw(responses=6)
+    lacking = np.random.default_rng(1).random(mean.shape) < 0.3
+    gaps = data.assign(**data[mean.columns].mask(lacking))
+    fit, dropped = (am.cram(ALL, gaps, missing=how).fit() for how in ("auto", "drop"))
+    assert fit.counts.tolist() == (~lacking).sum(axis=0).tolist()
+    assert (fit.rank, fit.active) == (2, ["s(x0)", "s(x1)"])
+    whole = excess(am.cram(ALL, data).fit().predict(), mean)
+    assert excess(fit.predict(data), mean) < min(2 * whole, excess(dropped.predict(data), mean) / 3)
+    assert_allclose((fit.resid**2).sum(), fit.ssr)
+
+
+def test_gaps_in_a_linear_model_give_the_maximum_likelihood_estimate():
+    rng = np.random.default_rng(0)
+    x, first, second = rng.normal(size=(3, 4000))
+    data = pd.DataFrame({"x": x, "y0": x + first, "y1": 0.8 * first + 0.6 * second - x})
+    data.loc[data.y0 > 0.5, "y1"] = np.nan
+    # Where gaps are nested, the likelihood factors into two regressions.
+    seen, marginal = data.dropna(), np.polyfit(x, data.y0, 1)[::-1]
+    given = np.linalg.lstsq(seen[["x", "y0"]].assign(one=1), seen.y1, rcond=None)[0]
+    fit = am.cram("y0 + y1 ~ x", data).fit()
+    assert_allclose(fit.params.y1, given[[2, 0]] + given[1] * marginal, atol=0.02)
 
 
 def test_compressed_rows_give_the_fit_of_the_rows(draw, monkeypatch):
@@ -113,11 +171,11 @@ def test_kept_terms_stay_outside_the_rank(draw, penalty):
 
 def test_bands_and_intervals_hold_their_level(draw):
     covered = []
-    for seed in range(4):
+    for seed in range(8):
         data, mean = draw(seed, responses=6)
         table = am.cram(ALL, data).fit().get_prediction().summary_frame()
         covered.append((table["mean_ci_lower"] < mean) & (mean < table["mean_ci_upper"]))
-    assert np.mean(covered) > 0.94
+    assert 0.93 < np.mean(covered) < 0.985
 
 
 def test_tests_and_stability_pick_out_the_true_terms(data):

@@ -17,15 +17,15 @@ from addmod.arrays import Bools, Floats, Ints
 from addmod.storage.records import storable
 from addmod.terms.pieces import runs
 
-_MOST_DEGREE = 9
-_ROWS_PER_DEGREE = 10
+_MOST_DEGREE = 13
+_ROWS_PER_DEGREE = 8
 # In standard errors of a correlation: confounding below this is not worth a degree of freedom.
 _NEGLIGIBLE_BIAS = 0.3
 # Directions with less than this share of their variance left are damped, and not scaled up.
 _LEAST_VARIANCE = 0.01
 _SHARING_TERMS = 20
 _SHARED = 0.25  # the mean share of a direction that the terms lose
-_LEAST_STRATUM = 5
+_LEAST_STRATUM = 4
 
 
 @storable("cca covariate effects")

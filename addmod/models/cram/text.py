@@ -81,7 +81,9 @@ def _fit_facts(results: CRAMTables) -> list[tuple[str, str]]:
 
 def _term_table(results: CRAMTables) -> Table:
     record = replace(results.record, coefs=results.standard_coefs)
-    table = text.term_table(record, results.standard_norms, rank=results.ranks)
+    table = text.term_table(
+        record, results.standard_norms.reindex(results.labels), rank=results.ranks
+    )
     # Under the joint penalty all terms enter together.
     spare = ["enters at"] if results.penalty == "joint" else []
     frame = table.frame.drop(columns=spare, errors="ignore").rename_axis("term")
