@@ -81,7 +81,7 @@ def learn_prior(data: Regression) -> Prior:
         settled = ((fitted - before) ** 2).sum() <= _TOLERANCE * sampling
         if step == _MOST_STEPS or (settled and step >= _LEAST_STEPS):
             break
-        aim = _common_variances(mixture.shrinkage(beliefs), variance[:, own])
+        aim = _common_variances(mixture.shrinkage(beliefs)[0], variance[:, own])
         variances[own], before = variances[own] ** (1 - _DAMPING) * aim**_DAMPING, fitted
 
     inclusion = np.zeros(len(data.basis))
