@@ -33,6 +33,7 @@ DESIGNS = {
     "step": (["step"], 400, "gaussian", 0.0, ""),
     "tall-step": (["step"], 20_000, "gaussian", 0.0, ""),
     "kept": (FOUR, 400, "gaussian", 0.0, ", keep=True"),
+    "kept-tall": (FOUR, 20_000, "gaussian", 0.0, ", keep=True"),
     "kept-flat": (["none"], 400, "gaussian", 0.0, ", keep=True"),
     "correlated": (OTHERS, 400, "gaussian", 0.8, ""),
     "sparse": (OTHERS + ["none"] * 26, 500, "gaussian", 0.3, ""),

@@ -12,7 +12,7 @@ from addmod.inference.fit import Fit
 from addmod.terms.shape import Shape, shapes_of
 
 # The chance of a false alarm in any term, by Bonferroni's rule with one comparison for each knot.
-_LEVEL = 0.01
+_LEVEL = 0.005
 _MOST_PLACES = 30
 
 

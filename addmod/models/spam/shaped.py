@@ -101,7 +101,7 @@ def shape_notes(results: TableResults) -> list[str]:
     if others := [record.terms.labels[each.term] for each in found[_MOST_NOTES:]]:
         notes.append(f"They also contradict the shape of {some(others, len(others))}.")
     if found:
-        notes.append("Tests and chances of inclusion are for an effect of any shape.")
+        notes.append("Bands, tests and chances of inclusion come from the free fit.")
     return notes
 
 
