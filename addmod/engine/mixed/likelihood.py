@@ -132,6 +132,10 @@ class MixedLikelihood(Likelihood):
             return super().dispersion(quadratic, edf)
         return super().dispersion(quadratic, self.total_df(quadratic.coefs, edf))
 
+    def design_effects(self, coefs: Floats, shrinkage: Floats, *, uneven: bool) -> Floats | float:
+        """Only of clusters that the levels do not account for."""
+        return super().design_effects(coefs, shrinkage, uneven=False)
+
     def total_df(self, coefs: Floats, edf: float) -> float:
         """Of the effects, and of coefficients that have `edf`."""
         modes = self.modes(coefs)

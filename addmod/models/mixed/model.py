@@ -38,7 +38,6 @@ class MixedModel(RegressionModel):
     def _build_basis(self) -> Basis:
         rows, family, frame = self._rows, self._family, self._rows.frame
         self._layout = None
-        vars(self).pop("_dense", None)
         if not family.adds_over_rows and frame.random:
             raise OptionError(
                 f"The {family.title} family has no random effects. Leave out "
