@@ -15,9 +15,9 @@ from addmod.models.cram.selection import Selection, select
 from addmod.models.cram.uncertainty import Uncertainty
 from addmod.terms.basis import Basis
 
-# With gaps, the prior and the fit are renewed in turn until the fit moves by this share of the
-# residuals' squares.
-_SETTLED = 0.002
+# With gaps, the prior and the fit are renewed in turn until the fit moves by this share of its
+# sampling variance.
+_SETTLED = 0.05
 _MOST_ROUNDS = 10
 
 
@@ -61,6 +61,12 @@ class _Smoother:
         coefs[:, self.own.places] = self.own.coefs(response)
         return coefs
 
+    def df(self, responses: int) -> float:
+        own = responses * float(self.own.shrinkage.sum())
+        if self.selection is None:
+            return own
+        return own + float(self.selection.posterior.df(self.selection.rank).sum())
+
     def fitted(self, response: Floats) -> Floats:
         return self.coefs(response) @ self.problem.design
 
@@ -82,7 +88,8 @@ def fit_default(problem: LeastSquares, rank: int | None, *, sparse: bool) -> Def
         before, fitted = fitted, gaps.solve(smoother.fitted, response, fitted)
         if last:
             break
-        settled = ((fitted - before) ** 2).sum() <= _SETTLED * (residual**2).sum()
+        sampling = (residual**2).sum() / np.count_nonzero(~missing) * smoother.df(len(response))
+        settled = ((fitted - before) ** 2).sum() <= _SETTLED * sampling
     return _finish(
         smoother, gaps.working(response, fitted), fitted + gaps.filled(response - fitted)
     )

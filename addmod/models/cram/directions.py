@@ -73,5 +73,6 @@ def _average_over_directions(peak: Floats, dimension: int) -> tuple[Floats, Floa
     slope = 2 * peak + dimension
     sine = 2 * (dimension - 1) / (slope + np.sqrt(slope**2 - 8 * peak * (dimension - 1)))
     cosine = 1 - sine
-    spread = np.log(cosine * dimension) + (dimension - 1) * np.log(sine / (1 - 1 / dimension))
-    return peak * cosine + spread / 2, cosine
+    volume = np.log(cosine * dimension) + (dimension - 1) * np.log(sine / (1 - 1 / dimension))
+    curvature = np.log(dimension * (cosine**2 + sine**2 / (dimension - 1)))
+    return peak * cosine + (volume - curvature) / 2, cosine

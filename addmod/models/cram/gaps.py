@@ -14,7 +14,7 @@ from scipy.sparse.linalg import LinearOperator, gmres
 from addmod.arrays import Bools, Floats
 from addmod.models.cram.noise import whitening
 
-_NOISE_UPDATES = 5
+_NOISE_UPDATES = 10
 
 
 class Gaps:
