@@ -54,6 +54,10 @@ class Gaussian(GLMFamily):
             return Curvature((y - eta) * weights, weights)
         return super().curvature(y, eta, weights, expected=expected)
 
+    def noise(self, dispersion: Floats, weights: Floats) -> tuple[Floats, float]:
+        """The squared scale of a new observation, and the df of its t distribution."""
+        return dispersion, np.inf
+
     def allows(self, eta: Floats) -> bool:
         return self.is_linear or super().allows(eta)
 

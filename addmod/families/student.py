@@ -56,7 +56,7 @@ class StudentT(Gaussian):
 
     @property
     def label(self) -> str:
-        return f"{self.title} ({self.df:.3g} df, scale {self.spread**0.5:.4g})"
+        return f"t ({self.df:.3g} df, scale {self.spread**0.5:.3g})"
 
     @property
     def statsmodels(self) -> StudentT:
@@ -127,6 +127,9 @@ class StudentT(Gaussian):
 
     def for_null_model(self) -> Family:
         return replace(self, estimated=False)
+
+    def noise(self, dispersion: Floats, weights: Floats) -> tuple[Floats, float]:
+        return self.spread / weights, self.df
 
     def allows(self, eta: Floats) -> bool:
         return True
