@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 # These are None in a model that release 0.1.0 saved.
 _SINCE_FORMAT_2 = (
-    "tested_fit",
     "all_terms_fit",
     "column_ranges",
     "leading_ranges",
@@ -54,7 +53,6 @@ class SpAMResults(AnswerResults):
         "separation",
         "dominant_row",
         "cluster_count",
-        *_SINCE_FORMAT_2,
     )
 
     def plot(self, terms: str | Sequence[str] | None = None, **options: Any) -> Figure:
@@ -169,7 +167,10 @@ class SpAMResults(AnswerResults):
         return spam_text.comparison(self)
 
     def _state(self) -> dict[str, Any]:
-        saved = {name: getattr(self, name) for name in self._saved}
+        saved = {name: getattr(self, name) for name in (*self._saved, *_SINCE_FORMAT_2)}
+        saved["tested_fit"] = (
+            self.tested_fit if self.selects and self._record.parametric_names else None
+        )
         return {
             "record": self._saved_record(),
             "encoder": self._encoder.with_functions(None),
@@ -179,7 +180,7 @@ class SpAMResults(AnswerResults):
     @classmethod
     def _restore(cls, state: dict[str, Any], context: Any) -> SpAMResults:
         results = cls(state["record"], state["encoder"].with_functions(context), None)
-        state = dict.fromkeys(_SINCE_FORMAT_2) | state
+        vars(results).update({name: state.get(name) for name in (*_SINCE_FORMAT_2, "tested_fit")})
         vars(results).update({name: state[name] for name in cls._saved})
         return results
 

@@ -265,7 +265,7 @@ class TableResults(LikelihoodResults):
 
     @property
     def has_joint_covariance(self) -> bool:
-        return self._training is not None or bool(self.usual_fit or self.tested_fit)
+        return self._training is not None or bool(self.usual_fit) or self.column_ranges is not None
 
     @property
     def separated_columns(self) -> Bools:

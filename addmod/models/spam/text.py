@@ -109,7 +109,7 @@ def _parametric_table(
         columns = [params, results.bse, results.tvalues, results.pvalues, results.conf_int(alpha)]
         names = ["coef", "std err", "t" if results.use_t else "z", "p-value", *ends]
         frame = pd.concat(columns, axis=1).set_axis(names, axis=1)
-    elif exp and results.has_joint_covariance:
+    elif exp and _has_intervals(results):
         frame = coefficient_rows(results.params_of(results.tested_fit), params.index, alpha)
         frame = frame.iloc[:, :-1].set_axis(names, axis=1)
     else:
@@ -122,6 +122,10 @@ def _parametric_table(
         frame = values.join(frame.filter(["p-value"]))
     formats = dict.fromkeys(values, shared_format(values.to_numpy().ravel().tolist()))
     return Table("Parametric terms", frame, formats | {"p-value": "pvalue", "t": ".2f", "z": ".2f"})
+
+
+def _has_intervals(results: TableResults) -> bool:
+    return results.has_joint_covariance and bool(results.record.parametric_names)
 
 
 def _smooth_table(results: TableResults, tests: pd.DataFrame | None) -> Table:
@@ -235,7 +239,7 @@ def _test_notes(
     results: TableResults, tests: pd.DataFrame | None, alpha: float, exp: bool
 ) -> list[str]:
     if tests is None:
-        if results.selects and exp and results.has_joint_covariance and len(results.params):
+        if results.selects and exp and _has_intervals(results):
             return [
                 "Ratios and their intervals allow for the selection, and for confounders that it "
                 "dropped. Tests of smooth terms need summary(inference=True)."
