@@ -118,6 +118,8 @@ def _checked_fits(results: Iterable[Results] | Mapping[str, Results]) -> list[Re
             )
     if len({fit.kind == "graph" for fit in fits}) > 1:
         raise OptionError("A graph has edges, not terms: compare graphs only with other graphs.")
+    if len({fit.kind == "pca" for fit in fits}) > 1:
+        raise OptionError("Principal components have loadings: compare them only with each other.")
     return fits
 
 

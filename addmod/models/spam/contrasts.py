@@ -50,6 +50,7 @@ def contrast_table(
 ) -> pd.DataFrame:
     if any(map(is_dask, tables)):
         raise DataError("contrast needs its rows in memory. Call .compute() on them first.")
+    results.require_joint_covariance()
     if offset is None and results.encoder.needs_offset and not on_mean:
         given = [np.zeros(len(open_table(table))) for table in tables]  # It cancels.
     else:
@@ -154,7 +155,7 @@ class _Comparison:
     def _fit(self, parametric: bool) -> Fit:
         """A parametric effect is that of `inference()`, and a smooth one that of `effect()`."""
         results, moved = self.results, self.variables[self._moved_variables]
-        if parametric or not results.has_joint_covariance:
+        if parametric:
             return results.parametric_fit
         terms = np.flatnonzero(np.isin(results.record.terms.variable, moved))
         return results.difference_fit(int(terms[0]) if len(moved) == 1 and len(terms) else None)

@@ -256,12 +256,15 @@ class TableResults(LikelihoodResults):
     @property
     def parametric_fit(self) -> Fit:
         """Behind the effects of parametric terms."""
+        self.require_joint_covariance()
+        return self.usual_fit or self.tested_fit
+
+    def require_joint_covariance(self) -> None:
         if not self.has_joint_covariance:
             raise DataError(
                 "This file was saved by addmod 0.1.0, without the joint covariance of its terms. "
                 "Fit the model again."
             )
-        return self.usual_fit or self.tested_fit
 
     @property
     def has_joint_covariance(self) -> bool:

@@ -1,6 +1,7 @@
 """Each regression plot shows its table, whatever the terms and however many."""
 
 import io
+from itertools import pairwise
 from xml.etree import ElementTree
 
 import matplotlib
@@ -12,7 +13,11 @@ from scipy import stats
 from scipy.special import expit
 
 import addmod as am
-from addmod.families.base import Family
+from addmod.families.binomial import Binomial
+from addmod.families.gaussian import Gaussian
+from addmod.families.negative_binomial import NegativeBinomial
+from addmod.families.poisson import Poisson
+from addmod.families.tweedie import Gamma, InverseGaussian, Tweedie
 from addmod.inference.quantile_residuals import quantile_residuals
 from addmod.report.component_plots import MOST_POINTS
 from addmod.report.diagnostic_plots import draw_qq
@@ -150,6 +155,56 @@ def test_a_thinned_qq_plot_keeps_its_extremes():
     np.testing.assert_array_equal(points[-50:, 1], np.sort(residuals)[-50:])
 
 
+@pytest.fixture(scope="module")
+def binary():
+    rng, n = np.random.default_rng(6), 600
+    frame = pd.DataFrame({"a": rng.random(n), "z": rng.random(n), "g": rng.choice(["u", "v"], n)})
+    frame["skewed"], frame["dummy"] = np.exp(1.2 * rng.standard_normal(n)), rng.integers(0, 2, n)
+    eta = 2 * np.sin(6 * frame["a"]) + 0.3 * frame["skewed"] + frame["dummy"] - 1
+    frame["y"] = rng.random(n) < expit(eta)
+    formula = 'y ~ s(a) + s(skewed, bs="linear") + z + g + dummy'
+    return am.spam(formula, frame, family="binomial").fit()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"ref": 0.5, "exp": True}, {"derivative": True}, {"alpha": 0.2}],
+)
+def test_a_plot_takes_the_options_of_effect(binary, options):
+    ax = binary.plot("a", **options).axes[0]
+    x, y = curve(ax).get_data()
+    effect = binary.effect("a", at=x, **options)
+    np.testing.assert_allclose(y, effect["estimate"])
+    top = ax.collections[0].get_paths()[0].vertices[:, 1].max()
+    assert top == pytest.approx(effect["upper"].max())
+    assert (ax.get_yscale() == "log") == (ax.get_ylabel() == "Odds ratio") == ("exp" in options)
+
+
+def test_parametric_terms_are_drawn_with_their_whole_intervals(binary):
+    axes = binary.plot(parametric=True).axes
+    assert [ax.get_xlabel() for ax in axes] == ["a", "skewed", "z", "g", "dummy"]
+    ax, effect = binary.plot("g", exp=True).axes[0], binary.effect("g", exp=True)
+    assert ax.get_ylim()[0] < effect["lower"].min() < effect["upper"].max() < ax.get_ylim()[1]
+    assert [tick.get_text() for tick in axes[-1].get_xticklabels()] == ["0", "1"]
+
+
+def test_a_line_has_a_linear_axis_and_a_tail_does_not_set_the_scale(binary):
+    ax, effect = binary.plot("skewed").axes[0], binary.effect("skewed")
+    assert ax.get_xscale() == "linear"
+    assert effect["estimate"].max() < ax.get_ylim()[1] < effect["upper"].max()
+
+
+def test_ticks_do_not_overlap():
+    rng = np.random.default_rng(7)
+    frame = pd.DataFrame(rng.random((200, 8)) * 10.0 ** np.arange(-3, 5) * 3).add_prefix("x")
+    frame["y"] = (frame / frame.max()).sum(axis=1) + rng.normal(size=200) / 9
+    figure = am.spam("y ~ s(.)", frame).fit().plot()
+    figure.draw_without_rendering()
+    for ax in figure.axes:
+        boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+        assert all(left.x1 < right.x0 for left, right in pairwise(boxes))
+
+
 def tweedie(rng, mean, dispersion):
     counts = rng.poisson(2 * mean**0.5 / dispersion)
     return rng.gamma(counts, dispersion * mean**0.5 / 2)
@@ -160,11 +215,11 @@ def beta_binomial(rng, chance):
     return rng.binomial(10, rng.beta(3 * chance, 3 * (1 - chance))) / 10
 
 
-LOGIT, POISSON = Family("binomial", "Logit"), Family("poisson", "Log")
-NEGATIVE_BINOMIAL, TWEEDIE = Family("negative_binomial", "Log", 0.5), Family("tweedie", "Log", 1.5)
+LOGIT, POISSON = Binomial("Logit"), Poisson("Log")
+NEGATIVE_BINOMIAL, TWEEDIE = NegativeBinomial("Log", 0.5), Tweedie("Log", 1.5)
 # Family, weight, scale and a sampler, given the mean.
 RESPONSES = {
-    "gaussian": (Family(), 4, 9, lambda rng, mean: rng.normal(mean, 1.5)),
+    "gaussian": (Gaussian(), 4, 9, lambda rng, mean: rng.normal(mean, 1.5)),
     "binary": (LOGIT, 1, 1, lambda rng, mean: rng.binomial(1, mean)),
     "weighted binary": (LOGIT, 3, 1, lambda rng, mean: rng.binomial(1, mean)),
     "binomial": (LOGIT, 6, 1, lambda rng, mean: rng.binomial(6, mean) / 6),
@@ -173,8 +228,8 @@ RESPONSES = {
     "rate": (POISSON, 2.5, 1, lambda rng, mean: rng.poisson(2.5 * mean) / 2.5),
     "overdispersed": (POISSON, 1, 4, lambda rng, mean: rng.poisson(rng.gamma(mean / 3, 3))),
     "negative binomial": (NEGATIVE_BINOMIAL, 1, 1, lambda rng, m: rng.poisson(rng.gamma(2, m / 2))),
-    "gamma": (Family("gamma", "Log"), 2, 4, lambda rng, mean: rng.gamma(0.5, 2 * mean)),
-    "wald": (Family("inverse_gaussian", "Log"), 1, 0.5, lambda rng, mean: rng.wald(mean, 2)),
+    "gamma": (Gamma("Log"), 2, 4, lambda rng, mean: rng.gamma(0.5, 2 * mean)),
+    "wald": (InverseGaussian("Log"), 1, 0.5, lambda rng, mean: rng.wald(mean, 2)),
     "tweedie": (TWEEDIE, 1, 2, lambda rng, mean: tweedie(rng, mean, 2)),
     "long tweedie series": (TWEEDIE, 1, 0.01, lambda rng, mean: tweedie(rng, mean, 0.01)),
 }

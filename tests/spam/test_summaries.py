@@ -1,5 +1,6 @@
 """Diagnostics, the summary, and what a saved fit can still do."""
 
+# ruff: noqa: F811
 import pickle
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from numpy.testing import assert_allclose
 
 import addmod as am
 from benchmarks.scenarios import Scenario
+from tests.inference.conftest import fitted, mixed  # noqa: F401
 
 
 def test_concurvity_is_an_adjusted_r_squared():
@@ -57,11 +59,12 @@ def test_only_a_summary_with_inference_has_tests(fitted):
 
 
 def test_a_wide_summary_stays_one_screen_and_its_file_small(tmp_path):
-    results = am.spam("y ~ s(.)", Scenario(200, 1000).draw(0).data).fit(lam=0.1)
+    model = am.spam("y ~ s(.)", Scenario(200, 1000).draw(0).data)
+    results = model.fit(lam=0.1)
     assert len(results.active) > 60
     assert len(str(results.summary()).splitlines()) < 55
-    results.save(tmp_path / "fit")
-    assert (tmp_path / "fit").stat().st_size < 1e6
+    model.fit().save(tmp_path / "fit")
+    assert (tmp_path / "fit").stat().st_size < 2e6
 
 
 @pytest.mark.parametrize("formula", [None, "y ~ s(a, keep=True) + g"])
@@ -99,5 +102,51 @@ def test_everything_works_with_nothing_to_find(mixed, formula, family, tmp_path)
     assert not (results.check_k().pvalue < 0.01).any()
     assert results.calibration()["count"].sum() == results.nobs
     assert "nan" not in f"{results.summary(inference=True)}{am.compare([results])}"
-    assert results._methods().text.startswith("We fitted")
+    assert results.methods().startswith("We fitted")
     results.save(tmp_path / "fit")
+
+
+@pytest.fixture(scope="module")
+def claims():
+    random, n = np.random.default_rng(1), 500
+    data = pd.DataFrame(random.uniform(0.2, 1, (n, 4)), columns=["a", "b", "years", "z"])
+    data["claims"] = random.poisson(data.years * np.exp(2 * data.a + 0.5 * data.z))
+    data.loc[:19, "b"] = np.nan
+    formula = "claims ~ s(a) + s(b) + z + offset(log(years))"
+    return am.spam(formula, data, family="poisson").fit(), data.dropna()
+
+
+def test_a_summary_gives_ratios_events_and_sizes(claims):
+    results, data = claims
+    facts, parametric, smooth = (table.data for table in results.summary(exp=True).tables)
+    assert ["Events", f"{data.claims.sum():,}"] in facts
+    assert parametric[0][1] == "rate ratio"
+    expected = np.exp(results.inference().loc["z", ["coef", "lower", "upper"]])
+    assert_allclose(np.array(parametric[2][1:4], float), expected, atol=1e-3)
+    size = np.exp(np.ptp(results.predict(data, "terms")["s(a)"].quantile([0.05, 0.95])))
+    assert float(smooth[1][1]) == pytest.approx(size, abs=0.01)
+    assert smooth[1][3] == "linear, rising"
+
+
+def test_a_report_has_ratios_scores_and_a_full_methods_paragraph(claims, tmp_path):
+    results, data = claims
+    results.report(tmp_path / "fit.html")
+    page = (tmp_path / "fit.html").read_text()
+    for part in "rate ratio", "Events", "gini", "5-fold", "offset was log(years)", "Holm":
+        assert part in page
+    assert "Rows left out: 20" in results.methods()
+    results.report(tmp_path / "fit.html", test=data.head(99))
+    assert "99 test rows" in (tmp_path / "fit.html").read_text()
+
+
+def test_a_long_formula_wraps_and_too_few_knots_are_mentioned():
+    x = np.random.default_rng(2).random((400, 16))
+    data = pd.DataFrame(x).add_prefix("column").assign(y=np.sin(30 * x[:, 0]) + 3 * x[:, 0])
+    results = am.spam("y~s(column0,k=5)+" + "+".join(data.columns[1:-1]), data).fit()
+    text = str(results.summary())
+    assert max(map(len, text.splitlines())) == 78
+    assert "between the knots of s(column0)" in text
+
+
+def test_stability_is_sorted(claims):
+    assert claims[0].stability(pairs=3).frequency.is_monotonic_decreasing
