@@ -2,9 +2,12 @@
 
 import argparse
 
-from designs import DESIGNS
+from designs import DESIGNS as TUNED
+from fresh_designs import FRESH_DESIGNS
 from harness import add_names, print_table
 from tasks import comparison, mean_scores, verdict
+
+DESIGNS = TUNED | FRESH_DESIGNS
 
 
 def draws(name, count=6):
