@@ -63,11 +63,16 @@ def default_knots(nobs: int, terms: int) -> int:
     return knots if nobs <= 50_000 else min(knots, max(DEFAULT_KNOTS, 1500 // max(terms, 1)))
 
 
+def has_fixed_knots(options: SmoothOptions) -> bool:
+    """A kept spline has mgcv's ten; but with a shape it cannot overshoot, and may need more."""
+    return options.fx or options.df is not None or (options.keep and not options.shape)
+
+
 def knot_count(options: SmoothOptions, default: int) -> int:
     """`default` serves only where the data choose the smoothness."""
     if options.bs == "linear":
         return 2
-    fixed = options.fx or options.keep or options.df is not None
+    fixed = has_fixed_knots(options)
     return options.k or max(DEFAULT_KNOTS if fixed else default, int(options.df or 0) + 2)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from addmod.arrays import Ints
 from addmod.formula import DesignFrame
 from addmod.terms.basis import Basis
-from addmod.terms.build import default_knots, term_basis
+from addmod.terms.build import default_knots, has_fixed_knots, term_basis
 from addmod.terms.constraints import without_columns
 from addmod.terms.pieces import Kind
 
@@ -19,7 +19,7 @@ def finer_splines(frame: DesignFrame, basis: Basis, terms: Ints) -> tuple[Ints, 
     """Those of `terms` that can take more knots and were given no count, and their new basis."""
     knots, pieces = min(_MOST_KNOTS, frame.nobs // _ROWS_PER_KNOT), basis.pieces
     usual, options = default_knots(frame.nobs, len(basis)), frame.terms.options
-    free = np.array([not (o.k or o.knots or o.df or o.fx or o.keep) for o in options], bool)
+    free = np.array([not (o.k or o.knots or has_fixed_knots(o)) for o in options], bool)
     full = np.isin(pieces.kind[terms], (Kind.SPLINE, Kind.CYCLIC)) & (
         pieces.cell_count[terms] >= usual - 1
     )
