@@ -39,7 +39,7 @@ def score_covariance(
 ) -> Floats:
     """Of the coefficients in `places`, whose covariance at a dispersion of one is `inverse`."""
     basis, family = likelihood.basis, likelihood.family
-    shaped = coefs.reshape(-1, basis.width)
+    shaped = coefs.reshape(family.predictors, basis.width)
     if sample.parts is not None:
         task = partial(cross_products, basis, family=family, coefs=shaped, count=len(sample.parts))
         grams = likelihood.rows.total(task, sample.parts).grams

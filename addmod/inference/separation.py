@@ -15,8 +15,11 @@ _UNBOUNDED_TERM = 8.0
 _LEAST_SHARE = 0.02
 
 
-def separated_params(fit: AveragedFit) -> Bools:
-    """By predictor, then by intercept and parametric column: whether its estimate is infinite."""
+def separated_params(fit: AveragedFit, mixing: Floats | None = None) -> Bools:
+    """By predictor, then by intercept and parametric column: whether its estimate is infinite.
+
+    `mixing` gives the predictors that are reported, from those that are fitted.
+    """
     mode, fixed = fit.mode, fit.basis.fixed
     likelihood, rows = mode.likelihood, mode.likelihood.rows.observations
     found = np.zeros((len(fit.coefs), len(fixed.to_params)), bool)
@@ -27,7 +30,7 @@ def separated_params(fit: AveragedFit) -> Bools:
     for _ in range(_STEPS):
         coefs = quadratic.posterior(mode.precisions).mean
         step = mode.by_column(coefs - quadratic.coefs)[:, fit.basis.span(len(fit.basis))]
-        moves = np.abs(step @ fixed.to_params.T) * ranges
+        moves = np.abs((step if mixing is None else mixing @ step) @ fixed.to_params.T) * ranges
         if moves.max(initial=0.0) < _DIVERGING or not np.isfinite(likelihood.deviance(coefs)):
             return found.ravel()
         quadratic = likelihood.expand(coefs)
