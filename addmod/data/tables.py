@@ -18,6 +18,8 @@ def open_rows(formula: str, data: Any, family: Family, **options: Any) -> Traini
     """`options` are those of `build_frame`."""
     options["two_column_response"] = family.takes_two_columns
     options["accepts"] = (*options.get("accepts", ()), *family.accepts)
+    if is_dask(data) or not family.adds_over_rows:  # Then every level needs a column.
+        options["accepts"] = tuple(each for each in options["accepts"] if each != "levels")
     if is_dask(data) and options["model"] != "rkhs":
         from addmod.data.distributed.rows import open_partitions
 

@@ -221,6 +221,7 @@ def _ranked_terms(fit: AveragedFit, design: Design, inside: Ints) -> Ints:
     terms = np.setdiff1d(np.flatnonzero(design.basis.is_alive), inside)
     scores = design.read(terms, np.ascontiguousarray(curvature.score), None)
     squares = np.square(scores, out=scores)[:, : len(pieces.gain)].sum(axis=0)
+    squares /= likelihood.retained_information(fit.mode.coefs, design.basis)
     emphasis = (pieces.gain > 0) / np.sqrt(1 + 2 * pieces.roughness)
     excess = emphasis * (squares - (curvature.score**2).sum())
     total, variance = (

@@ -105,6 +105,19 @@ class Likelihood:
         """As in statsmodels, only least squares gets Student's t."""
         return residual_df if self.family.is_linear and self.family.has_free_scale else np.inf
 
+    def covariance_slopes(
+        self, coefs: Floats, precisions: Floats, edf: float, rows: Floats, places: Ints
+    ) -> tuple[Floats, float] | None:
+        """For Satterthwaite's df, if there are variance components: see `Fit.slopes`.
+
+        `rows` are those of `places` in the covariance at a dispersion of one.
+        """
+        return None
+
+    def retained_information(self, coefs: Floats, basis: Basis) -> Floats | float:
+        """By column of the terms: the share of its information that random effects leave it."""
+        return 1.0
+
     def design_effects(self, coefs: Floats, shrinkage: Floats, *, uneven: bool) -> Floats | float:
         """By coefficient: how many times its estimate varies more than the family says.
 

@@ -50,7 +50,8 @@ def build_frame(
     """The arrays for `model`: "spam", "rkhs", "cram", "cca", "graph" or "adjust".
 
     `accepts` lists what else the model can fit: "surface", "search", "shape", "random",
-    "survival" and "classes". A formula that asks for more is refused. No wildcard takes the
+    "survival", "classes" and "levels" (codes in place of a large factor's dummies).
+    A formula that asks for more is refused. No wildcard takes the
     `reserved` columns, and rows that are False in `rows` count as missing. With
     `partial_responses`, a row stays unless all its responses are missing.
     """
@@ -110,6 +111,7 @@ def build_frame(
         rows=nobs,
         intercept=plan.intercept,
         context=context,
+        takes_codes="levels" in accepts,
     )
     left = [reader.learn_single(source) for source in plan.responses]
     if plan.survival:

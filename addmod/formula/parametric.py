@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import itertools
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -24,6 +25,8 @@ from addmod.formula.wording import listing, quote
 from addmod.storage.records import storable
 
 MISSING_LEVEL = "missing"
+# A factor with more levels is eliminated from the fit, and gets no column for each.
+MOST_DENSE_LEVELS = 60
 
 
 @storable("parametric_factor")
@@ -34,10 +37,16 @@ class Factor:
     recipe: Recipe
     contrast: Floats | int = 0  # a matrix, or the reference level
     fill: Floats | None = None  # what stands for a missing value, where the fit had some
+    # Those of a large factor's coefficients. Its one column then holds the codes of its levels.
+    level_names: tuple[str, ...] = ()
+
+    @property
+    def level_count(self) -> int:
+        return len(self.recipe.scale.levels) + (self.fill is not None)
 
     def width(self, reduced: bool) -> int:
         own = len(self.recipe.scale.levels) or len(self.recipe.parts) or 1
-        return own + (self.fill is not None) - reduced
+        return 1 if self.level_names else own + (self.fill is not None) - reduced
 
     def columns(self, values: Floats, reduced: bool) -> Floats:
         values = np.atleast_2d(values)
@@ -49,6 +58,8 @@ class Factor:
             values = np.where(gaps, self.fill[:, None], values)
             if not categorical:
                 return np.vstack([values, gaps])
+        if self.level_names:
+            return values
         if reduced and isinstance(self.contrast, np.ndarray):
             coded = self.contrast.T[:, np.fmax(values[0], 0).astype(int)]
         else:
@@ -99,6 +110,7 @@ def learn_parametric(
     rows: int,
     intercept: bool,
     context: Mapping[str, Any],
+    takes_codes: bool = False,
 ) -> Parametric:
     terms = sorted(terms, key=len)
     place = {source: i for i, source in enumerate(dict.fromkeys(itertools.chain(*terms)))}
@@ -107,6 +119,12 @@ def learn_parametric(
     factors = tuple(factor for factor, _ in described)
     numbered = [tuple(place[source] for source in term) for term in terms]
     blocks = _blocks(numbered, factors, intercept)
+    for i, reduced in _large_factors(blocks, factors, intercept) if takes_codes else ():
+        coded = replace(factors[i], level_names=tuple(described[i][1][reduced]))
+        factors, own = (*factors[:i], coded, *factors[i + 1 :]), [coded.recipe.label]
+        described[i], at = (coded, (own, own)), blocks.index([((i, reduced),)])
+        terms.append(terms.pop(at))
+        blocks.append(blocks.pop(at))
     design = Design(factors, tuple(itertools.chain(*blocks)))
     values = design.assemble([column.values for _, column in learned], rows)
     names: list[str] = []
@@ -122,8 +140,22 @@ def learn_parametric(
     return Parametric(design, values, tuple(names), spans, tuple(_notes(factors)))
 
 
+def _large_factors(
+    blocks: list[list[Block]], factors: Sequence[Factor], intercept: bool
+) -> list[tuple[int, bool]]:
+    """Those that stand alone and have dummies. Their codes come last, in the factors' order."""
+    uses = Counter(i for term in blocks for block in term for i, _ in block)
+    alone = sorted(term[0][0] for term in blocks if len(term) == 1 and len(term[0]) == 1)
+    return [
+        (i, reduced)
+        for i, reduced in alone
+        if uses[i] == 1 and reduced == intercept and isinstance(factors[i].contrast, int)
+        if factors[i].level_count > MOST_DENSE_LEVELS
+    ]
+
+
 def _notes(factors: Sequence[Factor]) -> Iterator[str]:
-    if single := [f.recipe.label for f in factors if f.recipe.scale.levels and f.width(False) == 1]:
+    if single := [f.recipe.label for f in factors if f.recipe.scale.levels and f.level_count == 1]:
         yield f"No effect can be estimated for a factor with one level: {listing(single)}."
     if filled := [f.recipe.label for f in factors if f.fill is not None]:
         yield f"Missing values have a coefficient of their own in {listing(filled)}."

@@ -10,7 +10,7 @@ from addmod.arrays import Floats, Ints
 from addmod.engine.quadratic import invert
 
 # Stands for infinite degrees of freedom, which scipy's F distribution does not take.
-_KNOWN_SCALE_DF = 1e8
+KNOWN_SCALE_DF = 1e8
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Evidence:
             return 1.0
         ratios, axes = np.linalg.eigh(whiten @ observed @ whiten.T)
         robust = (values @ axes) ** 2 @ (1 / np.maximum(ratios, 1e-3))
-        pvalue = fdtrc(rank, min(self.df, _KNOWN_SCALE_DF), min(values @ values, robust) / rank)
+        pvalue = fdtrc(rank, min(self.df, KNOWN_SCALE_DF), min(values @ values, robust) / rank)
         if self.groups is not None:  # Hotelling's distribution, for a covariance from few groups.
             left = self.groups - rank
             hotelling = (
@@ -106,5 +106,5 @@ def wald_test(coefs: Floats, covariance: Floats, rank: float, df: float) -> tupl
     if whole < len(scores):
         cross = np.sqrt(2 * part * (1 - part)) * scores[whole - 1] * scores[whole]
         statistics += part * scores[whole] ** 2 + cross * np.array([1, -1])  # Signs are arbitrary.
-    pvalues = fdtrc(rank, min(df, _KNOWN_SCALE_DF), statistics / rank)
+    pvalues = fdtrc(rank, min(df, KNOWN_SCALE_DF), statistics / rank)
     return float(statistics.mean() / rank), float(pvalues.mean())

@@ -46,6 +46,25 @@ class Reference:
         return self.fit.mode.likelihood.interval_df(self.residual_df)
 
     @cached_property
+    def slopes(self) -> tuple[Floats, float] | None:
+        """As `Fit.slopes`. A sandwich of clusters has its own degrees of freedom."""
+        if self.sample.cluster_count:
+            return None
+        mode, edf = self.fit.mode, float(self.fit.edf.sum())
+        return mode.likelihood.covariance_slopes(
+            mode.coefs, mode.precisions, edf, self._rows, self.places
+        )
+
+    def test_df(self, own: Ints, otherwise: float) -> float:
+        """Under random effects, the fewest df of some coefficients' unshrunk estimates."""
+        if self.slopes is None or len(own) == 0:
+            return otherwise
+        (slopes, df), mode = self.slopes, self.fit.mode
+        scale = mode.dispersion * self.inverse[own, own] * mode.shrinkage[self.places[own]]
+        errors = ((slopes[:, own, own] / (scale + 1e-300)) ** 2).sum(axis=0)
+        return float(max(1 / (errors.max() + 1 / df + 1e-12), min(self.df, 1.0)))
+
+    @cached_property
     def sandwich(self) -> Floats:
         """The covariance, with the rows' noise taken from their residuals."""
         mode = self.fit.mode
@@ -112,6 +131,7 @@ def term_fit(reference: Reference, estimate: Estimate) -> Fit:
         np.searchsorted(places, reference.places),
         reference.covariance,
         reference.df,
+        slopes=reference.slopes,
     )
 
 
@@ -168,7 +188,9 @@ def mean_fit(reference: Reference, estimate: Estimate, *, given_prior: bool = Fa
         transfer @ (reference.given_prior if given_prior else reference.covariance) @ transfer.T
     )
     basis = estimate.basis.take(np.arange(len(estimate.terms)))[0]
-    return Fit(estimate.terms, basis, coefs, shift, places, covariance, reference.df, omitted)
+    slopes = reference.slopes and (transfer @ reference.slopes[0] @ transfer.T, reference.slopes[1])
+    errors = covariance, reference.df, omitted, slopes
+    return Fit(estimate.terms, basis, coefs, shift, places, *errors)
 
 
 def term_sizes(fit: AveragedFit) -> Floats:

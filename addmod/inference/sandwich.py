@@ -13,6 +13,7 @@ from addmod.arrays import Floats, Ints
 from addmod.data.cross_products import cross_products
 from addmod.data.observations import Observations
 from addmod.engine.likelihood import Likelihood
+from addmod.engine.mixed.likelihood import MixedLikelihood
 
 _ROWS_AT_ONCE = 5000
 # Keeps a residual finite where its row or cluster has a coefficient to itself.
@@ -38,6 +39,8 @@ def score_covariance(
     likelihood: Likelihood, coefs: Floats, places: Ints, inverse: Floats, sample: RowSample
 ) -> Floats:
     """Of the coefficients in `places`, whose covariance at a dispersion of one is `inverse`."""
+    if isinstance(likelihood, MixedLikelihood):
+        return _mixed_covariance(likelihood, coefs, places, inverse, sample.clusters)
     basis, family = likelihood.basis, likelihood.family
     shaped = coefs.reshape(family.predictors, basis.width)
     if sample.parts is not None:
@@ -60,6 +63,33 @@ def score_covariance(
     if count and root is None:  # There was no jackknife, whose factor follows.
         return total
     return total * (1 - 1 / count if count else likelihood.rows.nobs / len(sample.rows.weights))
+
+
+def _mixed_covariance(
+    likelihood: MixedLikelihood, coefs: Floats, places: Ints, inverse: Floats, clusters: Ints | None
+) -> Floats:
+    """The score is a sum over rows and over effects.
+
+    An effect counts with the cluster that holds its level, and if none does, as the model says.
+    """
+    found, owners = likelihood.expansion(coefs), likelihood.design.owners(clusters)
+    modes, loadings = found.modes, found.loadings[:, places].T
+    score, weights = modes.curvature.score, modes.curvature.weights
+    dispersion = likelihood.dispersion(found.quadratic, len(places))
+    total = dispersion * loadings[:, owners < 0] @ loadings[:, owners < 0].T
+    if clusters is None:
+        room = np.sqrt(np.maximum(1 - modes.row_variances * weights, _LEAST_ROOM))
+        score, weights = score / room, weights / room**2
+    for some in _batches(RowSample(likelihood.rows.observations, clusters), whole=False):
+        columns = likelihood.centred_columns(coefs, places, some)
+        scores, root, own = columns * score[:, some], columns * np.sqrt(weights[some]), None
+        if clusters is not None:
+            inside = np.isin(owners, clusters[some])
+            scores = np.hstack([scores, loadings[:, inside] * modes.spherical[inside]])
+            root = np.hstack([root, loadings[:, inside]])
+            own = np.append(clusters[some], owners[inside])
+        total += summed_squares(scores, root, inverse, own)
+    return total if clusters is None else total * (1 - 1 / (clusters.max() + 1))
 
 
 def summed_squares(

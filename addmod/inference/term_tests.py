@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -102,7 +103,9 @@ def _pvalues(reference: Reference, blocks: Ints) -> Floats:
         for count, share in _SHARES.items():
             count = len(places) if pieces.kind[block] == Kind.FACTOR else count * predictors
             shares[min(count, len(places))] = shares.get(min(count, len(places)), 0.0) + share
-        pvalues.append(evidence.pvalue(np.searchsorted(reference.places, places), shares))
+        own = np.searchsorted(reference.places, places)
+        df = reference.test_df(own, evidence.df)
+        pvalues.append(replace(evidence, df=df).pvalue(own, shares))
     return np.array(pvalues)
 
 
@@ -120,7 +123,6 @@ def usual_tests(reference: Reference) -> Floats:
         root = (axes * np.sqrt(np.maximum(sizes, 0))).T
         covariance = root @ reference.given_prior[np.ix_(own, own)] @ root.T
         rank = max(float(by_column[own].sum()), 1.0)
-        rows.append(
-            (rank, *wald_test(root @ reference.mean[own], covariance, min(rank, len(own)), df))
-        )
+        test = covariance, min(rank, len(own)), reference.test_df(own, df)
+        rows.append((rank, *wald_test(root @ reference.mean[own], *test)))
     return np.array(rows).reshape(-1, 3)

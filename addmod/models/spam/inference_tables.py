@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -60,7 +61,10 @@ def whole_term_rows(record: FitRecord, reference: Reference, unknown: Bools) -> 
         if len(rows) > 1:
             square, values = np.ix_(rows, rows), to_params[rows] @ evidence.mean[own]
             floor = 1e-10 * modelled[square].diagonal()
-            pvalue = evidence.joint_pvalue(values, modelled[square], observed[square], floor)
+            df = reference.test_df(own[to_params[rows].any(axis=0)], evidence.df)
+            pvalue = replace(evidence, df=df).joint_pvalue(
+                values, modelled[square], observed[square], floor
+            )
             pvalues[label] = np.nan if unknown[rows].any() else pvalue
     return pd.DataFrame({"pvalue": pvalues, "unadjusted": pvalues}, columns=COLUMNS, dtype=float)
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from addmod.models.classes.results import MultinomialResults, OrdinalResults
+from addmod.models.mixed.model import MixedModel
+from addmod.models.mixed.results import MixedResults
 from addmod.models.regression.fit_record import FitRecord
-from addmod.models.regression.model import RegressionModel
 from addmod.models.regression.training import Training
 from addmod.models.spam.results import SpAMResults
 from addmod.models.survival.results import CoxResults
@@ -15,13 +16,15 @@ from addmod.models.survival.results import CoxResults
 _RESULTS = {each.kind: each for each in (CoxResults, MultinomialResults, OrdinalResults)}
 
 
-class SpAM(RegressionModel):
+class SpAM(MixedModel):
     """A sparse additive model. See `spam` for the arguments."""
 
     kind = "spam"
-    accepts = ("search", "surface", "shape")
+    accepts = ("search", "surface", "shape", "random", "levels")
 
     def _results(self, record: FitRecord, training: Training) -> SpAMResults:
+        if self._layout is not None:
+            return MixedResults.of(record, training)
         kind = _RESULTS.get(record.family.name, SpAMResults)
         results = kind(record, training.rows.frame.encoder, training)
         if not training.rows.complete:
