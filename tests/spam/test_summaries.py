@@ -28,7 +28,7 @@ def test_the_summary_flags_a_dropped_near_copy():
     data = Scenario(300, 6, 0.0, (("wave", 1.0),)).draw(0).data
     assert "concurvity" not in str(am.spam("y ~ s(.)", data).fit().summary())
     data["x5"] = 0.99 * data.x0 + 0.141 * data.x5
-    assert "s(x0) with dropped s(x5)" in str(am.spam("y ~ s(.)", data).fit().summary())
+    assert "s(x0) with dropped s(x5)" in str(am.spam("y ~ s(.)", data).fit(0.3).summary())
 
 
 @pytest.mark.parametrize(("frequency", "least", "most"), [(3, 0, 3), (30, 20, 20)])

@@ -195,6 +195,8 @@ class _Comparison:
                 eta = fit.coefs[places].reshape(predictors, len(columns)) @ columns + side.offset
                 values, slopes = self._outcomes(eta)
                 gradient = (slopes[:, :, None] * columns).reshape(len(values), -1, len(some))
+                if self.on_mean:
+                    gradient = self.results.mean_gradient(fit, places, eta, gradient)
                 if len(outside[0]):
                     lines = np.nan_to_num(side.covariates[outside[0]]) * outside[1][:, None]
                     gradient = np.hstack([gradient, np.abs(slopes).max(axis=1)[:, None] * lines])

@@ -190,10 +190,7 @@ def report_figures(results: Any, *, exp: bool = False) -> Iterator[tuple[str, Fi
         yield "Each component's norm along the penalised path.", plot_path(results)
         yield "Estimated risk along the path, and the lambda of this fit.", plot_risk(results)
     if has_rows:
-        last = (
-            "calibration" if record.family.models_probabilities else "the response against its fit"
-        )
-        yield f"Residuals, their normal quantiles, and {last}.", plot_diagnostics(results)
+        yield from results.diagnostic_figures()
 
 
 def curve_grid(record: FitRecord, term: int, xscale: str = "auto") -> tuple[Any, float | None]:

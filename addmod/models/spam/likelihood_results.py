@@ -186,6 +186,21 @@ class LikelihoodResults(AdditiveResults):
             return separated_params(self.training.average), separating_terms(self.training.average)
 
     @property
+    def flat_params(self) -> pd.Series:
+        """`params`, which for several classes are stacked."""
+        return self.params
+
+    @property
+    def response_label(self) -> str:
+        record = self._record
+        level = f" = {record.response_levels[1]}" if record.response_levels else ""
+        return record.response_names[0] + level
+
+    def mean_gradient(self, fit: Fit, places: Ints, eta: Floats, gradient: Floats) -> Floats:
+        """With the family's own parameters allowed for. Rows past `places` are unit noises."""
+        return gradient
+
+    @property
     def unknown_params(self) -> Bools:
         """Those that have no standard error: they are aliased, or infinite."""
         return self.params.isna().to_numpy().T.ravel() | self.separation[0]

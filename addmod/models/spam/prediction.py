@@ -58,7 +58,11 @@ class Prediction:
         if not obs:
             ends = np.sort([family.mean(end) for end in linear.interval(alpha)], axis=0)
         elif family.allows_negative:
-            variance = linear.variance * slope**2 + self._dispersion
+            noise, df = family.noise(self._dispersion, self._weights)
+            linear, variance = (
+                replace(linear, df=min(linear.df, df)),
+                linear.variance * slope**2 + noise,
+            )
             noisy = replace(linear, estimate=mean, shift=linear.shift * slope, variance=variance)
             ends = np.array(noisy.interval(alpha))
         else:

@@ -157,6 +157,12 @@ class SpAMResults(AnswerResults):
     def _figures(self) -> Iterator[tuple[str, Figure]]:
         return _drawing().report_figures(self, exp=self.ratio_name is not None)
 
+    def diagnostic_figures(self) -> Iterator[tuple[str, Figure]]:
+        """Those of the report, each after its caption."""
+        is_share = self._record.family.models_probabilities
+        last = "calibration" if is_share else "the response against its fit"
+        yield f"Residuals, their normal quantiles, and {last}.", self.plot_diagnostics()
+
     def _diagnostics(self) -> Sequence[Table]:
         return spam_text.diagnostics(self)
 

@@ -93,7 +93,9 @@ class TableResults(LikelihoodResults):
             estimates = self.params_of(
                 self.tested_fit if groups is None else self._fit_of(reference)
             )
-            coefficients = inference_tables.coefficient_rows(estimates, self.params.index, alpha)
+            coefficients = inference_tables.coefficient_rows(
+                estimates, self.flat_params.index, alpha
+            )
             wholes = inference_tables.whole_term_rows(self._record, reference, self.unknown_params)
         family_size = int(self.training.basis.is_alive.sum())
         smooth = inference_tables.smooth_rows(self.labels, tested, pvalues, family_size)

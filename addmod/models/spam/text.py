@@ -53,7 +53,7 @@ def describe(
 ) -> Description:
     record = results.record
     facts = [("Formula", shorten(record.formula, _LONGEST_FORMULA))]
-    facts += [("Response", _response_name(results)), ("Family", record.family.label)]
+    facts += [("Response", results.response_label), ("Family", record.family.label)]
     facts += [
         *text.row_facts(record),
         *event_facts(results),
@@ -64,7 +64,7 @@ def describe(
     tests = (
         results.inference(alpha=alpha, groups=groups) if inference or groups is not None else None
     )
-    if len(results.params):
+    if len(results.flat_params):
         blocks.append(_parametric_table(results, tests, alpha, exp))
     if len(record.active):
         blocks.append(_smooth_table(results, tests))
@@ -91,25 +91,31 @@ def _title(results: TableResults) -> str:
     )
 
 
-def _response_name(results: TableResults) -> str:
-    record = results.record
-    level = f" = {record.response_levels[1]}" if record.response_levels else ""
-    return record.response_names[0] + level
-
-
 def _parametric_table(
     results: TableResults, tests: pd.DataFrame | None, alpha: float, exp: bool
 ) -> Table:
-    params, ends = results.params, [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    params, ends = results.flat_params, [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
     names = ["coef", "std err", *ends, "p-value"]
     if tests is not None:
         frame = tests.iloc[: len(tests) - len(results.record.terms), :-1]
         frame = frame.set_axis(names, axis=1).rename_axis(None)
     elif not results.selects:
-        columns = [params, results.bse, results.tvalues, results.pvalues, results.conf_int(alpha)]
+        found = results.usual_params
+        columns = (
+            params,
+            found.std_err,
+            params / found.std_err,
+            found.pvalue,
+            *found.interval(alpha),
+        )
         names = ["coef", "std err", "t" if results.use_t else "z", "p-value", *ends]
+<<<<<<< ours
         frame = pd.concat(columns, axis=1).set_axis(names, axis=1)
     elif exp and _has_intervals(results):
+=======
+        frame = pd.DataFrame(dict(zip(names, columns)))
+    elif exp and results.has_joint_covariance:
+>>>>>>> theirs
         frame = coefficient_rows(results.params_of(results.tested_fit), params.index, alpha)
         frame = frame.iloc[:, :-1].set_axis(names, axis=1)
     else:
@@ -172,7 +178,7 @@ def _size_notes(results: TableResults) -> list[str]:
 
 
 def _parametric_notes(results: TableResults) -> list[str]:
-    params, notes = results.params, []
+    params, notes = results.flat_params, []
     if len(params) > _MOST_COEFFICIENTS:
         hidden = len(params) - _MOST_COEFFICIENTS
         notes.append(f"{hidden:,} more coefficients are not shown: see .params.")
@@ -209,8 +215,7 @@ def _data_notes(results: TableResults) -> list[str]:
     name = results.record.response_names[0]
     if results.null_deviance == 0:
         notes.append(f"The response {name} is constant, so there is nothing to explain.")
-    flagged = params.reshape(-1, len(results.params)).any(axis=0) if len(params) else params
-    if names := [*results.params.index[flagged], *results.labels[terms]]:
+    if names := [*results.flat_params.index[params], *results.labels[terms]]:
         notes.append(
             f"Separation: {text.some(names, len(names))} can fit some rows perfectly, as where a "
             "level has no events. The best effect is infinite, so it has no standard error or test."
@@ -239,7 +244,11 @@ def _test_notes(
     results: TableResults, tests: pd.DataFrame | None, alpha: float, exp: bool
 ) -> list[str]:
     if tests is None:
+<<<<<<< ours
         if results.selects and exp and _has_intervals(results):
+=======
+        if results.selects and exp and results.has_joint_covariance and len(results.flat_params):
+>>>>>>> theirs
             return [
                 "Ratios and their intervals allow for the selection, and for confounders that it "
                 "dropped. Tests of smooth terms need summary(inference=True)."
@@ -282,10 +291,10 @@ def diagnostics(results: TableResults) -> list[Table]:
 
 
 def comparison(results: TableResults) -> tuple[pd.Series, dict[str, str]]:
-    record, params = results.record, results.params
+    record, params = results.record, results.flat_params
     cells = {name: number(value) or "aliased" for name, value in params.items()}
     if not results.selects:
-        errors = results.bse.dropna()
+        errors = pd.Series(results.usual_params.std_err, params.index).dropna()
         cells |= {name: f"{cells[name]} ({number(error, 3)})" for name, error in errors.items()}
     sizes = _sizes(results)
     name = "size"
@@ -299,7 +308,7 @@ def comparison(results: TableResults) -> tuple[pd.Series, dict[str, str]]:
         "Parametric terms show their coefficient (standard error, where nothing was selected); "
         f"smooth terms show their {name} [effective df]."
     )
-    facts = [("Response", _response_name(results)), ("Family", record.family.label)]
+    facts = [("Response", results.response_label), ("Family", record.family.label)]
     facts += [
         *text.row_facts(record)[:1],
         *event_facts(results),
@@ -315,7 +324,7 @@ def methods(results: TableResults) -> Methods:
     article = "an" if title.startswith("a") else "a"
     sentences = [
         f"We fitted {article} {title}{' (Ravikumar et al., 2009)' * selects} "
-        f"of {_response_name(results)}, in the {record.family.label} family, to "
+        f"of {results.response_label}, in the {record.family.label} family, to "
         f"{record.nobs:,} {'weighted ' * record.weighted}rows.",
         text.dropped_sentence(record),
         text.smoother_sentence(record),
