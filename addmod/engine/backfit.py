@@ -23,6 +23,7 @@ PATH_TOLERANCE = 5e-3
 FINAL_TOLERANCE = 1e-7
 
 _MOST_ROUNDS = 200
+_MOST_MOMENTUM_STEPS = 2000
 _MOST_SWEEPS = 5000
 _ANDERSON_MEMORY = 5
 _MOST_JUMP_COLUMNS = 3000
@@ -198,10 +199,13 @@ class Backfitter:
     def _solve(self, tolerance: float, *, admit: bool) -> float:
         """Return the violation reached."""
         violation = np.inf
-        for _ in range(_MOST_ROUNDS):
+        for done in range(_MOST_ROUNDS):
             target = tolerance * self._eagerness
             if not self.problem.family.is_linear and violation < np.inf:
                 target = max(target, violation / 30)  # The quadratic model is no better.
+            if done > 1 and not self.problem.family.adds_over_rows:
+                self._accelerate(tolerance, violation)
+                target = tolerance
             last_update = self._newton_step(target)
             blocks, violations = self._check() if admit else self._measure(self._working)
             violation = float(violations.max(initial=0.0))
@@ -215,6 +219,28 @@ class Backfitter:
             if len(violators) == 0 and self.problem.family.is_linear:
                 self._eagerness = min(self._eagerness, 0.7 * last_update / violation + 1e-3)
         return violation
+
+    def _accelerate(self, tolerance: float, violation: float) -> None:
+        """Nesterov's momentum on the working set, for families whose weights are a stand-in.
+
+        Their steps fall short in the directions that the coupling flattens.
+        """
+        positions, count = self.design.basis.positions(self._working), 0
+        theta, eta = self.theta[:, positions], self.eta
+        for _ in range(_MOST_MOMENTUM_STEPS):
+            ahead = self.eta
+            self._newton_step(violation / 3)
+            violation = float(self._measure(self._working)[1].max(initial=0.0))
+            if violation <= 0.7 * tolerance or self._sweeps >= _MOST_SWEEPS:
+                return
+            step, change = self.theta[:, positions] - theta, self.eta - eta
+            theta, eta = self.theta[:, positions], self.eta
+            has_overshot = ((eta - ahead) * change).sum(axis=0) @ self._weights < 0
+            count = 0 if has_overshot else count + 1
+            if count > 1:
+                momentum = (count - 1) / (count + 2)
+                self.theta[:, positions], self.eta = theta + momentum * step, eta + momentum * change
+                self._linearize()
 
     def _linearize(self) -> None:
         """Set the score at `eta`. The weights are renewed only once they have drifted."""
