@@ -109,13 +109,8 @@ def _parametric_table(
             *found.interval(alpha),
         )
         names = ["coef", "std err", "t" if results.use_t else "z", "p-value", *ends]
-<<<<<<< ours
         frame = pd.concat(columns, axis=1).set_axis(names, axis=1)
     elif exp and _has_intervals(results):
-=======
-        frame = pd.DataFrame(dict(zip(names, columns)))
-    elif exp and results.has_joint_covariance:
->>>>>>> theirs
         frame = coefficient_rows(results.params_of(results.tested_fit), params.index, alpha)
         frame = frame.iloc[:, :-1].set_axis(names, axis=1)
     else:
@@ -244,11 +239,7 @@ def _test_notes(
     results: TableResults, tests: pd.DataFrame | None, alpha: float, exp: bool
 ) -> list[str]:
     if tests is None:
-<<<<<<< ours
         if results.selects and exp and _has_intervals(results):
-=======
-        if results.selects and exp and results.has_joint_covariance and len(results.flat_params):
->>>>>>> theirs
             return [
                 "Ratios and their intervals allow for the selection, and for confounders that it "
                 "dropped. Tests of smooth terms need summary(inference=True)."
