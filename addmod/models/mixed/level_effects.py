@@ -111,8 +111,9 @@ def row_contrast(
         return Linear(estimate, *np.hstack(parts))
     new, base = (each.take(used).sums(np.ones(len(used))) for each in designs)
     given = posterior.dispersion * (new - base) @ posterior.system.effects(new - base)
+    prior = posterior.dispersion * ((posterior.prior.root.T @ (new - base)) ** 2).sum()
     found = fit.linear((dense - (new - base) @ posterior.loadings)[:, None])
-    return widened(found, estimate, np.array([given]), fit.df)
+    return widened(fit, replace(found, estimate=estimate), np.array([given]), np.array([prior]))
 
 
 def _difference(
@@ -127,4 +128,5 @@ def _difference(
     given = sum(map(system.row_variances, sides)) - 2 * system.row_covariances(*sides)
     differs = ((sides[0].places != sides[1].places) | (sides[0].values != sides[1].values)).any(0)
     given = posterior.dispersion * np.maximum(given, 0) * differs
-    return widened(fit.linear(columns - new + base), estimate, given, fit.df)
+    prior = np.sum([posterior.prior_variances(each.values) for each in sides], axis=0)
+    return widened(fit, replace(fit.linear(columns - new + base), estimate=estimate), given, prior)

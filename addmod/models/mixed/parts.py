@@ -18,7 +18,7 @@ from addmod.terms.pieces import Kind
 from addmod.terms.splines import spline_pieces
 from addmod.terms.term import orthonormal_mixing
 
-_LEAST_CLUSTERS = 5
+LEAST_CLUSTERS = 5
 
 
 def random_parts(frame: DesignFrame, family: Family) -> list[Part]:
@@ -107,11 +107,15 @@ def _check_distinct(parts: tuple[Part, ...]) -> None:
             owners[name] = part.term.label
 
 
-def cluster_labels(layout: Layout, frame: DesignFrame) -> Floats:
-    """By row of the table: the codes of the coarsest factor that has enough levels to hold out."""
+def cluster_group(layout: Layout) -> Group:
+    """The coarsest factor that has enough levels to hold some out. Random ones come first."""
     groups = [layout.groups[place.group] for place in layout.with_role("random") or layout.places]
-    enough = [group for group in groups if group.levels >= _LEAST_CLUSTERS]
-    chosen = min(enough, key=lambda g: g.levels) if enough else max(groups, key=lambda g: g.levels)
+    enough = [group for group in groups if group.levels >= LEAST_CLUSTERS]
+    return min(enough, key=lambda g: g.levels) if enough else max(groups, key=lambda g: g.levels)
+
+
+def cluster_labels(layout: Layout, frame: DesignFrame) -> Floats:
+    """Its codes, by row of the table."""
     labels = np.zeros(len(frame.index))
-    labels[frame.positions] = chosen.codes(frame.covariates, frame.parametric)
+    labels[frame.positions] = cluster_group(layout).codes(frame.covariates, frame.parametric)
     return labels

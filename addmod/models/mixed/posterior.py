@@ -48,12 +48,12 @@ class LevelPosterior:
         matrix.check_format()  # It may have come from a file.
         return System(self.prior, matrix)
 
-    def row_variances(self, design: Design) -> Floats:
-        """Of each row's effects, given the other coefficients. A new level has the prior's."""
-        layout, total = self.prior.layout, self.system.row_variances(design)
-        for place in layout.with_role("random", "smooth"):
-            new = design.unseen[layout.design_rows(place.group)][place.columns]
-            total += np.einsum("ai,ab,bi->i", new, self.prior.covariance(place), new)
+    def prior_variances(self, values: Floats) -> Floats:
+        """By row of a design's `values`. A flat prior's is huge."""
+        layout, total = self.prior.layout, np.zeros(values.shape[1])
+        for place in layout.places:
+            own = values[layout.design_rows(place.group)][place.columns]
+            total += np.einsum("ai,ab,bi->i", own, self.prior.covariance(place), own)
         return self.dispersion * total
 
     def combinations(
@@ -61,7 +61,10 @@ class LevelPosterior:
     ) -> Linear:
         """Of the effects plus the coefficients' `columns`. The estimate has the effects alone."""
         found = fit.linear(columns - design.times(self.loadings).T)
-        return widened(found, design.times(effects), self.row_variances(design), fit.df)
+        new = self.prior_variances(design.unseen)
+        given = self.dispersion * self.system.row_variances(design) + new
+        prior = self.prior_variances(design.values) + new
+        return widened(fit, replace(found, estimate=design.times(effects)), given, prior)
 
     def level_design(self, place: Place, codes: Floats, row: Floats) -> Design:
         """That gives some levels the standardised columns `row`, and nothing else."""
@@ -96,8 +99,14 @@ def dense_columns(
     return fit.basis.columns(np.arange(len(fit.basis) + 1), part, extrapolate)
 
 
-def widened(found: Linear, estimate: Floats, added: Floats, df: float) -> Linear:
-    """With the variance `added`, which has `df`. The two variances' errors are taken to agree."""
-    variance = found.variance + added
-    error = (found.variance / np.sqrt(found.df) + added / np.sqrt(df)) / (variance + 1e-300)
-    return Linear(estimate, found.shift, variance, 1 / (error**2 + 1e-12))
+def widened(fit: Fit, found: Linear, given: Floats, prior: Floats) -> Linear:
+    """With the variance of effects `given` the coefficients, whose `prior` variance is larger.
+
+    Their ratio is the share that rests on the variance components, and so has few degrees of
+    freedom. The errors of all the variances are taken to agree.
+    """
+    share, noise_df = np.fmin(given / (prior + 1e-300), 1), (fit.slopes or (None, fit.df))[1]
+    error = given * (share / np.sqrt(fit.df) + (1 - share) / np.sqrt(noise_df))
+    variance = found.variance + given
+    error = (error + found.variance / np.sqrt(found.df)) / (variance + 1e-300)
+    return replace(found, variance=variance, df=1 / (error**2 + 1e-12))

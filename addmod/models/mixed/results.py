@@ -12,19 +12,20 @@ import numpy as np
 import pandas as pd
 
 from addmod.arrays import Floats
+from addmod.engine.mixed.layout import Group
 from addmod.errors import check_choice, check_flag, check_number
 from addmod.formula import NewRows
 from addmod.formula.tables import is_dask, open_table
 from addmod.inference.fit import Linear
 from addmod.models.mixed import level_effects, plots, tables, text
 from addmod.models.mixed.factor_results import FactorResults
-from addmod.models.mixed.parts import cluster_labels
+from addmod.models.mixed.parts import LEAST_CLUSTERS, cluster_group, cluster_labels
 from addmod.models.mixed.record import mixed_record
 from addmod.models.regression.exclusion import excluded_labels
 from addmod.models.regression.fit_record import FitRecord
 from addmod.models.regression.results import EXTRAPOLATIONS, on_all_rows
 from addmod.models.regression.training import Training
-from addmod.models.spam import contrasts, residual_checks
+from addmod.models.spam import contrasts, lookup, residual_checks
 from addmod.models.spam.prediction import Prediction
 from addmod.report.methods import Methods
 from addmod.report.tables import Description
@@ -171,6 +172,23 @@ class MixedResults(FactorResults):
         )
         return table.set_axis(pd.Index(["average"]) if average else index)
 
+    def validate(
+        self, test: Any = None, *, folds: Any = None, groups: Any = None, **options: Any
+    ) -> Any:
+        """As for any model. By default, cross-validation holds out whole clusters.
+
+        A count of `folds` holds out rows, and so scores predictions for clusters already seen.
+        """
+        is_default = test is None and folds is None and groups is None
+        if is_default and self.training.folds is None and self._clusters is not None:
+            groups = cluster_labels(self._record.layout, self.model.frame)
+        return super().validate(test, folds=folds, groups=groups, **options)
+
+    def lookup_table(self, bands: Any = lookup.BANDS, *, exp: bool = False) -> pd.DataFrame:
+        """As for any model, with a row for each level of a random intercept."""
+        table = super().lookup_table(bands, exp=exp)
+        return tables.with_levels(table, self._record, exp=exp)
+
     def stability(self, *, groups: Any = None, **options: Any) -> pd.DataFrame:
         """As for any model, on halves of the clusters and without their effects."""
         if groups is None and self.training.folds is None:
@@ -213,6 +231,24 @@ class MixedResults(FactorResults):
         return super().plot(terms, **options)
 
     # The rest serves the package's own modules. What is cached is saved in place of the rows.
+
+    def sql_parts(self, writer: Any, weights: Floats, extrapolate: str) -> list[str]:
+        from addmod.models.mixed.sql import mixed_parts
+
+        return mixed_parts(writer, self._record, self._encoder, extrapolate)
+
+    @cached_property
+    def group_column(self) -> str | None:
+        if self.training.folds is not None or self._clusters is None:
+            return super().group_column
+        return self._encoder.raw_column(self._clusters.parts[0].term.variable)
+
+    @property
+    def _clusters(self) -> Group | None:
+        """The random factor that validation holds out, if one has enough levels."""
+        layout = self._record.layout
+        group = cluster_group(layout)
+        return group if layout.with_role("random") and group.levels >= LEAST_CLUSTERS else None
 
     @cached_property
     def components(self) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from addmod.arrays import Floats
 from addmod.engine.mixed.components import Scoring
 from addmod.engine.mixed.likelihood import MixedLikelihood
 from addmod.engine.mixed.system import Prior, System
+from addmod.errors import OptionError
 from addmod.inference.fit import Fit
 from addmod.inference.levels import chi_square_ratios, dispersion_df, variance_bounds
 from addmod.models.mixed.posterior import LevelPosterior
@@ -50,7 +51,7 @@ def variance_table(training: Training, record: MixedRecord, scale: float) -> pd.
         assert scoring is not None
         rows += list(np.sqrt(scale * variance_bounds(scoring, place, ALPHA)))
         labels += [(place.part.term.group, name) for name in place.part.names]
-    if record.family.allows_negative and record.family.link == "Identity":
+    if record.family.is_linear:
         df = dispersion_df(scoring) if scoring else record.nobs - likelihood_of(training).flat_df
         ends = chi_square_ratios(df, ALPHA) if record.family.has_free_scale else [1.0, 1.0]
         rows.append(np.sqrt(scale * np.append(1.0, ends)))
@@ -97,6 +98,32 @@ def effect_table(record: MixedRecord, posterior: LevelPosterior, fit: Fit) -> pd
                 pd.DataFrame(dict(zip(columns, [part.term.group, name, levels, *numbers + 0.0])))
             )
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=columns)
+
+
+def with_levels(lookup: pd.DataFrame, record: MixedRecord, *, exp: bool) -> pd.DataFrame:
+    """`lookup` has rows of zeros for a large parametric factor, and none for a random term."""
+    layout, tables = record.layout, [lookup.copy()]
+    for place in layout.with_role("flat", "random"):
+        part, term = place.part, place.part.term
+        if part.names != ("Intercept",):
+            raise OptionError(
+                f"A lookup table has one value for each level, so it cannot hold {term.label}. "
+                "Use to_sql(), or random_effects."
+            )
+        values = layout.of_part(record.effects, place) @ part.to_names[0]
+        values = np.exp(values) if exp else values
+        if part.role == "flat":
+            tables[0].loc[lookup["term"] == term.label, "value"] = values
+        else:
+            keys = {
+                "term": term.label,
+                "variable": term.group,
+                "level": record.variables.levels[term.variable],
+            }
+            tables.append(pd.DataFrame(keys | {"value": values, "error": 0.0}))
+    table = pd.concat(tables, ignore_index=True)
+    table.attrs = lookup.attrs
+    return table
 
 
 def mixed_statistics(training: Training, record: MixedRecord) -> MixedStatistics:
