@@ -34,6 +34,12 @@ class Observations:
         )
         return Observations(x, fixed, y, self.weights[rows], self.offset[rows])
 
+    def thinned(self, count: int) -> Observations:
+        """About so many rows, evenly spread along the response; or all, if there are no more."""
+        if (step := len(self.weights) // count) < 2:
+            return self
+        return self.take(np.lexsort([*self.covariates[:2], self.response[0]])[::step])
+
     def predictor(self, basis: Basis, coefs: Floats) -> Floats:
         """`coefs` is predictor by column of `basis`."""
         used = np.flatnonzero(basis.norms(coefs).any(axis=0))

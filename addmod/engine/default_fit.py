@@ -195,7 +195,8 @@ def _grow(fit: AveragedFit, candidates: Candidates, required: Ints) -> AveragedF
     design = Design.on_rows(basis, held, held.weights / held.weights.sum())
     staying, count = required, _FIRST_TERMS
     for _ in range(_MOST_ROUNDS):
-        ranked = _ranked_terms(fit, design, staying)
+        score = fit.mode.likelihood.curvature(fit.mode.coefs).score
+        ranked = ranked_terms(design, score, np.setdiff1d(np.flatnonzero(basis.is_alive), staying))
         while count > _LEAST_JOINING and not _fits(
             fit, basis, np.append(staying, ranked[:count]), _MOST_WORK
         ):
@@ -214,16 +215,12 @@ def _grow(fit: AveragedFit, candidates: Candidates, required: Ints) -> AveragedF
     return fit
 
 
-def _ranked_terms(fit: AveragedFit, design: Design, inside: Ints) -> Ints:
-    """The other terms, by how much of the residuals their smoother shapes would explain."""
-    likelihood, pieces = fit.mode.likelihood, design.basis.pieces
-    curvature = likelihood.curvature(fit.mode.coefs)
-    terms = np.setdiff1d(np.flatnonzero(design.basis.is_alive), inside)
-    scores = design.read(terms, np.ascontiguousarray(curvature.score), None)
+def ranked_terms(design: Design, score: Floats, terms: Ints) -> Ints:
+    """`terms`, by how much of the rows' `score` their smoother shapes would explain."""
+    pieces, scores = design.basis.pieces, design.read(terms, np.ascontiguousarray(score), None)
     squares = np.square(scores, out=scores)[:, : len(pieces.gain)].sum(axis=0)
-    squares /= likelihood.retained_information(fit.mode.coefs, design.basis)
     emphasis = (pieces.gain > 0) / np.sqrt(1 + 2 * pieces.roughness)
-    excess = emphasis * (squares - (curvature.score**2).sum())
+    excess = emphasis * (squares - (score**2).sum())
     total, variance = (
         np.bincount(pieces.owner, each, len(pieces)) for each in (excess, emphasis**2)
     )

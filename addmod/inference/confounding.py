@@ -13,7 +13,14 @@ import numpy as np
 
 from addmod.arrays import Floats, Ints
 from addmod.data.observations import Observations, Rows
-from addmod.engine.default_fit import AveragedFit, Candidates, fit_average, with_variances
+from addmod.engine.default_fit import (
+    AveragedFit,
+    Candidates,
+    fit_average,
+    ranked_terms,
+    with_variances,
+)
+from addmod.engine.design import Design
 from addmod.engine.likelihood import Likelihood
 from addmod.families.gaussian import Gaussian
 from addmod.terms.basis import Basis
@@ -24,6 +31,7 @@ _LOOSE_CURVE = 0.15
 _LOOSE_LINE = 1e-6
 _LEAST_DF = 0.01  # of a term in the fit of a tested column, if it is to count
 _MOST_ROWS = 10_000
+_NEAREST, _MOST_HELD = 20, 30
 
 
 def loose_variances(fit: AveragedFit, basis: Basis) -> Floats:
@@ -57,48 +65,68 @@ def with_all_terms(fit: AveragedFit, whole: Basis) -> AveragedFit:
     return with_variances(fit, terms, basis, floor)
 
 
+class Controls:
+    """Finds the terms that predict a tested block, among all of `whole`."""
+
+    def __init__(self, fit: AveragedFit, whole: Basis, rows: Observations) -> None:
+        self._fit, self._whole, self._rows = fit, whole, rows.thinned(_MOST_ROWS)
+        rows, family = self._rows, fit.mode.likelihood.family
+        at_fit = rows.response, rows.predictor(fit.basis, fit.coefs), rows.weights
+        self._weights = family.curvature(*at_fit, expected=True).weights + 1e-12 * rows.weights
+        self._design = Design.on_rows(whole, rows, rows.weights / rows.weights.sum())
+        # A kept factor stands for random levels, which confound nothing.
+        self._is_control = whole.is_alive & ~(whole.keep & (whole.pieces.kind == Kind.FACTOR))
+
+    def fit_for(self, term: int | None) -> AveragedFit:
+        """For the test of one term, or for None of the parametric terms."""
+        fit, whole, rows = self._fit, self._whole, self._rows
+        others = np.setdiff1d(np.flatnonzero(self._is_control), [] if term is None else [term])
+        if term is None:
+            columns = whole.fixed.columns(rows.parametric)[int(whole.fixed.intercept) :]
+            targets = whole.fixed.mixing.T[whole.fixed.estimable] @ columns  # Peculiar to each.
+            held = fit.terms
+        else:
+            own = fit.extended_basis(whole, np.array([term]))
+            targets = own.columns(np.array([0]), rows)[own.pieces.gain > 0][:2]
+            largest = np.argsort(-fit.edf[:-1], kind="stable")[:_MOST_HELD]
+            held = np.union1d(fit.terms[largest], fit.terms[fit.basis.keep | (fit.edf[:-1] > 0.5)])
+            # Many terms are tested, so each looks only among those that it resembles most.
+            ranked = [
+                ranked_terms(self._design, each[None] * self._weights, others) for each in targets
+            ]
+            others = np.unique([each[:_NEAREST] for each in ranked]).astype(np.int64)
+        controls = fit.extended_basis(whole, others)
+        fixed = whole.fixed.without_slopes() if term is None else whole.fixed
+        controls = replace(controls, fixed=fixed, keep=others < 0, unpenalized=others < 0)
+        return self._loosened(controls, others, targets, held, term)
+
+    def _loosened(
+        self, controls: Basis, others: Ints, targets: Floats, held: Ints, term: int | None
+    ) -> AveragedFit:
+        fit, whole, rows, weights = self._fit, self._whole, self._rows, self._weights
+        shares = np.zeros(controls.pieces.starts[-1])
+        for target in targets if len(others) else ():
+            shares = np.maximum(shares, _shares(controls, rows, target, weights))
+        needed = np.bincount(controls.pieces.owner, shares, len(others)) > 0
+        terms = np.union1d(np.union1d(held, others[needed]), [] if term is None else [term]).astype(
+            int
+        )
+        basis = fit.extended_basis(whole, terms)
+        floor = np.zeros(basis.pieces.starts[-1])
+        columns_needed = controls.positions(np.flatnonzero(needed))
+        floor[basis.positions(np.searchsorted(terms, others[needed]))] = shares[columns_needed]
+        floor *= fit.mode.dispersion / weights.mean()
+        if term is not None:
+            span = basis.span(int(np.searchsorted(terms, term)))
+            noise = fit.mode.dispersion / fit.scales.information
+            floor[span] = np.maximum(loose_variances(fit, basis)[span], noise)
+        return with_variances(fit, terms, basis, floor)
+
+
 def with_controls(
     fit: AveragedFit, whole: Basis, rows: Observations, term: int | None
 ) -> AveragedFit:
-    """For the test of one term, or for None of the parametric terms."""
-    if len(rows.weights) > _MOST_ROWS:
-        rows = rows.take(
-            np.argsort(rows.response[0], kind="stable")[:: len(rows.weights) // _MOST_ROWS]
-        )
-    family = fit.mode.likelihood.family
-    at_fit = rows.response, rows.predictor(fit.basis, fit.coefs), rows.weights
-    weights = family.curvature(*at_fit, expected=True).weights + 1e-12 * rows.weights
-    # A kept factor stands for random levels, which confound nothing.
-    is_control = whole.is_alive & ~(whole.keep & (whole.pieces.kind == Kind.FACTOR))
-    others = np.setdiff1d(np.flatnonzero(is_control), [] if term is None else [term])
-    controls = fit.extended_basis(whole, others)
-    if term is None:
-        fixed = whole.fixed
-        columns = fixed.columns(rows.parametric)[int(fixed.intercept) :]
-        targets = fixed.mixing.T[fixed.estimable] @ columns  # What is peculiar to each.
-        controls = replace(controls, fixed=fixed.without_slopes())
-    else:
-        own = fit.extended_basis(whole, np.array([term]))
-        targets = own.columns(np.array([0]), rows)[own.pieces.gain > 0][:2]
-    controls = replace(controls, keep=np.zeros(len(others), bool), unpenalized=others < 0)
-
-    shares = np.zeros(controls.pieces.starts[-1])
-    for target in targets if len(others) else ():
-        shares = np.maximum(shares, _shares(controls, rows, target, weights))
-    needed = np.bincount(controls.pieces.owner, shares, len(others)) > 0
-    terms = np.union1d(
-        np.union1d(fit.terms, others[needed]), [] if term is None else [term]
-    ).astype(int)
-    basis = fit.extended_basis(whole, terms)
-    floor = np.zeros(basis.pieces.starts[-1])
-    columns_needed = controls.positions(np.flatnonzero(needed))
-    floor[basis.positions(np.searchsorted(terms, others[needed]))] = shares[columns_needed]
-    floor *= _residual_variance(fit)
-    if term is not None:
-        span = basis.span(int(np.searchsorted(terms, term)))
-        noise = fit.mode.dispersion / fit.scales.information
-        floor[span] = np.maximum(loose_variances(fit, basis)[span], noise)
-    return with_variances(fit, terms, basis, floor)
+    return Controls(fit, whole, rows).fit_for(term)
 
 
 def _residual_variance(fit: AveragedFit) -> float:

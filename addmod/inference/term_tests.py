@@ -10,7 +10,7 @@ import numpy as np
 from addmod.arrays import Floats, Ints
 from addmod.engine.default_fit import AveragedFit, with_variances
 from addmod.inference.block_tests import Evidence, reference_df, wald_test
-from addmod.inference.confounding import with_all_terms, with_controls
+from addmod.inference.confounding import Controls, with_all_terms
 from addmod.inference.reference import Reference
 from addmod.inference.sandwich import RowSample
 from addmod.inference.separation import separating_terms
@@ -83,12 +83,16 @@ def _wald_tests(
     # Not testing a term can only lower the error rate.
     count = np.count_nonzero(fit.inclusion > 0.5) + _RUNNERS_UP
     tested = np.intersect1d(np.argsort(-fit.inclusion, kind="stable")[:count], alive)
-    found = run_jobs(partial(_test_one, fit, whole, sample), tested.tolist(), n_jobs=n_jobs)
+    found = run_jobs(
+        partial(_test_one, Controls(fit, whole, sample.rows), sample),
+        tested.tolist(),
+        n_jobs=n_jobs,
+    )
     return tested, np.array(list(progress(found, "Testing terms", len(tested))))
 
 
-def _test_one(fit: AveragedFit, whole: Basis, sample: RowSample, term: int) -> float:
-    controlled = with_controls(fit, whole, sample.rows, term)
+def _test_one(controls: Controls, sample: RowSample, term: int) -> float:
+    controlled = controls.fit_for(term)
     block = np.searchsorted(controlled.terms, [term])
     return float(_pvalues(Reference(controlled, block, sample), block)[0])
 
