@@ -191,8 +191,7 @@ def test_parametric_terms_are_drawn_with_their_whole_intervals(binary):
 def test_a_line_has_a_linear_axis_and_a_tail_does_not_set_the_scale(binary):
     ax, effect = binary.plot("skewed").axes[0], binary.effect("skewed")
     assert ax.get_xscale() == "linear"
-    reach = (effect["upper"] - effect["estimate"]).max()
-    assert 0 < ax.get_ylim()[1] - effect["estimate"].max() < reach
+    assert effect["estimate"].max() < ax.get_ylim()[1] < effect["upper"].max()
 
 
 def test_ticks_do_not_overlap():

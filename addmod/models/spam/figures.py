@@ -273,7 +273,7 @@ def _draw_term(
     xscale: str,
     options: EffectOptions,
 ) -> tuple[pd.DataFrame, bool]:
-    """Returns the table that was drawn, and whether it is in the linear predictor's units."""
+    """Returns what the panel must show, and whether it is in the linear predictor's units."""
     record, term = results.record, results.find_term(label)
     if isinstance(term, ParametricTerm):
         return _draw_parametric(ax, results, term, bands, options), True
@@ -311,6 +311,10 @@ def _draw_term(
         rug=None if covariates is None else observed(variable),
         log_from=log_from,
     )
+    if bands and covariates is not None and effect["x"].dtype.kind == "f":
+        low, high = np.nanquantile(observed(variable), [0.025, 0.975])
+        in_tail = (effect["x"] < low) | (effect["x"] > high)
+        effect.loc[in_tail, ["lower", "upper"]] = np.nan  # These are not to set the scale.
     return effect, not is_slope or options.exp
 
 

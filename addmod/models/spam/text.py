@@ -109,7 +109,7 @@ def _parametric_table(
             *found.interval(alpha),
         )
         names = ["coef", "std err", "t" if results.use_t else "z", "p-value", *ends]
-        frame = pd.concat(columns, axis=1).set_axis(names, axis=1)
+        frame = pd.DataFrame(dict(zip(names, columns)))
     elif exp and _has_intervals(results):
         frame = coefficient_rows(results.params_of(results.tested_fit), params.index, alpha)
         frame = frame.iloc[:, :-1].set_axis(names, axis=1)
