@@ -405,7 +405,7 @@ class CCAResults(Results):
     def _state(self) -> dict[str, Any]:
         return {
             "record": self._record,
-            "encoder": self._encoder.to_state(),
+            "encoder": self._encoder.with_functions(None),
             "path": self._path_record,
             "adjustment": self._adjustment and self._adjustment.to_state(),
         }
@@ -414,5 +414,5 @@ class CCAResults(Results):
     def _restore(cls, state: dict[str, Any], context: Any) -> CCAResults:
         saved = state.get("adjustment")
         adjustment = saved and Adjustment.from_state(saved, context)
-        encoder = Encoder.from_state(state["encoder"], context)
+        encoder = state["encoder"].with_functions(context)
         return cls(state["record"], encoder, adjustment, None, state["path"])

@@ -120,7 +120,7 @@ def _finish(smoother: _Smoother, response: Floats, filled: Floats) -> DefaultFit
     block = np.arange(len(basis) + 1).repeat(np.diff(basis.starts))
     edf = np.bincount(block[own.places], own.shrinkage, len(basis) + 1).astype(float)
     edf[:-1] *= count
-    inclusion = basis.keep * 1.0
+    inclusion = basis.keep.astype(float)
     if selection is not None:
         posterior, rank = selection.posterior, selection.rank
         shared = np.bincount(block[posterior.spectrum.active], posterior.df(rank), len(edf))

@@ -41,7 +41,7 @@ def find_directions(
     shrinkage, occam = ratios / (1 + ratios), np.log1p(ratios).sum(axis=1) / 2
     df, rest = shrinkage.sum(axis=1), np.eye(len(data))
     best = int((shrinkage @ (data**2).max(axis=0) / 2 - occam).argmax())
-    vectors, sizes, evidence = [], [], list[float]()
+    vectors, sizes, evidence = [], list[float](), list[float]()
     while len(rest) and (len(sizes) < least or evidence[-1] > 0):
         own = rest @ data
         for _ in range(2):  # The direction and its size each depend on the other.

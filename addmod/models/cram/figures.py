@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -114,7 +114,7 @@ def plot_latent(results: CRAMTables, terms: Names, *, xscale: str) -> Figure:
     return figure
 
 
-def report_figures(results: CRAMTables) -> Iterator[tuple[str, Figure]]:
+def report_figures(results: Any) -> Iterator[tuple[str, Figure]]:
     record = results.record
     if results.active:
         points = " Points are partial residuals." * results.has_rows

@@ -84,6 +84,7 @@ def learn_prior(data: Regression) -> Prior:
         aim = _common_variances(mixture.shrinkage(beliefs)[0], variance[:, own])
         variances[own], before = variances[own] ** (1 - _DAMPING) * aim**_DAMPING, fitted
 
+    assert beliefs is not None
     inclusion = np.zeros(len(data.basis))
     inclusion[mixture.terms] = beliefs.inclusion
     explained = estimate**2 / variance * variances / (variances + variance)

@@ -57,7 +57,7 @@ class Margin(SpAMResults):
     @classmethod
     def loaded(cls, record: FitRecord, encoder: Encoder, saved: dict[str, Any], at: int) -> Margin:
         margin = cls(_margin_record(record, at), encoder, None)
-        vars(margin).update({name: saved[name] for name in cls._saved})
+        vars(margin).update({name: saved.get(name) for name in cls._saved})
         return margin
 
 

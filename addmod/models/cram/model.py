@@ -188,7 +188,11 @@ class CRAM(RegressionModel):
         record = replace(record, coefs=estimate.coefs)
         training = replace(training, rows=self._rows, estimate=estimate)
         own = cram_record(self.penalty, self._scales, training, fit)
-        return CRAMResults(record, own, self._rows.frame.encoder, training, fit and fit.uncertainty)
+        uncertainty = None if fit is None else fit.uncertainty
+        results = CRAMResults(record, own, self._rows.frame.encoder, training, uncertainty)
+        if not self._rows.complete:  # These take passes, and the cluster may not be there later.
+            _ = results.tuning, [margin.saved() for margin in results.margins(None).values()]
+        return results
 
 
 def cram(

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from addmod.arrays import Floats, Ints
-from addmod.errors import OptionError, check_choice, check_count
+from addmod.errors import OptionError, check_choice
 from addmod.formula import Encoder
 from addmod.formula.wording import listing, near_match, quote
 from addmod.models import effects
@@ -22,8 +22,7 @@ from addmod.models.cram.uncertainty import Uncertainty
 from addmod.models.regression.fit_record import FitRecord
 from addmod.models.regression.results import EXTRAPOLATIONS, AdditiveResults
 from addmod.models.regression.training import Training
-from addmod.models.spam import inference_tables
-from addmod.runtime.parallel import limited_threads
+from addmod.models.spam.results import SpAMResults
 
 Names = str | Sequence[str] | None
 
@@ -241,18 +240,8 @@ class CRAMTables(AdditiveResults):
         The arguments and `false_selections` are those of a sparse additive model's.
         """
         training = self.model.selection_training(self.training)
-        free = training.basis.is_candidate
-        if size is None:
-            size = min(int(np.sqrt(0.8 * free.sum())), self.nobs // 8)
-            size = max(size, int((self.inclusion[free] > 0.9).sum()), 1)
-        counts = check_count("size", size), check_count("pairs", pairs)
-        if (sample := training.sample(groups)).parts is not None:
-            training.rows.require_memory("stability() with groups")
-        seed = check_count("seed", seed, least=0)
-        with limited_threads(n_jobs):
-            return inference_tables.stability_table(
-                training, self.labels, *counts, sample.clusters, seed, n_jobs
-            )
+        ordered = SpAMResults(self._record, self._encoder, training)
+        return ordered.stability(size=size, pairs=pairs, groups=groups, seed=seed, n_jobs=n_jobs)
 
     def __repr__(self) -> str:
         size = f"rank {self.rank} of {len(self.responses):,} responses"
