@@ -8,7 +8,7 @@ what the fit and the pairs before them can already express.
 from __future__ import annotations
 
 import heapq
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -21,7 +21,7 @@ from addmod.families.base import Curvature, Family
 from addmod.runtime.parallel import in_slices
 from addmod.terms.basis import Basis
 from addmod.terms.pieces import Pieces, starts_of
-from addmod.terms.tensor import frequencies, stiffnesses
+from addmod.terms.tensor import P, frequencies, stiffnesses
 
 # A pair is offered at one of these resolutions.
 ORDERS = (3, 8, 16)
@@ -91,19 +91,20 @@ class _Block:
 
 
 class PairScores:
-    """Of one fit. `sample` stands in for all rows wherever only the information is needed."""
+    """Of one fit. Scores are of all rows, and their variances of the `sampled` ones."""
 
-    def __init__(self, fit: AveragedFit, features: Features, sample: Observations) -> None:
-        self._fit, self._features, self._sample = fit, features, sample
+    def __init__(self, fit: AveragedFit, features: Features, sampled: Ints | slice) -> None:
         likelihood = fit.mode.likelihood
-        self._scale = likelihood.rows.nobs / len(sample.weights)
-        if self._scale == 1:
-            self._curvature = likelihood.curvature(fit.mode.coefs)
-            self._scores = _product_sums(features, sample.covariates, self._curvature.score)
+        rows, curvature = likelihood.rows, likelihood.curvature(fit.mode.coefs)
+        self._fit, self._features = fit, features
+        self._sample = rows.observations.take(sampled)
+        self._curvature = Curvature(curvature.score[:, sampled], curvature.weights[sampled])
+        self._scale = rows.nobs / len(self._sample.weights)
+        if rows.complete:
+            self._scores = _product_sums(features, rows.observations.covariates, curvature.score)
         else:
             at_fit = likelihood.family, fit.basis, fit.coefs
-            self._curvature = _curvature(*at_fit, sample)
-            self._scores = likelihood.rows.total(partial(_product_scores, features, *at_fit))
+            self._scores = rows.total(partial(_product_scores, features, *at_fit))
         noise = fit.mode.dispersion / fit.scales.information
         self._sizes = np.geomspace(3 * noise, max(fit.scales.signal / 10, 30 * noise), _SIZES)
 
@@ -115,43 +116,20 @@ class PairScores:
         blocks = self._ranked(allowed)
         if not blocks:
             return []
-        information, score, inflation = self._given_fit(blocks)
-        starts = starts_of(np.array([len(block.left) for block in blocks]))
-        dispersion, likelihood = self._fit.mode.dispersion, self._fit.mode.likelihood
-        offers: list[Offer] = []
-
-        def weigh(at: int) -> tuple[float, float]:
-            own, noise = slice(starts[at], starts[at + 1]), dispersion * inflation[at]
-            deviation = np.sqrt(blocks[at].variance)
-            sizes, axes = np.linalg.eigh(information[own, own] * np.outer(deviation, deviation))
-            squares = (((score[:, own] * deviation) @ axes / noise) ** 2).sum(axis=0)
-            ratio = np.outer(self._sizes, np.maximum(sizes, 0) / noise)
-            logs = squares * self._sizes[:, None] / (1 + ratio) - len(score) * np.log1p(ratio)
-            logs = logs.sum(axis=1) / 2
-            return float(np.logaddexp.reduce(logs) - np.log(_SIZES)), self._sizes[logs.argmax()]
-
-        queue = [(-weigh(at)[0], at) for at in range(len(blocks))]
+        contest, offers = self._contest(blocks), list[Offer]()
+        queue = [(-contest.weigh(at)[0], at) for at in range(len(blocks))]
         heapq.heapify(queue)
+        # A pair's evidence seldom rises as others enter, so only the leader is weighed again.
         while queue:
             at = heapq.heappop(queue)[1]
-            evidence, size = weigh(at)
+            evidence, size = contest.weigh(at)
             if queue and evidence < -queue[0][0] - 1e-6:
                 heapq.heappush(queue, (-evidence, at))
-                continue
-            expected = present + len(offers) + 1
-            if evidence + np.log(expected / (count + 1)) < least_odds:
+            elif evidence + np.log((present + len(offers) + 1) / (count + 1)) >= least_odds:
+                offers.append(replace(blocks[at].offer, evidence=evidence))
+                contest.admit(at, size)
+            else:
                 break
-            offer = blocks[at].offer
-            offers.append(Offer(offer.first, offer.second, offer.order, evidence))
-            own = slice(starts[at], starts[at + 1])
-            root = inverse_root(information[own, own], dispersion / (size * blocks[at].variance))
-            taken, explained = root @ information[own], score[:, own] @ root.T
-            score -= explained @ taken
-            information -= taken.T @ taken
-            if likelihood.family.has_free_scale:
-                dispersion = max(
-                    dispersion - (explained**2).sum() / likelihood.rows.nobs, dispersion / 4
-                )
         return offers
 
     def _ranked(self, allowed: Bools) -> list[_Block]:
@@ -204,11 +182,8 @@ class PairScores:
         squares = (lines[: features.leading] @ lines.T) ** 2
         return np.maximum((1 - squares) / (1 + 2 * squares), 1e-3)
 
-    def _given_fit(self, blocks: list[_Block]) -> tuple[Floats, Floats, Floats]:
-        """The products' information once the fit has taken its share, and their scores.
-
-        Also, by pair, how many times its residuals are noisier than the family supposes.
-        """
+    def _contest(self, blocks: list[_Block]) -> _Contest:
+        """The blocks' products, once the fit has taken its share of them."""
         fit, sample, curvature = self._fit, self._sample, self._curvature
         left = np.concatenate([block.left for block in blocks])
         right = np.concatenate([block.right for block in blocks])
@@ -226,39 +201,88 @@ class PairScores:
         columns = fit.basis.columns(used, sample)[fitted] * root
         precisions = fit.mode.by_column(fit.mode.precisions).mean(axis=0)[own[fitted]]
 
-        seen = self._seen_noise(products) * self._scale
+        deviation = np.sqrt(np.concatenate([block.variance for block in blocks]))
         products *= root
-        information = products @ products.T
-        modelled = information.diagonal() * fit.mode.dispersion
-        taken = inverse_root(columns @ columns.T, precisions) @ (columns @ products.T)
-        variance = np.concatenate([block.variance for block in blocks])
-        starts = starts_of(np.array([len(block.left) for block in blocks]))[:-1]
-        seen, modelled = (np.add.reduceat(each * variance, starts) for each in (seen, modelled))
-        inflation = np.maximum(seen / (modelled + 1e-300), 1)
-        return information - taken.T @ taken, self._scores[:, left, right], inflation
-
-    def _seen_noise(self, products: Floats) -> Floats:
-        """By product: the variance of its score, from the residuals of rows or of clusters."""
-        score, clusters = self._curvature.score, self._fit.mode.likelihood.clusters
-        if clusters is None:
-            return np.einsum("ai,ai,i->a", products, products, (score**2).mean(axis=0))
-        from scipy.sparse import csr_array
-
-        rows = np.arange(len(clusters))
-        sums = np.array([csr_array((each, (clusters, rows))) @ products.T for each in score])
-        return (sums**2).sum(axis=1).mean(axis=0)
+        products *= deviation[:, None]
+        whitener = inverse_root(columns @ columns.T, precisions)
+        shares = products @ columns.T @ whitener.T @ whitener
+        products -= shares @ columns
+        information = products @ products.T + (shares * precisions) @ shares.T
+        starts = starts_of(np.array([len(block.left) for block in blocks]))
+        likelihood, score = fit.mode.likelihood, self._scores[:, left, right] * deviation
+        rows = likelihood.rows.nobs if likelihood.family.has_free_scale else np.inf
+        contest = _Contest(information, score, starts, self._sizes, fit.mode.dispersion, rows)
+        residuals = curvature.score / np.sqrt(curvature.weights + 1e-300)
+        for block, own in enumerate(np.split(products, starts[1:-1])):
+            contest.allow_for_noise(
+                block, own / np.sqrt(self._scale), residuals, likelihood.clusters
+            )
+        return contest
 
 
-def _curvature(family: Family, basis: Basis, coefs: Floats, rows: Observations) -> Curvature:
-    return family.curvature(
-        rows.response, rows.predictor(basis, coefs), rows.weights, expected=True
-    )
+@dataclass
+class _Contest:
+    """Blocks of products with equal prior variances, which compete to explain the residuals."""
+
+    information: Floats
+    score: Floats  # predictor by product
+    starts: Ints
+    sizes: Floats  # the prior variances that a block may have
+    dispersion: float
+    rows: float  # from which the dispersion is estimated; infinite if it is known
+    inflation: dict[int, float] = field(default_factory=dict)  # of the noise, by block
+
+    def weigh(self, block: int) -> tuple[float, float]:
+        """The log Bayes factor, and the likeliest size."""
+        own, noise = self._span(block), self.dispersion * self.inflation.get(block, 1.0)
+        strengths, axes = np.linalg.eigh(self.information[own, own])
+        ratio = np.outer(self.sizes, np.maximum(strengths, 0) / noise)
+        squares = ((self.score[:, own] @ axes / noise) ** 2).sum(axis=0)
+        logs = squares * self.sizes[:, None] / (1 + ratio) - len(self.score) * np.log1p(ratio)
+        logs = logs.sum(axis=1) / 2
+        return float(np.logaddexp.reduce(logs) - np.log(len(logs))), self.sizes[logs.argmax()]
+
+    def allow_for_noise(
+        self, block: int, products: Floats, residuals: Floats, clusters: Ints | None
+    ) -> None:
+        """A pattern counts for less if it lies on noisy rows, on a few wild ones, or on clusters.
+
+        Each row's noise is its residual from the pattern that the other rows give.
+        """
+        evidence, size = self.weigh(block)
+        if evidence < 0:
+            return
+        root, explained = self._fitted(block, size)
+        whitened = root @ products
+        pattern, leverage = explained @ whitened, np.einsum("ai,ai->i", whitened, whitened)
+        seen = (pattern * (residuals - pattern) / np.maximum(1 - leverage, 1e-3)).sum(axis=0)
+        seen = seen if clusters is None else np.bincount(clusters, seen)
+        modelled = self.dispersion * (pattern**2).sum() + 1e-300
+        self.inflation[block] = max(seen @ seen / modelled, 1.0)
+
+    def admit(self, block: int, size: float) -> None:
+        root, explained = self._fitted(block, size)
+        taken = root @ self.information[self._span(block)]
+        self.score -= explained @ taken
+        self.information -= taken.T @ taken
+        fall = float((explained**2).sum()) / self.rows
+        self.dispersion = max(self.dispersion - fall, self.dispersion / 4)
+
+    def _fitted(self, block: int, size: float) -> tuple[Floats, Floats]:
+        """The root of the block's posterior covariance, and its score times that."""
+        own = self._span(block)
+        root = inverse_root(self.information[own, own], self.dispersion / size)
+        return root, self.score[:, own] @ root.T
+
+    def _span(self, block: int) -> slice:
+        return slice(self.starts[block], self.starts[block + 1])
 
 
 def _product_scores(
     features: Features, family: Family, basis: Basis, coefs: Floats, rows: Observations
 ) -> Floats:
-    return _product_sums(features, rows.covariates, _curvature(family, basis, coefs, rows).score)
+    at_fit = rows.response, rows.predictor(basis, coefs), rows.weights
+    return _product_sums(features, rows.covariates, family.curvature(*at_fit, expected=True).score)
 
 
 def _product_sums(features: Features, x: Floats, values: Floats, power: int = 1) -> Floats:

@@ -29,7 +29,7 @@ _LEAST_ODDS = -2.0
 # A term with fewer degrees of freedom leaves the fit.
 _NEGLIGIBLE_DF = 0.05
 # A term needs more resolution if the data keep this share of the rougher half of its columns.
-_UNRESOLVED = 0.3
+_UNRESOLVED = 0.2
 _MOST_COLUMNS = 1800
 
 # A draft of a term, and its two variables.

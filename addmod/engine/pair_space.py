@@ -8,7 +8,6 @@ from functools import cached_property, partial
 import numpy as np
 
 from addmod.arrays import Bools, Ints
-from addmod.data.observations import Observations
 from addmod.data.rows import TrainingRows
 from addmod.engine.default_fit import AveragedFit
 from addmod.engine.pair_scores import Features, Offer, PairScores
@@ -25,6 +24,7 @@ MOST_VARIABLES = 200
 _MOST_PAIRS = MOST_VARIABLES * (MOST_VARIABLES - 1) // 2
 # The search sees this many frequencies of each variable, and fewer if there are many pairs.
 _FREQUENCIES = ((500, 6), (3000, 4), (_MOST_PAIRS, 3))
+MOST_LEVELS = 60  # of a factor in a found pair
 _MOST_SAMPLED_ROWS = 20_000
 _USABLE = (Kind.LINEAR, Kind.SPLINE, Kind.CYCLIC, Kind.FACTOR)
 
@@ -37,7 +37,11 @@ class PairSpace:
     ) -> None:
         self._rows, self._frame, self._whole, self._fit = rows, rows.frame, whole, fit
         self._search = search = search or PairSearch((), (), (), SmoothOptions())
-        self._eligible = _without_shapes(rows.frame, search.variables)
+        levels = rows.frame.variables.levels
+        self._unshaped = _without_shapes(rows.frame, search.variables)
+        self._eligible = np.array(
+            [v for v in self._unshaped if len(levels.get(v, ())) <= MOST_LEVELS], np.int64
+        )
         self._place = {variable: at for at, variable in enumerate(search.variables)}
 
     @cached_property
@@ -75,17 +79,13 @@ class PairSpace:
                 f". It screened the {paired + self._screened_out:,} variables, and paired only "
                 f"the {paired:,} that said most about the response's mean or spread"
             )
-        shaped = np.setdiff1d(self._search.variables, self._eligible).tolist()
-        names = (
-            listing([self._frame.variables.names[variable] for variable in shaped])
-            if shaped
-            else ""
-        )
-        return (
-            searched
-            + f". It left out {names}, since a pair could undo a shape" * bool(shaped)
-            + "."
-        )
+        for before, after, reason in (
+            (self._search.variables, self._unshaped, "since a pair could undo a shape"),
+            (self._unshaped, self._eligible, f"for having over {MOST_LEVELS} levels"),
+        ):
+            if names := [self._frame.variables.names[v] for v in np.setdiff1d(before, after)]:
+                searched += f". It left out {listing(names)}, {reason}"
+        return searched + "."
 
     def may_drop(self, basis: Basis) -> Bools:
         """By term: whether it need not be carried through the search if it has no effect."""
@@ -98,7 +98,7 @@ class PairSpace:
         allowed = self._allowed(tried)
         if not allowed.any():
             return []
-        scores = PairScores(fit, self.features, self._sample)
+        scores = PairScores(fit, self.features, self._sampled)
         return scores.best(allowed, present, self.count, least_odds)
 
     def variables_of(self, offer: Offer) -> tuple[int, int]:
@@ -148,21 +148,23 @@ class PairSpace:
         return allowed
 
     @cached_property
-    def _sample(self) -> Observations:
-        likelihood = self._fit.mode.likelihood
-        if likelihood.clusters is not None or not likelihood.family.adds_over_rows:
-            return self._rows.observations
-        sample = self._rows.sample()
-        if len(sample.weights) == self._rows.nobs:
-            return sample
-        ordered = np.argsort(sample.response[0], kind="stable")
-        return sample.take(ordered[:: 1 + len(ordered) // _MOST_SAMPLED_ROWS])
+    def _sampled(self) -> Ints | slice:
+        """Of the rows in memory: all, or evenly spaced ones in the order of the response."""
+        y, has_clusters = (
+            self._rows.observations.response[0],
+            self._fit.mode.likelihood.clusters is not None,
+        )
+        if has_clusters or len(y) <= _MOST_SAMPLED_ROWS:
+            return slice(None)
+        return np.sort(np.argsort(y, kind="stable")[:: 1 + len(y) // _MOST_SAMPLED_ROWS])
 
     def _margins(self, variables: Ints) -> list[Pieces]:
         """The columns of each variable's main effect, or else of a default spline."""
         whole, pieces = self._whole, self._whole.pieces
         has_gaps = np.bincount(pieces.owner, pieces.gain == 0, len(whole)) > 0
-        usable = np.isin(pieces.kind, _USABLE) & ~whole.keep & ~has_gaps
+        terms = self._frame.terms
+        is_fixed = np.array([options.fx for options in terms.options], bool)[terms.option]
+        usable = np.isin(pieces.kind, _USABLE) & ~whole.keep & ~has_gaps & ~is_fixed
         own = dict(zip(whole.variable[usable].tolist(), np.flatnonzero(usable)))
         margins = {v: pieces.take(np.array([own[v]])) for v in variables.tolist() if v in own}
         if lacking := [v for v in variables.tolist() if v not in own]:
@@ -175,15 +177,13 @@ class PairSpace:
 
         A variable with no main effect changes the spread if it takes part in a pair.
         """
-        fit, whole, sample = self._fit, self._whole, self._sample
-        likelihood = fit.mode.likelihood
-        at_fit = sample.response, sample.predictor(fit.basis, fit.coefs), sample.weights
-        curvature = likelihood.family.curvature(*at_fit, expected=True)
+        fit, whole, covariates = self._fit, self._whole, self._rows.observations.covariates
+        curvature = fit.mode.likelihood.curvature(fit.mode.coefs)
         score = curvature.score / np.sqrt(curvature.weights + 1e-300)
         targets = _standardized(np.vstack([score, np.abs(score).mean(axis=0)]))
         promise = np.zeros(len(self._frame.variables))
-        for some in np.array_split(variables, 1 + variables.size * len(sample.weights) // 2**20):
-            x = _standardized(sample.covariates[some])
+        for some in np.array_split(variables, 1 + variables.size * covariates.shape[1] // 2**20):
+            x = _standardized(covariates[some])
             for shape in x, _standardized(np.abs(x)):
                 promise[some] += ((shape @ targets.T) ** 2).sum(axis=1) / x.shape[1]
         matters = np.zeros(len(promise))

@@ -7,18 +7,20 @@ order that it has.
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from addmod.arrays import Floats, Ints
+from addmod.arrays import Bools, Floats, Ints
 from addmod.formula import DesignFrame, SmoothOptions
 from addmod.storage.records import storable
 from addmod.terms.pieces import Kind, Pieces
 from addmod.terms.term import Moments, Request, Term, moments_by_gram
 
+P = dict(eval(os.environ.get("P", "{}")))
 PAIR_GROUP = 1
 # Where the formula fixes the smoothness but gives no k, each margin has mgcv's five knots.
 _FIXED_KNOTS = 5
@@ -107,6 +109,18 @@ class Tensor(Term):
         stiffness = np.outer(*map(stiffnesses, self.margins))
         return (stiffness * ~np.outer(*map(_is_line, self.margins)))[self.pairing]
 
+    @property
+    def main_penalty(self) -> Floats:
+        """That of a cubic spline, which leaves lines and levels free."""
+        held = [frequencies(margin)[:count] for margin, count in zip(self.margins, self.held)]
+        return 3.0 * (np.concatenate(held) ** 4 - 1.0)
+
+    @cached_property
+    def knot_variances(self) -> Floats:
+        """Over all crossings of the margins' knots, many of which may lie far from the data."""
+        x, other = np.meshgrid(*map(knots_of, self.margins))
+        return (self.columns(x.ravel(), other.ravel()) ** 2).mean(axis=1)
+
     def moments(self, x: Floats, other: Floats, weights: Floats) -> Moments:
         return moments_by_gram(self, x, other, weights)
 
@@ -136,11 +150,11 @@ def main_effects(frame: DesignFrame, variables: Sequence[int]) -> tuple[str, ...
 
 
 def frequencies(margin: Pieces) -> Ints:
-    """By column. A factor's levels, and the level for missing values, all count as the first."""
+    """By column. A factor's levels, and the extra columns, all count as the first."""
     count = len(margin.gain)
     if margin.kind[0] == Kind.FACTOR:
         return np.ones(count, np.int64)
-    return np.maximum(np.arange(count) + 1 - _has_missing(margin), 1)
+    return np.maximum(np.arange(count) + 1 - _extra_columns(margin), 1)
 
 
 def stiffnesses(margin: Pieces) -> Floats:
@@ -154,13 +168,27 @@ def stiffnesses(margin: Pieces) -> Floats:
     return frequencies(margin) ** 2.0 * np.maximum(margin.knot_variances(), 0.1)
 
 
-def _has_missing(margin: Pieces) -> bool:
-    return bool(margin.low[-1] == np.inf)
+def knots_of(margin: Pieces) -> Floats:
+    """For a factor, the codes of its levels."""
+    low = margin.low[margin.low < np.inf]
+    return (
+        low
+        if margin.kind[0] in (Kind.FACTOR, Kind.CONSTANT)
+        else np.append(low, margin.bounds[0, 1])
+    )
 
 
-def _is_line(margin: Pieces) -> Floats:
-    has_line = margin.kind[0] in (Kind.LINEAR, Kind.SPLINE)
-    return (np.arange(len(margin.gain)) == _has_missing(margin)) & has_line
+def _has_line(margin: Pieces) -> bool:
+    return margin.kind[0] in (Kind.LINEAR, Kind.SPLINE)
+
+
+def _extra_columns(margin: Pieces) -> int:
+    """Those for missing values and far outliers, which come before the line and the curves."""
+    return int(np.count_nonzero(margin.roughness == 0)) - _has_line(margin)
+
+
+def _is_line(margin: Pieces) -> Bools:
+    return (np.arange(len(margin.gain)) == _extra_columns(margin)) & _has_line(margin)
 
 
 def _held_columns(margin: Pieces, main: str) -> int:
@@ -169,4 +197,4 @@ def _held_columns(margin: Pieces, main: str) -> int:
         return 0
     if main == "curve" or margin.kind[0] == Kind.FACTOR:
         return count
-    return (1 + _has_missing(margin)) * bool(_is_line(margin).any())
+    return (1 + _extra_columns(margin)) * _has_line(margin)

@@ -47,14 +47,16 @@ class Moments:
     """A root R of the weighted cross-products R'R of a constant and some columns."""
 
     root: Floats
+    count: int  # of rows
 
     @classmethod
     def of(cls, columns: Floats, weights: Floats) -> Moments:
         rows = np.vstack([np.ones(len(weights)), columns]) * np.sqrt(weights)
-        return cls(np.asarray(np.linalg.qr(rows.T, mode="r")))
+        return cls(np.asarray(np.linalg.qr(rows.T, mode="r")), len(weights))
 
     def __add__(self, other: Moments) -> Moments:
-        return Moments(np.asarray(np.linalg.qr(np.vstack([self.root, other.root]), mode="r")))
+        root = np.linalg.qr(np.vstack([self.root, other.root]), mode="r")
+        return Moments(np.asarray(root), self.count + other.count)
 
 
 @dataclass(frozen=True)
@@ -81,11 +83,18 @@ class Term:
 
     @property
     def penalty(self) -> Floats:
-        """By factor: the roughness of a unit coefficient.
-
-        Any factors before those that it covers are main effects, which the term is to be free of.
-        """
+        """By factor, after any that are main effects: the roughness of a unit coefficient."""
         raise NotImplementedError
+
+    @property
+    def main_penalty(self) -> Floats:
+        """The same, for leading factors that are main effects, which the term is to be free of."""
+        return np.zeros(0)
+
+    @property
+    def knot_variances(self) -> Floats:
+        """By column, as for `Pieces`; or zero, where the training rows are all that counts."""
+        return np.zeros(len(self.mixing))
 
     def finer(self, request: Request) -> Term | None:
         """A draft with more resolution, if that is left to the data."""
@@ -125,18 +134,17 @@ class Term:
         root = moments.root / np.linalg.norm(moments.root[:, 0])
         mean = root[:, 0] @ root[:, 1:]
         factors = (root[:, 1:] - np.outer(root[:, 0], mean)).T
-        held = len(factors) - len(self.penalty)
-        penalty = np.append(np.zeros(held), self.penalty)
-        flat, curved = np.flatnonzero(penalty == 0), np.flatnonzero(penalty > 0)
-
-        unit = np.eye(len(factors))
-        lines, kept = orthonormal_mixing(factors[flat], np.ones(len(root)), np.abs(mean[flat]))
-        lines = lines @ unit[flat]
-        rest = unit[curved] - factors[curved] @ (lines @ factors).T @ lines
-        lengths = np.linalg.norm(root[:, 1 + curved], axis=0)
-        curves, variances = _principal_curves(rest @ factors, lengths, penalty[curved])
+        pure = _without_mains(factors, self.main_penalty / moments.count)
+        lengths = np.linalg.norm(root[:, 1 + len(self.main_penalty) :], axis=0)
+        flat, curved = self.penalty == 0, self.penalty > 0
+        size = 1e4 * lengths  # Beside which what is left of a factor may be rounding error.
+        lines = (
+            orthonormal_mixing(pure[flat] @ factors, np.ones(len(root)), size[flat])[0] @ pure[flat]
+        )
+        rest = pure[curved] - pure[curved] @ factors @ (lines @ factors).T @ lines
+        curves, variances = _principal_curves(rest @ factors, lengths[curved], self.penalty[curved])
         roughness = self.roughness_of(variances / variances.max(initial=0.0))
-        lines, count = lines[np.array(kept, int) >= held], len(roughness)
+        count = len(roughness)
         mixing = np.vstack([lines, curves[:count] @ rest])
 
         free, width = len(lines), len(mixing)
@@ -169,7 +177,20 @@ def moments_by_gram(term: Term, x: Floats, other: Floats, weights: Floats) -> Mo
         gram += rows @ rows.T
     sizes, axes = np.linalg.eigh(gram)
     real = sizes > 1e-12 * sizes[-1]
-    return Moments((axes[:, real] * np.sqrt(sizes[real])).T * (gram.diagonal() > 0))
+    return Moments((axes[:, real] * np.sqrt(sizes[real])).T * (gram.diagonal() > 0), len(x))
+
+
+def _without_mains(factors: Floats, penalty: Floats) -> Floats:
+    """Combinations that give each later factor, less its penalised regression on the first ones.
+
+    The penalty is slight and fades with more rows. Without it, the main effects would have to take
+    over the chance wiggles of the regression, and its wild swings where two variables nearly agree.
+    """
+    mains, others = np.split(factors, [len(penalty)])
+    design = np.hstack([mains, np.diag(np.sqrt(penalty))])
+    targets = np.pad(others, ((0, 0), (0, len(penalty))))
+    coefs = np.linalg.lstsq(design.T, targets.T, rcond=_NEGLIGIBLE)[0]
+    return np.hstack([-coefs.T, np.eye(len(others))])
 
 
 def _principal_curves(rows: Floats, lengths: Floats, penalty: Floats) -> tuple[Floats, Floats]:
