@@ -21,7 +21,7 @@ from addmod.families.base import Curvature, Family
 from addmod.runtime.parallel import in_slices
 from addmod.terms.basis import Basis
 from addmod.terms.pieces import Pieces, starts_of
-from addmod.terms.tensor import P, frequencies, stiffnesses
+from addmod.terms.tensor import frequencies, stiffnesses
 
 # A pair is offered at one of these resolutions.
 ORDERS = (3, 8, 16)
