@@ -111,7 +111,7 @@ class Mixture:
         owner = np.arange(len(terms)).repeat(pieces.width[terms])
         alive = pieces.gain[columns] > 0
         columns, owner = columns[alive], owner[alive]
-        roughness, reach = pieces.roughness[columns], pieces.knot_variances()[columns]
+        roughness, reach = pieces.roughness[columns], basis.knot_variances()[columns]
         # A factor is all line. So are the smoothest columns of a term that has no straight one.
         lacks_line = np.bincount(owner, roughness == 0, len(terms))[owner] == 0
         line = (roughness == 0) | (pieces.kind[terms][owner] == Kind.FACTOR)

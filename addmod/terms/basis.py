@@ -185,6 +185,13 @@ class Basis:
             return self.products[term].margins
         return (self.pieces.take(np.array([term])),)
 
+    def knot_variances(self) -> Floats:
+        """By column of the terms: see `Pieces.knot_variances`."""
+        variances = self.pieces.knot_variances()
+        for term, product in self.products.items():
+            variances[self.span(term)] = product.knot_variances
+        return variances
+
     def norms(self, coefs: Floats) -> Floats:
         """Each term's root mean square, response by term."""
         starts = self.pieces.starts
