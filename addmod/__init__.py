@@ -13,6 +13,7 @@ from addmod.errors import (
     ModelFileError,
     OptionError,
 )
+from addmod.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from addmod import datasets
@@ -25,8 +26,6 @@ if TYPE_CHECKING:
     from addmod.models.rkhs.model import RKHS, rkhs
     from addmod.models.spam.model import SpAM, spam
     from addmod.storage.model_file import load
-
-__version__ = "0.1.0"
 
 # A name's module is imported on first use, so that one method does not pay for the others.
 _MODULES = {

@@ -135,9 +135,6 @@ def assign_folds(order: Ints, count: int, seed: int) -> Ints:
     return numbers
 
 
-deal = assign_folds
-
-
 def assign_group_folds(sizes: Ints, count: int, seed: int) -> Ints:
     """Each group's fold, of at most `count`. The folds get groups of like sizes."""
     if len(sizes) <= count:

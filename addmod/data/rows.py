@@ -68,7 +68,8 @@ class TrainingRows(Rows):
     def copies(self) -> Ints | None:
         """A code that each row shares with its copies, if there are any among few enough rows."""
         few = self.frame.covariates[:3]
-        if self.nobs > MOST_SAMPLED_ROWS or any(len(np.unique(x)) == self.nobs for x in few):
+        many = self.nobs > MOST_SAMPLED_ROWS or not self.complete
+        if many or any(len(np.unique(x)) == self.nobs for x in few):
             return None
         return find_copies(*frame_hashes(self.frame))
 

@@ -75,14 +75,11 @@ def _weighted_simes(pvalues: Floats, shares: Floats) -> float:
 
 def holm(pvalues: Floats, count: int | None = None) -> Floats:
     """Adjust for a family of `count` tests, of which those not given have a p-value of one."""
-    from statsmodels.stats.multitest import multipletests
-
-    if len(pvalues) == 0:
-        return pvalues
-    family = np.pad(
-        np.nan_to_num(pvalues, nan=1.0), (0, max((count or 0) - len(pvalues), 0)), constant_values=1
-    )
-    return multipletests(family, method="holm")[1][: len(pvalues)] + 0 * pvalues
+    # statsmodels' multipletests collects garbage on each call, which outlasts a whole summary.
+    order, adjusted = np.argsort(pvalues), np.empty(len(pvalues))
+    factors = (count or len(pvalues)) - np.arange(len(pvalues))
+    adjusted[order] = np.minimum(np.maximum.accumulate(pvalues[order] * factors), 1)
+    return adjusted
 
 
 def reference_df(covariance: Floats, precisions: Floats) -> Floats:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import inspect
+from importlib import import_module
 from typing import Any
 
-import addmod
 from addmod.errors import OptionError
 from addmod.families.registry import as_family
 from addmod.formula import formula_shape
@@ -22,7 +22,7 @@ def model(formula: str, data: Any, **options: Any) -> Any:
     shape = formula_shape(formula)
     if shape == "cram" and as_family(options.get("family", "gaussian")).takes_two_columns:
         shape = "spam"
-    constructor = getattr(addmod, _CLASSES[shape])
+    constructor = getattr(import_module("addmod"), _CLASSES[shape])
     if unknown := sorted(options.keys() - inspect.signature(constructor).parameters.keys()):
         raise OptionError(f"This formula is for am.{shape}, which has no option {unknown[0]}=.")
     return constructor(formula, data, **options)

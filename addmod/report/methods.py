@@ -6,7 +6,7 @@ import platform
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import addmod
+from addmod.version import __version__
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "numba", "formulaic", "statsmodels")
 
@@ -23,7 +23,7 @@ def software_versions() -> dict[str, str]:
     from importlib.metadata import version
 
     libraries = {name: version(name) for name in _LIBRARIES}
-    return {"addmod": addmod.__version__, "Python": platform.python_version(), **libraries}
+    return {"addmod": __version__, "Python": platform.python_version(), **libraries}
 
 
 def software_sentence(versions: dict[str, str]) -> str:

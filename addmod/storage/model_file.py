@@ -13,13 +13,13 @@ import zlib
 from importlib import import_module
 from typing import Any, BinaryIO
 
-import addmod
 from addmod.errors import AddmodError, ModelFileError
 from addmod.files import FilePath, as_path, write_atomically
 from addmod.limits import check_memory
 from addmod.storage.migrations import migrate_record, migrate_state
 from addmod.storage.records import build_record
 from addmod.storage.states import Packer, Unpacker
+from addmod.version import __version__
 
 FORMAT = 2
 
@@ -148,5 +148,5 @@ def _damaged(path: FilePath, sign: str) -> ModelFileError:
 
 def _newer(path: FilePath) -> ModelFileError:
     return ModelFileError(
-        f"{path} was saved by a newer addmod than this one, {addmod.__version__}. Upgrade addmod."
+        f"{path} was saved by a newer addmod than this one, {__version__}. Upgrade addmod."
     )
