@@ -110,11 +110,12 @@ class Fit:
         sizes, axes = np.linalg.eigh(covariance)
         root = (axes * np.sqrt(np.maximum(sizes, 0))).T @ matrix[spanned][:, points]
         random, df = np.random.default_rng(0), max(float(np.nanmin(found.df)), 1)
-        draws = random.standard_normal((_DRAWS, len(root)))
+        draws = random.standard_normal((_DRAWS, len(root)), np.float32)
         if np.isfinite(df):
             draws /= np.sqrt(random.chisquare(df, (_DRAWS, 1)) / df)
-        worst = np.abs(draws @ (root / np.sqrt(found.variance[points]))).max(axis=1)
-        level = 2 * stdtr(df, -np.quantile(worst, 1 - alpha))
+        scaled = (root / np.sqrt(found.variance[points])).T.astype(np.float32)
+        worst = np.abs(scaled @ draws.T).max(axis=0)
+        level = 2 * stdtr(df, -float(np.quantile(worst, 1 - alpha)))
         return float(np.clip(level, alpha / np.count_nonzero(found.variance), alpha))
 
     def spanned(self, places: Ints | slice) -> tuple[Ints, Floats]:

@@ -38,9 +38,10 @@ def fit_for_term(training: Training, term: int, others: Ints) -> Fit:
     return _fit(training, controlled, np.array([term]), np.union1d(others, [term]))
 
 
-def _fit(training: Training, fit: AveragedFit, loose: Ints, terms: Ints) -> Fit:
-    is_loose = np.isin(fit.terms, loose)[fit.basis.pieces.owner]
-    floor = _LOOSER * loose_variances(fit, fit.basis) * is_loose
-    fit = with_variances(fit, fit.terms, fit.basis, floor)
-    reference = Reference(fit, np.searchsorted(fit.terms, terms), training.sample())
+def _fit(training: Training, fit: AveragedFit, loose: Ints, spanned: Ints) -> Fit:
+    terms = np.union1d(fit.terms, training.estimate.terms)
+    basis = training.average.extended_basis(training.basis, terms)
+    floor = _LOOSER * loose_variances(fit, basis) * np.isin(terms, loose)[basis.pieces.owner]
+    fit = with_variances(fit, terms, basis, floor)
+    reference = Reference(fit, np.flatnonzero(np.isin(terms, spanned)), training.sample())
     return term_fit(reference, training.estimate)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import reduce
+from itertools import chain, pairwise, product
 from typing import Any
 
 import numpy as np
@@ -55,21 +56,25 @@ def lookup_table(results: TableResults, bands: Any, *, exp: bool) -> pd.DataFram
     params = record.coefs[:, record.basis.span(len(record.basis))] @ fixed.to_params.T
     constant = params[:, 0] if fixed.intercept else -params @ fixed.centre
 
+    suffixes = [_suffix(at) for at in range(max((len(term.inputs) for term in terms), default=1))]
+    keys = [name + each for each in suffixes for name in ("variable", "level", "from", "to")]
+    worst = []
+
     def table(weights: Floats) -> pd.DataFrame:
-        first = pd.DataFrame({"term": ["Intercept"], "value": weights @ constant, "error": 0.0})
-        parts = (_rows(term, own, weights) for term, own in zip(terms, edges))
-        return pd.concat([first, *parts], ignore_index=True)
+        parts = [[{"term": "Intercept", "value": weights @ constant, "error": 0.0}]]
+        parts += [_rows(term, own, weights) for term, own in zip(terms, edges)]
+        worst.append(sum(max((row["error"] for row in part), default=0.0) for part in parts))
+        return pd.DataFrame(list(chain(*parts)), columns=["term", *keys, "value", "error"])
 
     found = by_outcome(results, table)
-    worst = found.groupby([*found.filter(["class"]), "term"])["error"].max()
-    worst = worst.groupby("class").sum().max() if "class" in found else worst.sum()
-    suffixes = ["", *map(str, range(2, max((len(term.inputs) for term in terms), default=1) + 1))]
-    keys = [name + each for each in suffixes for name in ("variable", "level", "from", "to")]
-    found = found.reindex(columns=["term", *keys, "value", "error", *found.filter(["class"])])
     if exp:
         found = found.assign(value=np.exp(found["value"]), error=np.expm1(found["error"]))
-    found.attrs["max_error"] = float(np.expm1(worst) if exp else worst)
+    found.attrs["max_error"] = float(np.expm1(max(worst)) if exp else max(worst))
     return found
+
+
+def _suffix(at: int) -> str:
+    return str(at + 1) if at else ""
 
 
 def _terms(results: TableResults) -> Iterator[_Term]:
@@ -122,7 +127,7 @@ def _edges(term: _Term, at: int, bands: Any) -> Floats | None:
     return np.concatenate([[low], np.unique(inner[(inner > low) & (inner < high)]), [high]])
 
 
-def _rows(term: _Term, edges: list[Floats | None], weights: Floats) -> pd.DataFrame:
+def _rows(term: _Term, edges: list[Floats | None], weights: Floats) -> list[dict[str, Any]]:
     """A band's value lies midway between its extremes, which makes its largest error least."""
     numbers = sum(own is not None for own in edges)
     count = _POINTS[numbers] if numbers < len(_POINTS) else 3
@@ -131,12 +136,12 @@ def _rows(term: _Term, edges: list[Floats | None], weights: Floats) -> pd.DataFr
         if own is None:
             x = source.spread(2)[:, None]
             labels = source.scale.display(x[:, 0])
-            key = {"level": [f"{v:.15g}" if isinstance(v, float) else str(v) for v in labels]}
+            cells = [{"level": f"{v:.15g}" if isinstance(v, float) else str(v)} for v in labels]
         else:
             x = np.linspace(own[:-1], own[1:], count, axis=1)
-            key = {"from": source.scale.display(own[:-1]), "to": source.scale.display(own[1:])}
-        table = pd.concat([pd.DataFrame(key), pd.DataFrame({"level": ["(missing)"]})])
-        keys.append(table.assign(variable=source.name).add_suffix(str(at + 1) if at else ""))
+            cells = [{"from": a, "to": b} for a, b in pairwise(source.scale.display(own))]
+        cells = [{"variable": source.name, **cell} for cell in (*cells, {"level": "(missing)"})]
+        keys.append([{name + _suffix(at): v for name, v in cell.items()} for cell in cells])
         points.append(np.vstack([x, np.full_like(x[:1], np.nan)]))
     what = f"The number of rows for {term.label}"
     check_limit(int(np.prod([len(x) for x in points])), _MOST_ROWS, what, "Ask for fewer bands.")
@@ -147,6 +152,8 @@ def _rows(term: _Term, edges: list[Floats | None], weights: Floats) -> pd.DataFr
     # Between two points, a smooth curve passes them by a small part of its second difference.
     bends = (np.abs(np.diff(values, 2, axis=at)) for at in within if values.shape[at] > 2)
     slack = sum(bend.max(axis=within).ravel() for bend in bends) / 4
-    table = reduce(lambda a, b: a.merge(b, how="cross"), keys).reset_index(drop=True)
-    table = table.assign(term=term.label, value=(low + high) / 2, error=(high - low) / 2 + slack)
-    return table.dropna(subset="value")
+    return [
+        dict(ChainMap(*cells), term=term.label, value=value, error=error)
+        for cells, value, error in zip(product(*keys), (low + high) / 2, (high - low) / 2 + slack)
+        if not np.isnan(value)
+    ]

@@ -9,7 +9,6 @@ import pandas as pd
 
 from addmod.arrays import Floats, Ints
 from addmod.inference.basis_check import between_knot_pvalues, spline_of
-from addmod.inference.block_tests import holm
 from addmod.inference.concurvity import joint_concurvity, nearest_terms
 from addmod.inference.sandwich import RowSample
 from addmod.models.regression.training import Training
@@ -60,6 +59,7 @@ def concurvity_table(training: Training, labels: pd.Index, blocks: Ints) -> pd.D
 
 
 def knot_table(training: Training, sample: RowSample, labels: pd.Index) -> pd.DataFrame:
+    """Its p-values are not adjusted."""
     estimate = training.estimate
     found = {block: spline_of(estimate.basis, block) for block in range(len(estimate.terms))}
     splines = {block: spline for block, spline in found.items() if spline is not None}
@@ -68,7 +68,7 @@ def knot_table(training: Training, sample: RowSample, labels: pd.Index) -> pd.Da
     columns = {
         "k": np.array(spans, np.int64) + 1,
         "edf": estimate.edf[blocks],
-        "pvalue": holm(between_knot_pvalues(estimate, training.family, sample, splines)),
+        "pvalue": between_knot_pvalues(estimate, training.family, sample, splines),
     }
     return pd.DataFrame(columns, labels[estimate.terms[blocks]])
 

@@ -22,6 +22,7 @@ from addmod.errors import (
 from addmod.families.counts import CountFamily
 from addmod.formula.rows import read_weights
 from addmod.formula.tables import open_table
+from addmod.inference.block_tests import holm
 from addmod.inference.confounding import with_controls
 from addmod.inference.fit import Fit, Linear
 from addmod.inference.quantile_residuals import quantile_residuals
@@ -159,7 +160,8 @@ class TableResults(LikelihoodResults):
         if (sample := self.training.sample(groups)).parts is not None:
             self.training.rows.require_memory("check_k() with groups")
         with single_threaded_blas():
-            return residual_checks.knot_table(self.training, sample, self.labels)
+            table = residual_checks.knot_table(self.training, sample, self.labels)
+        return table.assign(pvalue=holm(table["pvalue"].to_numpy()))
 
     def partial_residuals(self, term: str) -> pd.DataFrame:
         """A term's curve plus the working residual, on the training rows that the term covers."""
@@ -356,10 +358,11 @@ class TableResults(LikelihoodResults):
         """Those that clearly fail `check_k`."""
         if len(self._record.coefs) > 1 or not self.training.family.adds_over_rows:
             return []
-        if self.training.sample().parts is not None:
+        if (sample := self.training.sample()).parts is not None:
             return []
-        pvalues = self.check_k()["pvalue"]
-        return list(pvalues.index[pvalues < _CLEAR_FAILURE])
+        with single_threaded_blas():
+            pvalues = residual_checks.knot_table(self.training, sample, self.labels)["pvalue"]
+        return list(pvalues.index[pvalues * len(pvalues) < _CLEAR_FAILURE])
 
     @cached_property
     def dominant_row(self) -> tuple[str, float] | None:
