@@ -6,9 +6,10 @@ import time
 import harness
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, ndtr
 
 import addmod as am
+from addmod.models.spam.shaped import shape_notes
 
 UP, DOWN, CONVEX = ["increasing"], ["decreasing"], ["convex"]
 CURVES = {
@@ -47,8 +48,6 @@ GRID = np.linspace(0.01, 0.99, 50)
 
 
 def draw(curves, rows, family, correlation, rng):
-    from scipy.special import ndtr
-
     shared, own = rng.normal(size=rows), rng.normal(size=(len(curves), rows))
     x = ndtr(correlation**0.5 * shared + (1 - correlation) ** 0.5 * own)
     eta = sum(CURVES[name][0](v) - CURVES[name][0](GRID).mean() for name, v in zip(curves, x))
@@ -77,7 +76,7 @@ def trial(design, rng):
             covered.append(((band["lower"] <= true) & (true <= band["upper"])).mean())
             widths.append((band["upper"] - band["lower"]).mean())
         found[kind, "covers"], found[kind, "width"] = np.mean(covered), np.mean(widths)
-    found["shaped", "alarms"] = "contradict" in str(results.summary())
+    found["shaped", "alarms"] = bool(shape_notes(results))
     return found
 
 

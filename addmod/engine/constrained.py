@@ -37,10 +37,10 @@ def shaped_estimate(
     if not shapes:
         return estimator(fit), family
     odds, parts = shaped_predictors(family), _PARTS[not fit.basis.is_candidate.any()]
-    cones = {
-        shape: Cone(np.kron(odds, shape.constraints(parts)), fit.places(np.array([shape.block])))
-        for shape in shapes
-    }
+    cones = {}
+    for shape in shapes:
+        constraints = np.asarray(np.kron(odds, shape.constraints(parts)), np.float64)
+        cones[shape] = Cone(constraints, fit.places(np.array([shape.block])))
     held, edf = _constrained_mode(fit, list(cones.values()))
     estimate = estimator(held)
     blocks = fit.basis.with_fixed(np.searchsorted(fit.terms, estimate.terms))

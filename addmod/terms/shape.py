@@ -108,7 +108,7 @@ class Shape:
 
 
 def shaped_blocks(basis: Basis) -> Ints:
-    signs = basis.pieces.shape.any(axis=1)
+    signs = np.count_nonzero(basis.pieces.shape, axis=1) > 0
     signs[list(basis.products)] = [each.margins[0].shape.any() for each in basis.products.values()]
     return np.flatnonzero(signs & basis.is_alive)
 
