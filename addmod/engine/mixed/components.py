@@ -10,7 +10,7 @@ import numpy as np
 
 from addmod.arrays import Floats
 from addmod.engine.mixed.layout import FLAT, Layout, Place
-from addmod.engine.mixed.system import Prior, System
+from addmod.engine.mixed.system import Prior, Regression, System
 
 # The information about any mix of variances is at least this share of what they have singly.
 _LEAST_INFORMATION = 0.01
@@ -23,7 +23,7 @@ class Scoring:
     system: System
     scores: Floats  # of the effects, over the root of the dispersion
     drift: Floats  # their scores in the determinant of Laplace's approximation, scaled alike
-    loadings: Floats  # spherical effect by coefficient: the regression of its column on the levels
+    regression: Regression
     # Multiplies rows by the covariance of those coefficients that are integrated out.
     covary: Callable[[Floats], Floats]
     residual_df: float  # infinite if the dispersion is not estimated
@@ -46,12 +46,11 @@ class Scoring:
         """By group: the expected sum of squares and products of its levels' scores."""
         layout, totals = self._layout, []
         for group, inverse in enumerate(self.system.prior.inverse_roots):
-            own = layout.by_level(self.loadings, group)
+            own = layout.by_level(self.regression.loadings, group)
             levels, width, count = own.shape
             if levels > width * count:
-                flat, covariance = own.reshape(levels, -1), self.covary(np.eye(count))
-                squares = (flat.T @ flat).reshape(width, count, width, count)
-                taken = np.einsum("apbq,pq->ab", squares, covariance)
+                covariance = self.covary(np.eye(count))
+                taken = np.einsum("apbq,pq->ab", self.regression.squares(group), covariance)
             else:
                 spread = self.covary(own.reshape(levels * width, count)).reshape(own.shape)
                 taken = np.einsum("lap,lbp->ab", own, spread)
@@ -87,7 +86,7 @@ class Scoring:
             halves = np.einsum("lab,jbc->jlac", precisions, patterns)
             alone[place.variances, place.variances] = np.einsum("ilab,jlba->ij", halves, halves)
         moves = prior.inverse_root @ moves
-        through = moves.T @ self.loadings
+        through = moves.T @ self.regression.loadings
         average = moves.T @ (moves - self.system.factored.solve(moves))
         average -= self.covary(through) @ through.T
         average -= np.outer(self.trade_off, self._by_variance(self.expected))

@@ -18,14 +18,15 @@ from addmod.engine.likelihood import Likelihood, constant_coefs
 from addmod.engine.mixed.components import Scoring, first_prior
 from addmod.engine.mixed.elimination import Sparse
 from addmod.engine.mixed.layout import Design, Layout
+from addmod.engine.mixed.level_sums import LevelSums
 from addmod.engine.mixed.modes import Levels, Modes, least_squares_modes, newton_modes
-from addmod.engine.mixed.system import Prior, System
+from addmod.engine.mixed.system import Prior, Regression, System
 from addmod.engine.quadratic import Quadratic
 from addmod.families.base import Curvature, Family
 from addmod.terms.basis import Basis
 
 # The variances have settled once a step promises less than this fall in the deviance.
-_TOLERANCES = 1e-7, 1e-2  # without terms to select, and with
+_TOLERANCES = 1e-7, 4e-2  # without terms to select, and with
 _PACES = 0.02, 2.0
 _VALUES_AT_ONCE = 2**20
 
@@ -47,8 +48,12 @@ class State:
 @dataclass(frozen=True)
 class Expansion:
     modes: Modes
-    loadings: Floats  # spherical effect by coefficient: the regression of its column on the levels
+    regression: Regression
     quadratic: Quadratic
+
+    @property
+    def loadings(self) -> Floats:
+        return self.regression.loadings
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,21 +104,20 @@ class MixedLikelihood(Likelihood):
         if last is not None and last.modes is modes:
             return last
         if last is not None and self.is_quadratic:
-            return Expansion(modes, last.loadings, last.quadratic.moved(coefs))
+            return Expansion(modes, last.regression, last.quadratic.moved(coefs))
         weights, root = modes.curvature.weights, self.state.prior.root
         plain, crossed = self._cross_products(coefs, modes)
-        reach = root.T @ crossed
-        loadings = modes.system.factored.solve(reach)
+        regression = modes.system.regression(crossed)
+        loadings = regression.loadings
         if plain.gram is not None:
-            shared = reach.T @ loadings
-            information = {"gram": plain.gram - (shared + shared.T) / 2}
+            information = {"gram": plain.gram - regression.explained}
         else:
             centred = self._columns - self.design.times(root @ loadings).T
             information = {"root": np.hstack([centred * np.sqrt(weights), loadings.T])}
         deviance = self.deviance(coefs)
         pearson = deviance if self.is_quadratic else self.family.pearson(*modes.data)
         quadratic = Quadratic(coefs, plain.score + self._tilt, deviance, pearson, **information)  # type: ignore[arg-type]
-        self._memory["expansion"] = found = Expansion(modes, loadings, quadratic)
+        self._memory["expansion"] = found = Expansion(modes, regression, quadratic)
         return found
 
     def deviance(self, coefs: Floats) -> float:
@@ -159,7 +163,7 @@ class MixedLikelihood(Likelihood):
         if not self.layout.count:
             return None
         scoring, dispersion = self.scoring(coefs, precisions, edf)
-        moves = self.state.prior.inverse_root.T @ (scoring.loadings @ rows.T)
+        moves = self.state.prior.inverse_root.T @ (scoring.regression.loadings @ rows.T)
         slopes = -scoring.trade_off[:, None, None] * rows[:, places]
         for place in self.layout.places:
             own = self.layout.of_part(moves, place)
@@ -184,8 +188,12 @@ class MixedLikelihood(Likelihood):
 
     def scoring(self, coefs: Floats, precisions: Floats, edf: float) -> tuple[Scoring, float]:
         """Also gives the dispersion."""
-        found = self.expansion(coefs)
-        modes, quadratic = found.modes, found.quadratic
+        modes, found = self.modes(coefs), self._memory.get("expansion")
+        if found is None or self.is_quadratic:
+            found = self.expansion(coefs)
+        quadratic = found.quadratic
+        if not self.is_quadratic:  # The information of the last step is near enough.
+            quadratic = replace(quadratic, coefs=coefs, pearson=self.family.pearson(*modes.data))
         dispersion = max(self.dispersion(quadratic, edf), self._least_dispersion)
         scores, drift = self.design.sums(modes.curvature.score[0]), np.zeros(self.design.size)
         if not self.is_quadratic:
@@ -193,7 +201,7 @@ class MixedLikelihood(Likelihood):
             precisions = np.where(precisions > 0, precisions, 1e10 * quadratic.diagonal + 1e-100)
         df = self.rows.nobs - self.flat_df - edf if self.family.has_free_scale else np.inf
         root, covary = np.sqrt(dispersion), quadratic.posterior(precisions).solve
-        parts = scores / root, drift / root, found.loadings, covary, max(df, 1.0)
+        parts = scores / root, drift / root, found.regression, covary, max(df, 1.0)
         return Scoring(modes.system, *parts), dispersion
 
     def refitted(self, coefs: Floats, precisions: Floats, edf: float) -> Likelihood:
@@ -211,7 +219,8 @@ class MixedLikelihood(Likelihood):
         if not self.is_quadratic:
             tilt, skew = modes.determinant_scores(dispersion)
             shift = self._row_sums(tilt) - self._tilt
-            change += shift @ self.expand(coefs).posterior(precisions).solve(shift) / dispersion
+            posterior = self._memory["expansion"].quadratic.posterior(precisions)
+            change += shift @ posterior.solve(shift) / dispersion
             spread = np.sqrt(dispersion * modes.row_variances)
             family = family.refitted(partial(_posterior_total, modes, skew, spread), edf)
         if change < self.tolerance:
@@ -233,7 +242,9 @@ class MixedLikelihood(Likelihood):
         likelihood = replace(self, family=family, state=state)
         if self._is_dense:
             vars(likelihood)["_columns"] = self._columns
-        kept = {name: self._memory[name] for name in ("rest", "sums") if name in self._memory}
+        kept = {
+            name: self._memory[name] for name in ("rest", "sums", "cells") if name in self._memory
+        }
         vars(likelihood)["_memory"] = kept
         return likelihood
 
@@ -258,12 +269,18 @@ class MixedLikelihood(Likelihood):
             return self._predictor(coefs)
         return self.rows.observations.predictor(self.basis, coefs[None])
 
-    def _row_sums(self, left: Floats | Sparse) -> Floats:
-        """`left` times the transposed columns."""
+    def _row_sums(self, by_row: Floats) -> Floats:
+        from scipy.sparse import csr_array
+
         if self._is_dense:
-            return left @ self._columns.T
-        held, blocks = self.rows.observations, np.arange(len(self.basis) + 1)[:, None]
-        return np.hstack([left @ self.basis.columns(block, held).T for block in blocks])
+            return self._columns @ by_row
+        count = len(by_row)
+        return self._level_sums(csr_array((by_row, np.arange(count), [0, count])))[0]
+
+    def _level_sums(self, left: Sparse) -> Floats:
+        if "cells" not in self._memory:
+            self._memory["cells"] = LevelSums(self.basis, self.rows.observations)
+        return self._memory["cells"](left)
 
     def _cross_products(self, coefs: Floats, modes: Modes) -> tuple[Quadratic, Floats]:
         """The quadratic model at fixed effects, and the columns' products with the effects' own."""
@@ -277,7 +294,7 @@ class MixedLikelihood(Likelihood):
         if self._is_dense:
             vars(given)["_columns"] = self._columns
         plain = given.expand(coefs, expected=True)
-        crossed = self._row_sums(self.design.weighted(modes.curvature.weights))
+        crossed = self._level_sums(self.design.weighted(modes.curvature.weights))
         if self.is_quadratic:
             self._memory["sums"] = plain, crossed, modes.effects
         return plain, crossed

@@ -6,7 +6,7 @@ It is worked in spherical effects, which are independent under the prior, as in 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 
@@ -79,6 +79,24 @@ class Prior:
 
 
 @dataclass(frozen=True)
+class Regression:
+    """Of some columns on the levels."""
+
+    layout: Layout
+    loadings: Floats  # spherical effect by column
+    explained: Floats  # the part of the columns' information that the levels take
+    _squares: dict[int, Floats] = field(default_factory=dict)
+
+    def squares(self, group: int) -> Floats:
+        """The loadings' products, summed over a group's levels: effect and column, twice over."""
+        if group not in self._squares:
+            own = self.layout.by_level(self.loadings, group)
+            flat = own.reshape(len(own), -1)
+            self._squares[group] = (flat.T @ flat).reshape(own.shape[1:] * 2)
+        return self._squares[group]
+
+
+@dataclass(frozen=True)
 class System:
     """Variances are for a dispersion of one."""
 
@@ -95,6 +113,19 @@ class System:
     def spherical(self, scores: Floats) -> Floats:
         """The spherical effects that answer the effects' `scores`."""
         return self.factored.solve(self.prior.root.T @ scores)
+
+    def regression(self, crossed: Floats) -> Regression:
+        """`crossed` is effect by column: their weighted products."""
+        layout, root = self.prior.layout, self.prior.root
+        if len(layout.groups) == 1 and layout.groups[0].width == 1:  # All is diagonal.
+            errors = np.sqrt(self.blocks[0][:, 0])
+            whitened = crossed * (errors * self.prior.roots[0])
+            explained = whitened.T @ whitened
+            return Regression(layout, np.multiply(whitened, errors, out=whitened), explained)
+        reach = root.T @ crossed
+        loadings = self.factored.solve(reach)
+        explained = reach.T @ loadings
+        return Regression(layout, loadings, (explained + explained.T) / 2)
 
     def effects(self, scores: Floats) -> Floats:
         return self.prior.root @ self.spherical(scores)
