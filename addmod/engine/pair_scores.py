@@ -27,6 +27,7 @@ from addmod.terms.tensor import frequencies, stiffnesses
 ORDERS = (3, 8, 16)
 _MOST_LEVELS = 30
 _SIZES = 5
+_MOST_SAMPLED_ROWS = 20_000
 _VALUES_AT_ONCE = 2**20
 _MOST_WEIGHED, _MOST_WEIGHED_COLUMNS, _MOST_PAIR_COLUMNS = 60, 500, 150
 _FITTED = 0.02  # a column that is shrunk further takes too little from a pair to matter
@@ -91,12 +92,16 @@ class _Block:
 
 
 class PairScores:
-    """Of one fit. Scores are of all rows, and their variances of the `sampled` ones."""
+    """Of one fit. Scores are of all rows, and their variances of a sample."""
 
-    def __init__(self, fit: AveragedFit, features: Features, sampled: Ints | slice) -> None:
+    def __init__(self, fit: AveragedFit, features: Features) -> None:
         likelihood = fit.mode.likelihood
         rows, curvature = likelihood.rows, likelihood.curvature(fit.mode.coefs)
         self._fit, self._features = fit, features
+        y = rows.observations.response[0]
+        sampled: Ints | slice = slice(None)
+        if len(y) > _MOST_SAMPLED_ROWS and likelihood.clusters is None:
+            sampled = np.sort(np.argsort(y, kind="stable")[:: 1 + len(y) // _MOST_SAMPLED_ROWS])
         self._sample = rows.observations.take(sampled)
         self._curvature = Curvature(curvature.score[:, sampled], curvature.weights[sampled])
         self._scale = rows.nobs / len(self._sample.weights)

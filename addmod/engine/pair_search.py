@@ -14,26 +14,30 @@ from functools import partial, reduce
 import numpy as np
 
 from addmod.arrays import Floats, Ints
+from addmod.data.observations import MOST_SAMPLED_ROWS, Rows
 from addmod.data.rows import TrainingRows
 from addmod.engine.default_fit import AveragedFit, Candidates, refit
-from addmod.engine.pair_space import PairSpace
+from addmod.engine.likelihood import Likelihood
+from addmod.engine.pair_space import Draft, PairSpace
 from addmod.formula import SmoothOptions
 from addmod.terms.basis import Basis
 from addmod.terms.pieces import Pieces
 from addmod.terms.tensor import PAIR_GROUP
-from addmod.terms.term import Term, moments_of
+from addmod.terms.term import moments_of
 
 _MOST_ROUNDS = 5
-# A pair is offered if its log odds of mattering are at least this.
+# Rounds end when the last raised the fit's degrees of freedom by less than this share.
+_LITTLE_GAIN = 0.05
+# A pair is offered to the fit if its log odds of mattering are at least this.
 _LEAST_ODDS = -2.0
 # A term with fewer degrees of freedom leaves the fit.
 _NEGLIGIBLE_DF = 0.05
-# A term needs more resolution if the data keep this share of the rougher half of its columns.
+# A term needs more resolution if the data keep this share of the rougher half of its columns,
 _UNRESOLVED = 0.2
+# unless these explain less than this share of what the noise does.
+_IMMATERIAL = 0.005
 _MOST_COLUMNS = 1800
-
-# A draft of a term, and its two variables.
-_Draft = tuple[Term, int, int]
+_MOST_PROJECTED_ROWS = 25_000
 
 
 @dataclass(frozen=True)
@@ -47,67 +51,128 @@ class PairedFit:
 
 def with_pairs(rows: TrainingRows, candidates: Candidates, fit: AveragedFit) -> PairedFit:
     """From the fit of the terms that the formula wrote. It need not ask for a search."""
-    frame, written = rows.frame, len(candidates.basis)
+    frame, likelihood = rows.frame, fit.mode.likelihood
     if frame.pair_search is None and not fit.basis.products:
         return PairedFit(fit, rows, candidates.basis)
     space = PairSpace(rows, candidates.basis, fit, frame.pair_search)
-    resolved: set[int] = set()
-    for _ in range(_MOST_ROUNDS):
-        whole, found = candidates.basis, fit.terms >= written
-        is_small = fit.edf[:-1] < _NEGLIGIBLE_DF
-        leaving = is_small & (found | space.may_drop(fit.basis))
-        room = _MOST_COLUMNS // len(fit.coefs) - fit.basis.pieces.width[~leaving].sum()
-        finer = _finer_drafts(space, fit, resolved, room)
-        room -= sum(len(draft.penalty) for draft, _, _ in finer.values())
-        tried = list(zip(whole.variable[written:], whole.other[written:]))
-        present = float(fit.inclusion[fit.terms[found]].sum())
-        drafts = space.drafts(fit, tried, present, _LEAST_ODDS, room)
-        if not (drafts or finer):
-            break
-        new = _built(rows, whole, [*finer.values(), *drafts])
-        changed = np.append(list(finer), np.arange(len(drafts)) + len(whole)).astype(np.int64)
+    search = _Search(space, candidates, fit)
+    # Each round costs passes over the rows, so a sample finds all that it can first.
+    is_plain = type(likelihood) is Likelihood and likelihood.clusters is None
+    if is_plain and likelihood.family.adds_over_rows and rows.nobs > 2 * MOST_SAMPLED_ROWS:
+        search.run_on(Rows(rows.sample()))
+    search.run()
+    if frame.pair_search is None:
+        return PairedFit(search.fit, rows, search.whole)
+
+    # The pairs that have left the fit rejoin those that were rejected.
+    fit, written = search.fit, len(candidates.basis)
+    staying = np.union1d(np.arange(written), fit.terms).astype(np.int64)
+    whole = search.whole.subset(staying)
+    fit = replace(fit, terms=np.searchsorted(staying, fit.terms), inclusion=fit.inclusion[staying])
+    pairs = zip(whole.variable[written:].tolist(), whole.other[written:].tolist())
+    terms = frame.terms.with_pairs(pairs, frame.variables, frame.pair_search.options)
+    rows = copy.copy(rows)
+    rows.frame = replace(frame, terms=terms, pair_search=None, notes=(*frame.notes, space.note))
+    rows.rejected_pairs = space.count - (len(whole) - written)
+    return PairedFit(fit, rows, whole)
+
+
+class _Search:
+    """The changing state: a fit, and the basis of all terms that it has been offered."""
+
+    def __init__(self, space: PairSpace, written: Candidates, fit: AveragedFit) -> None:
+        self._space, self._written = space, written
+        self.fit, self.whole = fit, written.basis
+        self._resolved: set[int] = set()  # terms that can have no more resolution
+        self._drafts: dict[int, Draft] = {}  # by term, of all that were added or refined
+
+    def run(self) -> None:
+        for _ in range(_MOST_ROUNDS):
+            before, staying = self.fit.edf.sum(), self._staying()
+            room = _MOST_COLUMNS // len(self.fit.coefs) - self.whole.pieces.width[staying].sum()
+            drafts = self._finer(room)
+            room -= sum(len(draft.penalty) for draft, _, _ in drafts.values())
+            found = slice(len(self._written.basis), None)
+            tried = list(zip(self.whole.variable[found], self.whole.other[found]))
+            present = float(self.fit.inclusion[found].sum())
+            new = self._space.drafts(self.fit, tried, present, _LEAST_ODDS, room)
+            drafts |= dict(enumerate(new, len(self.whole)))
+            if not drafts:
+                return
+            self._refit(staying, drafts)
+            if self.fit.edf.sum() < (1 + _LITTLE_GAIN) * before:
+                return
+
+    def run_on(self, sample: Rows) -> None:
+        """Search these rows, and then fit what was found to all."""
+        start, rows = self.fit, self.fit.mode.likelihood.rows
+        self.fit = _moved(start, sample)
+        self.run()
+        staying, self.fit = self._staying(), _moved(self.fit, rows)
+        # A main effect that the sample cannot see may be plain in all rows.
+        staying = np.union1d(staying, start.terms[start.edf[:-1] > 10 * _NEGLIGIBLE_DF])
+        if drafts := {term: draft for term, draft in self._drafts.items() if term in staying}:
+            self._refit(staying, drafts)
+        else:
+            self.fit, self.whole = start, self._written.basis
+        self._resolved.clear()
+
+    def _staying(self) -> Ints:
+        """The fit's terms, but for found pairs and main effects that are next to zero."""
+        fit = self.fit
+        may_leave = (fit.terms >= len(self._written.basis)) | (fit.basis.other < 0)
+        may_leave &= fit.basis.is_candidate & (self._space.count > 0)
+        return fit.terms[~(may_leave & (fit.edf[:-1] < _NEGLIGIBLE_DF))]
+
+    def _finer(self, room: int) -> dict[int, Draft]:
+        """By term, with at most `room` more columns in all."""
+        fit, drafts = self.fit, {}
+        basis, shrinkage = fit.basis, fit.mode.by_column(fit.mode.shrinkage).max(axis=0)
+        noise = fit.mode.dispersion * fit.mode.likelihood.rows.nobs / fit.scales.information
+        for block in sorted(basis.products, key=lambda block: -fit.edf[block]):
+            term, own = int(fit.terms[block]), basis.span(block)
+            rough = slice((own.start + own.stop) // 2, own.stop)
+            is_material = (fit.coefs[:, rough] ** 2).sum() > _IMMATERIAL * noise
+            if term in self._resolved or not is_material or shrinkage[rough].mean() < _UNRESOLVED:
+                continue
+            variables = int(basis.variable[block]), int(basis.other[block])
+            draft = basis.products[block].finer(self._space.request(*variables))
+            if draft is None or (more := len(draft.penalty) - (own.stop - own.start)) > room:
+                self._resolved.add(term)
+                continue
+            room -= more
+            drafts[term] = (draft, *variables)
+        return drafts
+
+    def _refit(self, staying: Ints, drafts: dict[int, Draft]) -> None:
+        fit, whole, written = self.fit, self.whole, self._written
+        self._drafts |= drafts
+        changed = np.array(sorted(drafts), np.int64)
+        new = _built(fit.mode.likelihood.rows, whole, [drafts[term] for term in changed.tolist()])
         # A pair's variables may have main effects that the noise had hidden.
         mains = (whole.other < 0) & np.isin(whole.variable, [new.variable, new.other])
-        terms = reduce(
-            np.union1d, (fit.terms[~leaving], changed, np.flatnonzero(mains & whole.is_alive))
-        )
+        terms = reduce(np.union1d, (staying, changed, np.flatnonzero(mains & whole.is_alive)))
         basis = _replaced(fit.extended_basis(whole, terms[terms < len(whole)]), new, terms, changed)
-        whole = _replaced(whole, new, np.arange(len(whole) + len(drafts)), changed)
-        rejected = rows.rejected_pairs + space.count - (len(whole) - written)
-        candidates = _offering(candidates, whole, rejected)
-        before = fit
-        fit = refit(fit, candidates, terms, basis, _start(fit, terms, basis, list(finer)))
-        gained = (
-            fit.edf[:-1][np.isin(terms, changed)].sum()
-            - before.edf[:-1][np.isin(before.terms, changed)].sum()
-        )
-        if gained < 0.05 * fit.edf.sum():
-            break
-    return _without_leavers(rows, space, candidates, fit, written)
+        self.whole = _replaced(whole, new, np.union1d(np.arange(len(whole)), changed), changed)
+
+        offered, rejected = len(self.whole) - len(written.basis), dict(written.rejected or {})
+        rejected[PAIR_GROUP] = rejected.get(PAIR_GROUP, 0.0) + self._space.count - offered
+        df_given = np.pad(written.df_given, (0, offered))
+        candidates = replace(written, basis=self.whole, df_given=df_given, rejected=rejected)
+        start = _start(fit, terms, basis, np.intersect1d(changed, fit.terms))
+        self.fit = refit(fit, candidates, terms, basis, start)
 
 
-def _finer_drafts(
-    space: PairSpace, fit: AveragedFit, resolved: set[int], room: int
-) -> dict[int, _Draft]:
-    """By candidate. Those that can have no more resolution are added to `resolved`."""
-    basis, drafts = fit.basis, {}
-    shrinkage = fit.mode.by_column(fit.mode.shrinkage).max(axis=0)
-    for block in sorted(basis.products, key=lambda block: -fit.edf[block]):
-        term, own = int(fit.terms[block]), shrinkage[basis.span(block)]
-        if term in resolved or len(own) == 0 or own[len(own) // 2 :].mean() < _UNRESOLVED:
-            continue
-        variables = int(basis.variable[block]), int(basis.other[block])
-        draft = basis.products[block].finer(space.request(*variables))
-        if draft is None or len(draft.penalty) - len(own) > room:
-            resolved.add(term)
-            continue
-        room -= len(draft.penalty) - len(own)
-        drafts[term] = (draft, *variables)
-    return dict(sorted(drafts.items()))
+def _moved(fit: AveragedFit, rows: Rows) -> AveragedFit:
+    """The same coefficients and prior, as a start on other rows."""
+    likelihood = fit.mode.likelihood
+    information = fit.scales.information * rows.nobs / likelihood.rows.nobs
+    mode = replace(fit.mode, likelihood=replace(likelihood, rows=rows))
+    return replace(fit, mode=mode, scales=replace(fit.scales, information=information))
 
 
-def _built(rows: TrainingRows, whole: Basis, drafts: list[_Draft]) -> Basis:
-    """Orthonormal and pure on all rows, in one pass over them."""
+def _built(rows: Rows, whole: Basis, drafts: list[Draft]) -> Basis:
+    """Orthonormal and pure on all of `rows`, in one pass over them."""
     moments = rows.total(partial(moments_of, drafts))
     built = [draft.whitened(own, SmoothOptions()) for (draft, _, _), own in zip(drafts, moments)]
     variable, other = np.array([variables for _, *variables in drafts], np.int64).T
@@ -124,39 +189,13 @@ def _replaced(old: Basis, new: Basis, terms: Ints, changed: Ints) -> Basis:
     return old.joined(new).subset(source)
 
 
-def _offering(candidates: Candidates, whole: Basis, rejected: int) -> Candidates:
-    df_given = np.zeros(len(whole), bool)
-    shared = min(len(whole), len(candidates.df_given))
-    df_given[:shared] = candidates.df_given[:shared]
-    others = (candidates.rejected or {}) | {PAIR_GROUP: float(rejected)}
-    return replace(candidates, basis=whole, df_given=df_given, rejected=others)
-
-
-def _start(fit: AveragedFit, terms: Ints, basis: Basis, refined: list[int]) -> Floats:
-    """The fit's coefficients, with each refined term's values carried over to its new columns."""
+def _start(fit: AveragedFit, terms: Ints, basis: Basis, rebuilt: Ints) -> Floats:
+    """The fit's coefficients, with each rebuilt term's values carried over to its new columns."""
     start = fit.carried(terms, basis, fit.mode.coefs, 0.0).reshape(len(fit.coefs), -1)
     held = fit.mode.likelihood.rows.observations
-    held = held.take(slice(None, None, 1 + len(held.weights) // 25_000))
-    for term in refined:
+    held = held.take(slice(None, None, 1 + len(held.weights) // _MOST_PROJECTED_ROWS))
+    for term in rebuilt:
         old, new = (np.searchsorted(each, [term]) for each in (fit.terms, terms))
         values = fit.basis.values(old, fit.coefs, held) * held.weights / held.weights.sum()
         start[:, basis.positions(new)] = values @ basis.columns(new, held).T
     return start.ravel()
-
-
-def _without_leavers(
-    rows: TrainingRows, space: PairSpace, candidates: Candidates, fit: AveragedFit, written: int
-) -> PairedFit:
-    """The pairs that are no longer in the fit rejoin those that were rejected."""
-    frame, found = rows.frame, fit.terms[fit.terms >= written]
-    if frame.pair_search is None:
-        return PairedFit(fit, rows, candidates.basis)
-    staying = np.append(np.arange(written), found).astype(np.int64)
-    whole = candidates.basis.subset(staying)
-    fit = replace(fit, terms=np.searchsorted(staying, fit.terms), inclusion=fit.inclusion[staying])
-    pairs = zip(whole.variable[written:].tolist(), whole.other[written:].tolist())
-    terms = frame.terms.with_pairs(pairs, frame.variables, frame.pair_search.options)
-    rows = copy.copy(rows)
-    rows.frame = replace(frame, terms=terms, pair_search=None, notes=(*frame.notes, space.note))
-    rows.rejected_pairs = space.count - len(found)
-    return PairedFit(fit, rows, whole)

@@ -25,8 +25,10 @@ _MOST_PAIRS = MOST_VARIABLES * (MOST_VARIABLES - 1) // 2
 # The search sees this many frequencies of each variable, and fewer if there are many pairs.
 _FREQUENCIES = ((500, 6), (3000, 4), (_MOST_PAIRS, 3))
 MOST_LEVELS = 60  # of a factor in a found pair
-_MOST_SAMPLED_ROWS = 20_000
 _USABLE = (Kind.LINEAR, Kind.SPLINE, Kind.CYCLIC, Kind.FACTOR)
+
+# A term that is still to be made orthonormal, and its two variables.
+Draft = tuple[Term, int, int]
 
 
 class PairSpace:
@@ -42,6 +44,7 @@ class PairSpace:
         self._eligible = np.array(
             [v for v in self._unshaped if len(levels.get(v, ())) <= MOST_LEVELS], np.int64
         )
+        self._screened_out = 0
         self._place = {variable: at for at, variable in enumerate(search.variables)}
 
     @cached_property
@@ -87,10 +90,6 @@ class PairSpace:
                 searched += f". It left out {listing(names)}, {reason}"
         return searched + "."
 
-    def may_drop(self, basis: Basis) -> Bools:
-        """By term: whether it need not be carried through the search if it has no effect."""
-        return basis.is_candidate & (basis.other < 0) & bool(self._search.variables)
-
     def offers(
         self, fit: AveragedFit, tried: list[tuple[int, int]], present: float, least_odds: float
     ) -> list[Offer]:
@@ -98,7 +97,7 @@ class PairSpace:
         allowed = self._allowed(tried)
         if not allowed.any():
             return []
-        scores = PairScores(fit, self.features, self._sampled)
+        scores = PairScores(fit, self.features)
         return scores.best(allowed, present, self.count, least_odds)
 
     def variables_of(self, offer: Offer) -> tuple[int, int]:
@@ -114,9 +113,9 @@ class PairSpace:
         present: float,
         least_odds: float,
         room: int,
-    ) -> list[tuple[Term, int, int]]:
+    ) -> list[Draft]:
         """Of the `offers`, as far as they have at most `room` columns."""
-        drafts: list[tuple[Term, int, int]] = []
+        drafts: list[Draft] = []
         margins = dict(zip(self.features.variables.tolist(), self.features.margins))
         for offer in self.offers(fit, tried, present, least_odds):
             pair = self.variables_of(offer)
@@ -146,17 +145,6 @@ class PairSpace:
             if 0 <= first < features.leading:
                 allowed[first, second] = False
         return allowed
-
-    @cached_property
-    def _sampled(self) -> Ints | slice:
-        """Of the rows in memory: all, or evenly spaced ones in the order of the response."""
-        y, has_clusters = (
-            self._rows.observations.response[0],
-            self._fit.mode.likelihood.clusters is not None,
-        )
-        if has_clusters or len(y) <= _MOST_SAMPLED_ROWS:
-            return slice(None)
-        return np.sort(np.argsort(y, kind="stable")[:: 1 + len(y) // _MOST_SAMPLED_ROWS])
 
     def _margins(self, variables: Ints) -> list[Pieces]:
         """The columns of each variable's main effect, or else of a default spline."""

@@ -82,10 +82,7 @@ class Tensor(Term):
         return np.divmod(np.sort(chosen), orders.shape[1])
 
     def factors(self, x: Floats, other: Floats, extrapolate: str = "level") -> Floats:
-        first, second = (
-            margin.columns(0, values, extrapolate)
-            for margin, values in zip(self.margins, (x, other))
-        )
+        first, second = self._margin_columns(x, other, extrapolate)
         held, (left, right) = sum(self.held), self.pairing
         out = np.empty((held + len(left), len(x)))
         out[: self.held[0]], out[self.held[0] : held] = (
@@ -97,7 +94,22 @@ class Tensor(Term):
         return out
 
     def columns(self, x: Floats, other: Floats, extrapolate: str = "level") -> Floats:
-        columns = super().columns(x, other, extrapolate)
+        return self._without_new_levels(super().columns(x, other, extrapolate), x, other)
+
+    def values(self, coefs: Floats, x: Floats, other: Floats, extrapolate: str = "level") -> Floats:
+        """A bilinear form in the margins' columns, which spares making their products."""
+        first, second = self._margin_columns(x, other, extrapolate)
+        left, right, products = np.split(coefs @ self.mixing, np.cumsum(self.held), axis=1)
+        forms = np.zeros((len(coefs), len(first), len(second)))
+        forms[(slice(None), *self.pairing)] = products
+        values = np.einsum("kai,ai->ki", forms @ second, first) - (coefs @ self.centre)[:, None]
+        values += left @ first[: self.held[0]] + right @ second[: self.held[1]]
+        return self._without_new_levels(values, x, other)
+
+    def _margin_columns(self, x: Floats, other: Floats, extrapolate: str) -> list[Floats]:
+        return [each.columns(0, at, extrapolate) for each, at in zip(self.margins, (x, other))]
+
+    def _without_new_levels(self, columns: Floats, x: Floats, other: Floats) -> Floats:
         for margin, codes in zip(self.margins, (x, other)):
             if margin.kind[0] == Kind.FACTOR:
                 columns[:, codes < 0] *= 0.0  # A new level modifies nothing.

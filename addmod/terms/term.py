@@ -20,7 +20,7 @@ from addmod.terms.splines import DEFAULT_DF, gains_for
 # Adds `function(x, other, weights)` over all training rows.
 Total = Callable[[Callable[[Floats, Floats, Floats], Any]], Any]
 
-_ROWS_AT_ONCE = 2**13
+_ROWS_AT_ONCE = 2**12
 # A combination of factors with less than this share of their length is rounding error.
 _NEGLIGIBLE = 1e-7
 
@@ -115,6 +115,12 @@ class Term:
     def columns(self, x: Floats, other: Floats, extrapolate: str = "level") -> Floats:
         return self.mixing @ self.factors(x, other, extrapolate) - self.centre[:, None]
 
+    def values(self, coefs: Floats, x: Floats, other: Floats, extrapolate: str = "level") -> Floats:
+        """`coefs @ columns`, with no columns made."""
+        return replace(self, mixing=coefs @ self.mixing, centre=coefs @ self.centre).columns(
+            x, other, extrapolate
+        )
+
     def shown(self, x: Floats, other: Floats | None, extrapolate: str) -> Floats:
         """The columns of what `effect` shows. `other` is None unless that is a surface."""
         assert other is not None
@@ -172,9 +178,10 @@ def moments_by_gram(term: Term, x: Floats, other: Floats, weights: Floats) -> Mo
     gram: Any = 0.0
     for start in range(0, len(x), _ROWS_AT_ONCE):
         some = slice(start, start + _ROWS_AT_ONCE)
-        rows = np.vstack([np.ones(len(x[some])), term.factors(x[some], other[some])])
-        rows *= np.sqrt(weights[some])
-        gram += rows @ rows.T
+        rows, root = term.factors(x[some], other[some]), np.sqrt(weights[some])
+        rows *= root
+        sums = rows @ root
+        gram += np.block([[root @ root, sums], [sums[:, None], rows @ rows.T]])
     sizes, axes = np.linalg.eigh(gram)
     real = sizes > 1e-12 * sizes[-1]
     return Moments((axes[:, real] * np.sqrt(sizes[real])).T * (gram.diagonal() > 0), len(x))
