@@ -63,6 +63,20 @@ def test_dropped_rows_are_counted_and_keep_their_place(model, linked):
     assert model(data, missing="level").fit().transform().right.notna().all().all()
 
 
+@pytest.mark.parametrize("adjust", [None, "z"])
+def test_values_that_are_missing_together_are_no_link(model, blocks, adjust):
+    data = blocks(300, 3).assign(z=lambda d: d.x1 + np.sin(np.arange(300)))
+    data.loc[:59, ["y0", "x0"]] = np.nan
+    assert model(data, missing="level", adjust=adjust).fit().correlations[1] > 0.9
+    assert model(data, adjust=adjust).fit().correlations[1] < 0.2
+    results = model(data.assign(y0=data.x0**2 + data.y0 / 3), adjust=adjust).fit()
+    assert results.nobs == 300 and "add nothing to the score" in str(results.summary())
+    assert results.effect("x0", [np.nan]).estimate[0] == pytest.approx(0, abs=1e-9)
+    left, right = results.transform(data.assign(y0=data.x0**2 + data.y0 / 3))
+    assert left[1].corr(right[1]) == pytest.approx(results.training_correlations[1])
+    assert results.correlations[1] > 0.9
+
+
 @pytest.mark.parametrize(
     "term",
     [

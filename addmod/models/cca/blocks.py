@@ -31,7 +31,7 @@ class Block:
     curves: Bools  # by term: neither a line nor a factor
     covariates: Floats  # orthonormal columns that every training set is made free of
     effects: CovariateEffects | None
-    mixing: sparse.csr_array | None  # takes the basis' residual columns to `columns`
+    mixing: sparse.csr_array | None  # takes the basis' columns, less the covariates, to `columns`
 
     @property
     def columns(self) -> Floats:
@@ -88,9 +88,12 @@ def _span(rows: Floats) -> Floats:
 
 
 def make_block(
-    basis: Basis, terms: Ints, rows: Rows, projections: Bools, covariates: Floats
+    basis: Basis, terms: Ints, rows: Rows, projections: Bools, covariates: Floats, *, levels: bool
 ) -> Block:
-    """`projections` marks the terms of the basis that take no roughness penalty."""
+    """`projections` marks the terms of the basis that take no roughness penalty.
+
+    Unless missing values are to have `levels`, a term is zero where its variable is missing.
+    """
     count, pieces = rows.covariates.shape[1], basis.pieces.take(terms)
     check_memory(
         count * (32 * int(pieces.starts[-1]) + 1500),
@@ -116,13 +119,29 @@ def make_block(
     cost = cost + np.where(bends[:, None] & (traces > most), np.inf, 0.0)
     entry = float(np.log(len(terms)))
     starts, curves = starts_of(pieces.width), (pieces.width > 1) & (pieces.kind != Kind.FACTOR)
-    effects = mixing = None
+    effects, gaps = None, np.isnan(rows.covariates[basis.variable[terms]])
+    gaps &= (basis.other[terms] < 0)[:, None] & (not levels)
+    mixing = _zero_in_gaps(columns, starts, gaps) if gaps.any() else None
     if len(covariates) and len(columns):
         effects = remove_covariates(columns, starts, curves, covariates)
-        mixing = orthonormalize(columns, starts)
+        applied = orthonormalize(columns, starts)
+        mixing = applied if mixing is None else applied @ mixing
     side = Side(columns, starts, gain, basis.keep[terms], shrinkage, cost, entry)
     probes = make_probes(columns, gain, owner, len(terms))
     return Block(terms, side, probes, straight, curves, covariates, effects, mixing)
+
+
+def _zero_in_gaps(columns: Floats, starts: Ints, gaps: Bools) -> sparse.csr_array:
+    """Project out each term's indicator of its gaps, in place. Returns the matrix that was applied.
+
+    Values tend to be missing together, and that would pass for a link between the sides.
+    """
+    projections = []
+    for own, missing in zip(np.split(columns, starts[1:-1]), gaps):
+        there = own[:, missing.argmax()] * missing.any()
+        projections.append(np.eye(len(own)) - np.outer(there, there) / (there @ there or 1.0))
+        own[:] = projections[-1] @ own
+    return sparse.csr_array(sparse.block_diag(projections))
 
 
 def _gains(pieces: Pieces) -> Floats:

@@ -67,7 +67,8 @@ def remove_covariates(
     index, limits = np.zeros((len(curves), width)), np.zeros((len(curves), 2))
     for term in np.flatnonzero(curves):
         span = slice(*starts[term : term + 2])
-        line = slopes[span.start]  # A term's first column is its smoothest.
+        # A term's smoothest column comes first, but for the one that was emptied of its gaps.
+        line = slopes[span.start + int(np.abs(slopes[span.start]).max() < 1e-9)]
         degree = _degree(float(line @ line), width, rows)
         if degree < 2:
             continue
@@ -95,7 +96,7 @@ def shared_directions(
     rows, spans = covariates.shape[1], []
     for own, ends in zip(effects, starts):
         terms = np.flatnonzero(own.index.any(axis=1))
-        counts = np.count_nonzero(own.polynomials[ends[terms]], axis=1)
+        counts = np.count_nonzero(own.polynomials[ends[terms + 1] - 1], axis=1)
         strongest = np.lexsort((-np.ptp(own.limits[terms], axis=1), -counts))[:_SHARING_TERMS]
         for term, count in zip(terms[strongest], counts[strongest]):
             new = _regress(_polynomials(own.index[term] @ covariates)[:count], covariates)[0]

@@ -169,8 +169,9 @@ def cca(
             them, and a dot or pattern in the formula leaves them out.
         constraint: Besides the bound on their sum, either the "sum" of a side's squared norms
             is at most one, or their "max" is.
-        missing: "drop" such rows, give missing values their own "level", or "raise". "auto" gives
-            a level in the columns that a dot or pattern chose, and otherwise drops.
+        missing: "drop" such rows, give missing values their own "level", or "raise". Where much is
+            missing in columns that a dot or pattern chose, "auto" keeps the rows, and a missing
+            value adds nothing to its score. Otherwise it drops.
         context: Functions, values and smoothers that the formula names.
     """
     return CCA(

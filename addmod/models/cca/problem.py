@@ -18,6 +18,8 @@ from addmod.models.cca.fences import fenced
 from addmod.terms.basis import Basis
 from addmod.terms.build import build_basis
 
+_GAPS_NOTE = "have a level of their own", "add nothing to the score"
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -38,11 +40,15 @@ def make_problem(
     )
     terms = frame.terms
     _check_plain_factors(frame)
+    levels = missing == "level"
+    if not levels:
+        notes = (note.replace(*_GAPS_NOTE) for note in frame.notes)
+        frame = replace(frame, notes=tuple(notes))
     inside, moved = fenced(frame)
     basis = build_basis(inside)
     projections = np.array([options.fx for options in terms.options], bool)[terms.option]
     left, right = (
-        make_block(basis, np.flatnonzero(side), inside, projections, covariates)
+        make_block(basis, np.flatnonzero(side), inside, projections, covariates, levels=levels)
         for side in (terms.left, ~terms.left)
     )
     for name, block in ("left", left), ("right", right):
