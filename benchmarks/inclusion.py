@@ -20,10 +20,10 @@ def measure(seed):
         random.binomial(terms, random.uniform(0.05, 0.4)),
         random.choice(["gaussian", "binomial"]),
     )
-    unit = (5 if noise == "gaussian" else 10) / np.sqrt(rows)
+    unit = (4 if noise == "gaussian" else 8) / np.sqrt(rows)
     sizes = unit * np.exp(random.normal(size=count) * 0.6) * random.choice([-1, 1], count)
     signals = tuple(
-        zip(random.choice(list(SHAPES), count), sizes / max(np.linalg.norm(sizes) / 2, 1))
+        zip(random.choice(list(SHAPES), count), sizes)
     )
     scenario = Scenario(rows, terms, random.choice([0, 0.5, 0.8]), signals, noise)
     draw = scenario.draw(seed)

@@ -20,10 +20,10 @@ from addmod.terms.basis import Basis
 
 NO_TERMS = np.zeros(0, np.int64)
 
-# Multiplications for one posterior. Small problems are fitted with all terms at once, and so are
-# larger ones with few rows, where many weak terms can matter together. No working set is larger.
-_SMALL_WORK, _WORK_WITH_FEW_ROWS, _MOST_WORK = 1e8, 4e8, 4e9
-_FEW_ROWS, _MOST_WIDTH = 250, 50_000
+# Multiplications for one posterior. Up to the first, all terms are fitted at once, which lets many
+# weak ones matter together. No working set takes more than the second.
+_SMALL_WORK, _MOST_WORK = 4e8, 4e9
+_MOST_WIDTH = 50_000
 _FIRST_TERMS, _LEAST_JOINING = 30, 10
 _MOST_ROUNDS = 12
 # Terms with fewer degrees of freedom than this between them add nothing to the working set.
@@ -113,8 +113,7 @@ def fit_average(
     if len(alive) == 0:
         return fit
     is_tall = likelihood.rows.nobs > MOST_SAMPLED_ROWS and basis.width <= MOST_COLUMNS
-    most = _WORK_WITH_FEW_ROWS if likelihood.rows.nobs <= _FEW_ROWS else _SMALL_WORK
-    if _fits(fit, basis, alive, most) or is_tall or not likelihood.rows.complete:
+    if _fits(fit, basis, alive, _SMALL_WORK) or is_tall or not likelihood.rows.complete:
         fit = refit(fit, candidates, alive, basis.subset(alive))
     else:
         fit = _grow(fit, candidates, np.union1d(required, alive[basis.keep[alive]]))
