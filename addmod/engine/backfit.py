@@ -239,7 +239,10 @@ class Backfitter:
             count = 0 if has_overshot else count + 1
             if count > 1:
                 momentum = (count - 1) / (count + 2)
-                self.theta[:, positions], self.eta = theta + momentum * step, eta + momentum * change
+                self.theta[:, positions], self.eta = (
+                    theta + momentum * step,
+                    eta + momentum * change,
+                )
                 self._linearize()
 
     def _linearize(self) -> None:

@@ -17,7 +17,7 @@ from addmod.terms.term import orthonormal_mixing
 
 _ROWS_AT_ONCE = 4096
 # The largest system that is solved whole at every step, and the largest for a covariance.
-MOST_JOINT, _MOST_EXACT = 300, 4000
+MOST_JOINT, _MOST_EXACT = 600, 4000
 _MOST_ITERATIONS = 300
 
 

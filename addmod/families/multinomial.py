@@ -64,7 +64,7 @@ class Multinomial(Family):
     default_link = "Logit"
     accepts = ("classes",)
     adds_over_rows = False
-    models_probabilities = True
+    models_probabilities = widens_prior = True
 
     @property
     def predictors(self) -> int:

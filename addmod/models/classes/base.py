@@ -83,7 +83,7 @@ class ClassResults(VariantResults):
     def plot(
         self, terms: str | Sequence[str] | None = None, *, scale: str = "link", **options: Any
     ) -> Figure:
-        """Draw the selected terms, or `terms`: on the link's scale, or as probabilities ("mean")."""
+        """Draw the selected terms, or `terms`. With `scale="mean"`, draw probabilities."""
         if check_choice("scale", scale, ("link", "mean")) == "link" and self.link_outcomes is None:
             return super().plot(terms, **options)
         return self._plot_by_class(terms, scale, **options)

@@ -29,7 +29,7 @@ def plot_by_class(
     sharey: bool,
     ratio: bool,
 ) -> Figure:
-    """`effects` has each term's table and the names of its variables. A pair has a panel by class."""
+    """`effects` has each term's table and its variables' names. Pairs get a panel by class."""
     panels: list[tuple[str, pd.DataFrame, Sequence[str]]] = []
     for label, (table, names) in effects.items():
         if "x2" in table:

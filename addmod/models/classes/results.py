@@ -96,6 +96,13 @@ class MultinomialResults(ClassResults):
             average = self.training.average
             return separated_params(average, self._against_first), separating_terms(average)
 
+    def effect_on(self, term: int, *args: Any, **options: Any) -> pd.DataFrame:
+        """With very many classes and terms, the smallest terms have no covariance, and no band."""
+        table, fit = super().effect_on(term, *args, **options), self.term_fit
+        if (block := fit.block_of(term)) is None or len(fit.spanned(fit.places_of(block))[0]):
+            return table
+        return table.assign(lower=np.nan, upper=np.nan)
+
     def params_of(self, fit: Fit) -> Linear:
         found, blank = fit.linear(*self._to_params(fit)), np.where(self.unknown_params, np.nan, 0.0)
         estimate = np.where(self.flat_params.isna(), np.nan, found.estimate)

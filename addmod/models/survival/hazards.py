@@ -1,4 +1,4 @@
-"""Whether hazards are proportional: Grambsch and Therneau's (1994) score test, and its plot's data."""
+"""Whether hazards are proportional: Grambsch and Therneau's (1994) score test."""
 
 from __future__ import annotations
 
