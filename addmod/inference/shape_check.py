@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import combinations
+from math import comb
 
 import numpy as np
 
@@ -11,8 +12,8 @@ from addmod.arrays import Floats
 from addmod.inference.fit import Fit
 from addmod.terms.shape import Shape, shapes_of
 
-# The chance of a false alarm in any term, by Bonferroni's rule with one comparison for each knot.
-_LEVEL = 0.005
+# The chance of a false alarm in any term, by Bonferroni's rule with a test for each two knots.
+_LEVEL = 0.01
 _MOST_PLACES = 30
 
 
@@ -41,7 +42,8 @@ def contradictions(fit: Fit, predictors: Floats) -> list[Contradiction]:
         ]
         if own:
             worst = max(own, key=lambda each: each.errors)
-            chance = stdtr(max(fit.df, 1), -worst.errors) * len(some) * len(own) * len(shapes)
+            tests = comb(len(some), 2) * len(own) * len(shapes)
+            chance = tests * stdtr(max(fit.df, 1), -worst.errors)
             found += [worst] * bool(chance < _LEVEL)
     return found
 

@@ -258,3 +258,14 @@ def test_each_class_has_the_shape_against_the_first(data):
     assert "contradict" not in str(results.summary())
     wrong = am.spam("level ~ s(a, shape='decreasing')", data, family="multinomial").fit()
     assert "contradict" in str(wrong.summary())
+
+
+@pytest.mark.parametrize(("response", "family"), [("y", "gaussian"), ("event", "binomial")])
+def test_the_shape_holds_beside_random_effects(data, response, family):
+    site = np.arange(len(data)) % 30
+    data = data.assign(site=site, y=data.y + np.sin(site))
+    formula = f"{response} ~ s(a, {UP}) + s(b, shape='convex') + (1 | site)"
+    results = am.spam(formula, data, family=family).fit()
+    assert results.converged and results.active == ["s(a)", "s(b)"]
+    assert has_shape(along(results, data), "increasing")
+    assert has_shape(along(results, data, "b"), "convex")
