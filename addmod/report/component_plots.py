@@ -37,6 +37,7 @@ def draw_effect(
     rug: Any = None,
     log_from: float | None = None,
     ratio: bool = False,
+    dodge: float = 0.0,
     **style: Any,
 ) -> None:
     """Draw a table with columns `x` and `estimate`, and perhaps `lower` and `upper`.
@@ -48,12 +49,14 @@ def draw_effect(
         rug: The covariate's values.
         log_from: The axis is logarithmic beyond this value, and linear nearer to zero.
         ratio: Whether the values are ratios, which get a log axis and a line at one.
+        dodge: How far to move levels sideways, to make room for other rows of points.
         style: For the line, such as `label=` and what `line_style` returns.
     """
     if residuals is not None:
         residuals = residuals.iloc[thinned(len(residuals))]
     axis = _Levels(effect["x"]) if _holds_labels(effect["x"]) else _Line(effect["x"], log_from)
     x, apart = axis.place(effect["x"]), axis.is_apart(effect["x"])
+    x = x + dodge
     if ratio:
         _ratio_axis(ax)
     ax.axhline(float(ratio), color="0.6", linewidth=0.5, zorder=0)
@@ -64,7 +67,8 @@ def draw_effect(
     style, curve, points = _LINE | style, effect[~apart], effect[apart]
     if len(curve):
         if "lower" in effect:
-            ax.fill_between(x[~apart], curve["lower"], curve["upper"], **_BAND)
+            band = _BAND | {"color": style["color"], "alpha": 0.2} if "label" in style else _BAND
+            ax.fill_between(x[~apart], curve["lower"], curve["upper"], **band)
         ax.plot(x[~apart], curve["estimate"].to_numpy(), zorder=3, **style)
         style.pop("label", None)
     if len(points):
@@ -76,7 +80,7 @@ def draw_effect(
             # A bar as wide as the cloud keeps the estimate from being lost in it.
             sides = x[apart] - axis.jitter, x[apart] + axis.jitter
             ax.hlines(points["estimate"], *sides, color=style["color"], linewidth=width, zorder=3)
-        style |= {"linestyle": "", "marker": "o", "markersize": 2.8 * width}
+        style |= {"linestyle": "", "marker": style.get("marker", "o"), "markersize": 2.8 * width}
         ax.plot(x[apart], points["estimate"].to_numpy(), zorder=3, **style)
     if rug is not None and len(curve):
         values = pd.Series(rug).iloc[thinned(len(rug))].dropna()
@@ -96,24 +100,29 @@ def draw_surface(
     ylabel: str = "",
     title: str = "",
     rows: tuple[Any, Any] | None = None,
+    logs: tuple[float | None, float | None] = (None, None),
+    ratio: bool = False,
 ) -> None:
-    """Draw `estimate` on a grid of `x` and `x2`. Negative contours are dashed.
+    """Draw `estimate` on a grid of `x` and `x2`, but for NaN. Negative contours are dashed.
 
-    `rows` are the observed pairs.
+    `rows` are the observed pairs. Each axis is logarithmic from its value in `logs`. With `ratio`,
+    the colour bar shows the estimate's exponential.
     """
     from matplotlib.ticker import MaxNLocator
 
     effect = effect.dropna(subset=["x", "x2"])
-    across, up = _Line(effect["x"], None), _Line(effect["x2"], None)
+    across, up = _Line(effect["x"], logs[0]), _Line(effect["x2"], logs[1])
     flat = {"x": across.place(effect["x"]), "y": up.place(effect["x2"]), "z": effect["estimate"]}
-    grid = pd.DataFrame(flat).pivot_table("z", "y", "x")
-    reach = float(np.abs(grid.to_numpy()).max())
-    if reach > 0:
-        levels = MaxNLocator(9, symmetric=True).tick_values(-reach, reach)
+    grid = pd.DataFrame(flat).pivot_table("z", "y", "x", dropna=False)
+    reach = float(np.nanmax(np.abs(grid.to_numpy()), initial=0.0))
+    if reach > 0 and min(grid.shape) > 1:
+        levels = MaxNLocator(10).tick_values(effect["estimate"].min(), effect["estimate"].max())
         data = grid.columns.to_numpy(), grid.index.to_numpy(), grid.to_numpy()
-        ax.contourf(*data, levels=levels, cmap="RdBu_r", vmin=-1.8 * reach, vmax=1.8 * reach)
-        lines = ax.contour(*data, levels=levels, colors="black", linewidths=0.7)
-        ax.clabel(lines, fmt="%g", fontsize="x-small")
+        shades = ax.contourf(*data, levels=levels, cmap="RdBu_r", vmin=-reach, vmax=reach)
+        ax.contour(*data, levels=levels, colors="0.2", linewidths=0.35)
+        ax.set_facecolor("0.85")
+        draw_colour_bar(ax, shades, ratio=ratio)
+    ax.set(xscale="log" if logs[0] else "linear", yscale="log" if logs[1] else "linear")
     if rows is not None:
         some = thinned(len(rows[0]), 500)
         pairs = pd.DataFrame({"x": rows[0][some], "y": rows[1][some]}).dropna()
@@ -122,6 +131,14 @@ def draw_surface(
     up.format(ax.yaxis)
     _label(ax, xlabel + across.note, ylabel + up.note)
     ax.set_title(_wrapped(title if reach > 0 else f"{title} = 0"), fontsize="medium")
+
+
+def draw_colour_bar(ax: Axes, shades: Any, *, ratio: bool = False) -> None:
+    from matplotlib.ticker import FuncFormatter
+
+    labels = FuncFormatter(lambda value, _: f"{np.exp(value):.3g}") if ratio else None
+    bar = ax.figure.colorbar(shades, ax=ax, format=labels, pad=0.02)
+    bar.ax.tick_params(labelsize="x-small")
 
 
 def share_scale(axes: Sequence[Axes], effects: Sequence[pd.DataFrame]) -> None:

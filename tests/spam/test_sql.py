@@ -111,6 +111,7 @@ def test_an_unseen_level_is_average_in_a_smooth_and_null_in_a_parametric_term(da
         ("yes", families.Binomial(families.links.CLogLog()), None),
         ("yes", families.Binomial(families.links.Cauchy()), None),
         ("count", "poisson", None),
+        ("y", "t", None),
         ("I(count + 1)", families.InverseGaussian(), None),
         ("Surv(c, yes)", "cox", None),
         ("kind", "multinomial", 1),

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
-from addmod.arrays import Floats
+from addmod.arrays import Bools, Floats
 from addmod.errors import OptionError, check_choice, check_count, check_flag, check_number
 from addmod.formula.tables import open_table
 from addmod.models.effects import Grid, find_term
@@ -15,6 +16,7 @@ from addmod.models.spam import held_out, lookup
 from addmod.models.spam.contrasts import contrast_table
 from addmod.models.spam.curves import EffectOptions, parametric_effect
 from addmod.models.spam.inputs import ParametricTerm, parametric_terms
+from addmod.models.spam.pair_effects import pair_support, with_main_effects
 from addmod.models.spam.scores import HeldOut, Score, usual_scores
 from addmod.models.spam.shaped import shaped_effect
 from addmod.models.spam.tables import TableResults
@@ -31,6 +33,7 @@ class AnswerResults(TableResults):
         exp: bool = False,
         derivative: bool = False,
         simultaneous: bool = False,
+        mains: bool = False,
         alpha: float = 0.05,
         extrapolate: str = "level",
     ) -> pd.DataFrame:
@@ -48,6 +51,7 @@ class AnswerResults(TableResults):
             exp: Whether to give ratios, such as odds ratios under a logit link.
             derivative: Whether to give the slope, per unit of `x`; for dates, per day.
             simultaneous: Whether the band is to hold at all of the points at once.
+            mains: For a pair, whether to add the main effects of its two variables.
             alpha: One minus the band's level.
             extrapolate: As for `predict`.
         """
@@ -57,6 +61,8 @@ class AnswerResults(TableResults):
         found = self.find_term(term)
         if isinstance(found, ParametricTerm):
             return self.parametric_effect(found, at, options)
+        if mains:
+            return with_main_effects(self, found, self.grid(found, at), options)
         return self.effect_on(found, self.grid(found, at), options)
 
     def contrast(
@@ -195,6 +201,10 @@ class AnswerResults(TableResults):
         from addmod.models.spam.sql.prediction import linear_parts
 
         return linear_parts(writer, self._record, self._encoder, weights, extrapolate)
+
+    @cached_property
+    def pair_support(self) -> dict[int, Bools] | None:
+        return pair_support(self._record, self.ranges, self.training.rows.observations)
 
     def held_out_scores(self, rows: HeldOut) -> dict[str, Score]:
         return usual_scores(rows)

@@ -19,7 +19,7 @@ from addmod.inference.fit import Fit, Linear
 from addmod.models.spam.curves import with_interval
 from addmod.models.spam.tables import TableResults
 
-_VALUES_AT_ONCE = 2**20
+_VALUES_AT_ONCE = 2**18
 _STEP = 1e-5
 
 
@@ -143,7 +143,7 @@ class _Comparison:
         totals: list[Any] = [0.0] * 4
         for some, places, *sides in self._batches(fit, np.arange(count)):  # noqa: B007
             used[some] = ~np.isnan(sides[0][0] + sides[1][0]).any(axis=0)
-            sums = [each[..., used[some]].sum(axis=-1) for side in sides for each in side]
+            sums = [_total(each, used[some]) for side in sides for each in side]
             totals = [total + each[..., None] for total, each in zip(totals, sums)]
         if not used.any():
             raise DataError("No row can be predicted in both new and base, for missing values.")
@@ -177,19 +177,27 @@ class _Comparison:
         place = [np.where(v < 0, -1, np.searchsorted(self.variables, v)) for v in (first, second)]
         basis = replace(fit.basis, variable=place[0], other=place[1])
         is_dropped = ~np.isin(fit.terms, self.results.record.active)
-        if not self.on_mean:  # On this scale, what is the same on both sides cancels.
-            differs = np.append((self.new.covariates != self.base.covariates).any(axis=1), False)
-            blocks = blocks[differs[place[0][blocks]] | differs[place[1][blocks]]]
+        differs = np.append((self.new.covariates != self.base.covariates).any(axis=1), False)
+        differs = np.append(differs[place[0][blocks]] | differs[place[1][blocks]], True)
         blocks = np.append(blocks, count)
+        if not self.on_mean:  # On this scale, what is the same on both sides cancels.
+            blocks, differs = blocks[differs], differs[differs]
         places, outside = fit.places_in(blocks), self._outside(fit)
-        optional = np.append(is_dropped, False)[blocks].repeat(np.diff(basis.starts)[blocks])
+        widths = np.diff(basis.starts)[blocks]
+        optional, changed = (
+            np.append(is_dropped, False)[blocks].repeat(widths),
+            differs.repeat(widths),
+        )
         step = max(_VALUES_AT_ONCE // max(len(places), 1), 500)
         for start in range(0, len(rows), step):
             some, sides = rows[start : start + step], []
             for side in (self.new.take(some), self.base.take(some)):
-                columns = basis.columns(blocks, side, self.extrapolate)
+                if not sides:
+                    columns = basis.columns(blocks, side, self.extrapolate)
+                else:
+                    columns[changed] = basis.columns(blocks[differs], side, self.extrapolate)
                 # predict() reads no dropped term, so a gap in one does not lose the row.
-                if np.isnan(columns[optional].sum()):
+                if np.isnan(side.covariates).any() or self.extrapolate == "nan":
                     columns[optional] = np.nan_to_num(columns[optional])
                 predictors = len(self.results.record.coefs)
                 eta = fit.coefs[places].reshape(predictors, len(columns)) @ columns + side.offset
@@ -239,6 +247,10 @@ class _Comparison:
         """By row: NaN where a coefficient that matters is infinite, and otherwise zero."""
         separated = self._moved_columns[self.results.separated_columns].any(axis=0)
         return np.broadcast_to(np.where(separated, np.nan, 0.0), count)
+
+
+def _total(values: Floats, rows: Bools) -> Floats:
+    return (values if rows.all() else values[..., rows]).sum(axis=-1)
 
 
 def _means(family: Family, eta: Floats) -> tuple[Floats, Floats]:

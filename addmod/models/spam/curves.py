@@ -76,7 +76,7 @@ def smooth_effect(
         found = Linear(0 * matrix[0], zero, (size * matrix[0]) ** 2, fit.df)
         band = with_interval(found.estimate, found.interval(options.alpha), exp=options.exp)
         return by_outcome(results, lambda _: grid.shown.assign(**band))
-    return _banded(results, fit, block, matrix, grid.shown, options)
+    return banded(results, fit, [block], matrix, grid.shown, options)
 
 
 def parametric_effect(
@@ -109,7 +109,7 @@ def parametric_effect(
     matrix = fixed.to_params[int(fixed.intercept) :][term.span].T @ values
     unknown = (values[results.separated_columns[term.span]] != 0).any(axis=0)
     shown = pd.DataFrame({"x": source.scale.display(x)})
-    table = _banded(results, fit, len(fit.basis), matrix, shown, options)
+    table = banded(results, fit, [len(fit.basis)], matrix, shown, options)
     table.loc[np.resize(unknown, len(table)), ["lower", "upper"]] = np.nan
     return table
 
@@ -129,23 +129,23 @@ def by_outcome(results: TableResults, table: Callable[[Floats], pd.DataFrame]) -
     return pd.concat(parts, ignore_index=True)
 
 
-def _banded(
+def banded(
     results: TableResults,
     fit: Fit,
-    block: int,
+    blocks: list[int],
     matrix: Floats,
     shown: pd.DataFrame,
     options: EffectOptions,
 ) -> pd.DataFrame:
-    places = fit.places_in(np.array([block]))
+    places = fit.places_in(np.array(blocks))
     # Against a reference, the band is that of a contrast, which need not centre on the curve.
-    banded = fit if options.ref is None else fit.centred
+    about = fit if options.ref is None else fit.centred
 
     def table(weights: Floats) -> pd.DataFrame:
         own, alpha = np.kron(weights[:, None], matrix), options.alpha
         if options.simultaneous:
-            alpha = banded.joint_level(own, places, alpha)
-        ends = banded.linear(own, places).interval(alpha)
+            alpha = about.joint_level(own, places, alpha)
+        ends = about.linear(own, places).interval(alpha)
         return shown.assign(**with_interval(fit.coefs[places] @ own, ends, exp=options.exp))
 
     return by_outcome(results, table)

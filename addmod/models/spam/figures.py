@@ -16,6 +16,7 @@ from addmod.models.regression.results import AdditiveResults
 from addmod.models.regression.text import is_curved
 from addmod.models.spam.curves import EffectOptions
 from addmod.models.spam.inputs import ParametricTerm, parametric_terms
+from addmod.models.spam.pair_figures import draw_pair
 from addmod.report import component_plots, diagnostic_plots, path_plots, validation_plots
 from addmod.report.figures import panel_grid, single_axes
 from addmod.terms.pieces import Kind
@@ -45,6 +46,7 @@ def plot_components(
     xscale: str = "auto",
     columns: int | None = None,
     parametric: bool = False,
+    mains: bool = False,
     ref: Any = None,
     **effect_options: Any,
 ) -> Figure:
@@ -61,6 +63,7 @@ def plot_components(
         xscale: "auto" gives a heavily skewed covariate a log axis, and "linear" never does.
         columns: The number of panels in a row.
         parametric: Whether the default `terms` include parametric terms of one variable.
+        mains: Whether each pair is drawn with its two main effects added.
         ref: As for `effect`: one value for all terms, or a dict by term.
         effect_options: `exp`, `derivative`, `simultaneous` and `alpha`, as for `effect`.
     """
@@ -95,6 +98,10 @@ def plot_components(
         residuals = results.has_rows and record.family.is_linear and is_plain
     shared: dict[Axes, pd.DataFrame] = {}
     for panel, label, own in zip(axes, labels, options):
+        term = results.find_term(label)
+        if not isinstance(term, ParametricTerm) and record.terms.partner[term] >= 0:
+            draw_pair(panel, results, term, own, rug=rug, bands=bands, mains=mains)
+            continue
         effect, comparable = _draw_term(panel, results, label, residuals, rug, bands, xscale, own)
         if comparable and sharey and not own.derivative:
             shared[panel] = effect
@@ -279,7 +286,7 @@ def _draw_term(
         return _draw_parametric(ax, results, term, bands, options), True
     terms, names = record.terms, record.variables.names
     label = terms.labels[term]
-    variable, partner, by = terms.variable[term], terms.partner[term], terms.by[term]
+    variable, by = terms.variable[term], terms.by[term]
     covariates = results.model.frame.covariates if rug and results.has_rows else None
 
     def observed(position: int) -> Any:
@@ -288,12 +295,6 @@ def _draw_term(
             values = values[covariates[by] == terms.level[term]]  # type: ignore[index]
         return record.variables.display(position, values[component_plots.thinned(len(values))])
 
-    if partner >= 0:
-        pairs = None if covariates is None else (observed(variable), observed(partner))
-        texts = {"xlabel": names[variable], "ylabel": names[partner], "title": label}
-        effect = results.effect_on(term, results.grid(term), replace(options, exp=False))
-        component_plots.draw_surface(ax, effect, rows=pairs, **texts)
-        return effect, False
     grid, log_from = curve_grid(record, term, xscale)
     effect = results.effect_on(term, results.grid(term, grid, raw=False), options)
     effect = effect if bands else effect[["x", "estimate"]]

@@ -15,6 +15,7 @@ from addmod.data.cross_products import cross_products
 from addmod.data.folds import assign_group_folds
 from addmod.data.order import content_order
 from addmod.engine.compress import compressed_problem
+from addmod.engine.prior import prior_groups
 from addmod.engine.problem import Problem
 from addmod.inference import stability
 from addmod.inference.block_tests import holm
@@ -23,14 +24,26 @@ from addmod.inference.reference import Reference
 from addmod.inference.term_tests import evidence_of
 from addmod.models.regression.fit_record import FitRecord
 from addmod.models.regression.training import Training
+from addmod.terms.tensor import PAIR_GROUP
 
 COLUMNS = ["coef", "std_err", "lower", "upper", "pvalue", "unadjusted"]
 
 
-def smooth_rows(labels: pd.Index, terms: Ints, pvalues: Any, family_size: int) -> pd.DataFrame:
-    """A term that was not tested has a p-value of one."""
+def smooth_rows(labels: pd.Index, terms: Ints, pvalues: Any, training: Training) -> pd.DataFrame:
+    """A term that was not tested has a p-value of one.
+
+    After a search, all the pairs that it covered share half of the level, and the other terms the
+    rest. These would otherwise pay for thousands of pairs.
+    """
+    basis, rejected = training.basis, training.rows.rejected_pairs
+    is_pair = (prior_groups(basis) == PAIR_GROUP) & (rejected > 0)
+    adjusted, pvalues = np.ones(len(terms)), np.asarray(pvalues)
+    for members, unseen in (~is_pair, 0), (is_pair, rejected):
+        own, count = members[terms], int((members & basis.is_alive).sum()) + unseen
+        adjusted[own] = np.minimum(holm(pvalues[own], count) * (1 + (rejected > 0)), 1)
     table = pd.DataFrame(np.nan, labels, COLUMNS).assign(pvalue=1.0)
-    table.iloc[terms, -2:] = np.column_stack([holm(np.asarray(pvalues), family_size), pvalues])
+    unadjusted = np.where(is_pair[terms], adjusted, pvalues)  # No found pair was named in advance.
+    table.iloc[terms, -2:] = np.column_stack([adjusted, unadjusted])
     return table
 
 

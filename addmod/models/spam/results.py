@@ -30,6 +30,8 @@ _SINCE_FORMAT_2 = (
     "leading_ranges",
     "coarse_terms",
     "group_column",
+    "pair_support",
+    "missed_pairs",
 )
 
 
@@ -59,7 +61,8 @@ class SpAMResults(AnswerResults):
         """Draw the selected terms, or `terms`, with 95% bands and partial residuals.
 
         The options are `ax`, `residuals`, `rug`, `bands`, `sharey`, `xscale`, `columns` and
-        `parametric`; and `ref`, `exp`, `derivative`, `simultaneous` and `alpha`, as for `effect`.
+        `parametric`; and those of `effect`: `ref`, `exp`, `derivative`, `simultaneous`, `mains`
+        and `alpha`.
         """
         return _drawing().plot_components(self, terms, **options)
 

@@ -33,6 +33,7 @@ from addmod.models.regression.results import EXTRAPOLATIONS, on_all_rows, used_i
 from addmod.models.regression.text import leading_blocks
 from addmod.models.spam import controls, inference_tables, inputs, residual_checks
 from addmod.models.spam.likelihood_results import LikelihoodResults, SelectionError
+from addmod.models.spam.pair_advice import missed_pairs
 from addmod.models.spam.prediction import Prediction, linear_predictor
 from addmod.runtime.parallel import limited_threads, single_threaded_blas
 
@@ -98,8 +99,7 @@ class TableResults(LikelihoodResults):
                 estimates, self.flat_params.index, alpha
             )
             wholes = inference_tables.whole_term_rows(self._record, reference, self.unknown_params)
-        family_size = int(self.training.basis.is_alive.sum())
-        smooth = inference_tables.smooth_rows(self.labels, tested, pvalues, family_size)
+        smooth = inference_tables.smooth_rows(self.labels, tested, pvalues, self.training)
         parts = [coefficients, wholes.drop(coefficients.index, errors="ignore"), smooth]
         return pd.concat([part for part in parts if len(part)] or [smooth]).rename_axis("term")
 
@@ -284,6 +284,10 @@ class TableResults(LikelihoodResults):
     @cached_property
     def column_ranges(self) -> dict[str, Floats]:
         return inputs.column_ranges(self.training.rows.frame, self._record.needed)
+
+    @cached_property
+    def missed_pairs(self) -> tuple[str, ...] | None:
+        return missed_pairs(self.training)
 
     @cached_property
     def term_fit(self) -> Fit:

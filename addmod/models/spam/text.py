@@ -12,6 +12,7 @@ from addmod.formula.wording import shorten
 from addmod.models.effects import has_missing_level
 from addmod.models.regression import text
 from addmod.models.spam.inference_tables import coefficient_rows
+from addmod.models.spam.pair_advice import pair_advice
 from addmod.models.spam.shaped import shape_notes, shape_sentence
 from addmod.models.spam.tables import TableResults
 from addmod.report.methods import Methods
@@ -74,6 +75,7 @@ def describe(
         *text.term_notes(record),
         *_parametric_notes(results),
         *concurvity_notes(results),
+        *pair_advice(record.formula, results.missed_pairs),
         *_data_notes(results),
         *_test_notes(results, tests, alpha, exp),
         *_cluster_notes(results, groups),
@@ -254,7 +256,7 @@ def _test_notes(
     source = "Tests and coefficients allow for the selection, and for confounders that it dropped. "
     notes = [
         f"{source * results.selects}P-values of smooth terms are adjusted for all "
-        f"{len(results.labels):,} (Holm)."
+        f"{len(results.labels) + results.training.rows.rejected_pairs:,} (Holm)."
     ]
     pvalues = tests["pvalue"].tail(len(results.labels))
     if missed := list(pvalues.index[(pvalues < alpha) & (results.norms == 0)]):

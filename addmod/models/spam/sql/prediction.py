@@ -90,7 +90,7 @@ def _inverse_link(writer: Writer, family: Family, eta: str) -> str:
             f"The inverse of the {family.link.lower()} link", 'Pass which="linear".'
         )
     mean = f"({writer.call(_INVERSE_LINKS[family.link], eta)})"
-    if not isinstance(family, GLMFamily) or family.is_linear:
+    if not isinstance(family, GLMFamily) or (family.allows_negative and family.link == "Identity"):
         return mean
     # Only some bounds on the predictor can be reached: those that keep a mean in its range.
     bounds = [(s, b) for s, b in zip("<>", family.links[family.link]) if abs(b) <= 1]
