@@ -110,12 +110,16 @@ class StudentT(Gaussian):
         if not self.estimated:
             return self
         reach, used = self.df * self.spread, max(edf - self.unpenalized, 0.0)
+        longest, last = 1.0, 0.0
         for _ in range(_MOST_STEPS):
             rows, logs, first, second = total(partial(_sums, reach))
             df, bend = _likeliest_df(rows, logs, used)
             slope = (df + 1) * first - max(rows - used, 1)
             fall = (df + 1) * second - first**2 / (2 * bend)
             step = slope / fall if fall > abs(slope) else np.sign(slope)
+            # Where the df reach a bound the curvature jumps, and full steps could cycle.
+            longest /= 1 + (step * last < 0)
+            last = step = np.clip(step, -longest, longest)
             moved = max(reach * np.exp(step), df * self.least_spread)
             if abs(moved / reach - 1) < _TOLERANCE:
                 break
