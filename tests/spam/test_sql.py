@@ -129,6 +129,13 @@ def test_a_kernel_model_and_a_loaded_one(data, new, tmp_path):
     check(am.load(tmp_path / "fit"), new, which="linear")
 
 
+def test_an_absent_column_is_an_error_in_sqlite(data):
+    results = am.spam("y ~ .", data[["y", "a"]].rename(columns={"a": "a`b"})).fit()
+    check(results, data.rename(columns={"a": "a`b"}))
+    with pytest.raises(sqlite3.OperationalError, match="no such column"):
+        run(results, data, "sqlite")
+
+
 def test_a_long_sum_stays_shallow():
     wide = pd.DataFrame(np.random.default_rng(0).normal(size=(1300, 1100))).add_prefix("x")
     check(am.spam("x0 ~ .", wide).fit(), wide.head())

@@ -116,6 +116,8 @@ def _edges(term: _Term, at: int, bands: Any) -> Floats | None:
         inner = source.scale.numeric(source.name, bands)
     else:
         x = source.spread(1000)
+        if low > 0:  # A skewed number does most of its changing near zero.
+            x = np.union1d(x, np.geomspace(low, high, 300).clip(low, high))
         axes = [x if own == at else each.spread(5) for own, each in enumerate(term.inputs)]
         steps = np.abs(np.diff(np.moveaxis(term.on_grid(axes), at + 1, 0), axis=0))
         steps = np.nan_to_num(steps).max(axis=tuple(range(1, steps.ndim)), initial=0.0)

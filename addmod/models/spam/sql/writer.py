@@ -117,6 +117,8 @@ class Writer:
         return self.call("NULLIF(TRIM(_0), '')", text)
 
     def _identifier(self, name: str) -> str:
+        if self.dialect == "sqlite":  # It would read an absent column in double quotes as text.
+            return f"`{_without_nul(name).replace('`', '``')}`"
         identifier = exp.to_identifier(_without_nul(name), quoted=True)
         return self._generator.generate(identifier, copy=False)
 
