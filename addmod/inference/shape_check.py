@@ -12,8 +12,8 @@ from addmod.arrays import Floats
 from addmod.inference.fit import Fit
 from addmod.terms.shape import Shape, shapes_of
 
-# The chance of a false alarm in any term, by Bonferroni's rule with a test for each two knots.
-_LEVEL = 0.01
+# A bound on the chance of any false alarm: Bonferroni's, with a test for each two knots.
+_LEVEL = 0.05
 _MOST_PLACES = 30
 
 
