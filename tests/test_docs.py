@@ -1,7 +1,8 @@
-"""Every ```python block of the manual runs. The blocks of one page share a namespace."""
+"""Every ```python block of the manual runs, and prints what the page shows."""
 
+import pkgutil
 import re
-import textwrap
+import runpy
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -10,52 +11,54 @@ import pytest
 import addmod as am
 
 ROOT = Path(__file__).parents[1]
-BLOCK = re.compile(r"^( *)```python\b.*?\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
+SCRIPT = runpy.run_path(str(ROOT / "docs" / "make_figures.py"))
+run = SCRIPT["run"]
 
 
-def examples(page):
-    """Each block's code, padded so that a traceback gives its line in the page."""
-    text = page.read_text(encoding="utf-8")
-    return [
-        "\n" * text.count("\n", 0, block.start(2)) + textwrap.dedent(block[2])
-        for block in BLOCK.finditer(text)
-    ]
-
-
-PAGES = [*ROOT.glob("*.md"), ROOT / "datasets" / "README.md", *ROOT.glob("docs/**/*.md")]
+def read(*patterns):
+    return "".join(path.read_text("utf-8") for each in patterns for path in ROOT.glob(each))
 
 
 @pytest.mark.parametrize(
-    "page", sorted(filter(examples, PAGES)), ids=lambda page: page.relative_to(ROOT).as_posix()
+    "page",
+    sorted(page for page in SCRIPT["PAGES"] if "```python" in page.read_text("utf-8")),
+    ids=lambda page: page.relative_to(ROOT).as_posix(),
 )
-def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
+def test_the_examples_of_a_page_run_and_print_what_it_shows(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(plt, "show", lambda: None)
-    namespace = {"__name__": "__main__"}
-    for code in examples(page):
-        exec(compile(code, str(page), "exec"), namespace)
-        plt.close("all")
+    assert run(page) == page.read_text("utf-8"), "Run python docs/make_figures.py"
 
 
-def test_the_readme_shows_what_its_example_prints(capsys):
-    text = (ROOT / "README.md").read_text(encoding="utf-8")
-    code, shown = re.search(r"```python\n(.*?)```\s+```text\n(.*?)```", text, re.DOTALL).groups()
-    exec(code, {})
-    assert capsys.readouterr().out == shown, "Run python docs/make_readme.py"
+def test_indented_blocks_run_other_fences_do_not_and_stale_output_is_replaced(tmp_path):
+    code = "```py\nskipped\n```\n- item\n\n  ```python\n  x = 1\n  ```\n\n```python\nprint(x)\n```\n"
+    page, drawn = tmp_path / "page.md", []
+    page.write_text(code + "\n```text\nstale\n```\n\n![One](one.png)\n")
+    assert run(page, drawn.append) == code + "\n```text\n1\n```\n\n![One](one.png)\n"
+    assert drawn == [tmp_path / "one.png"]
 
 
 @pytest.mark.parametrize("page", ["README.md", "CONTRIBUTING.md"])
 def test_links_outside_the_built_manual_lead_to_files(page):
-    links = re.findall(r"\]\(([^)#]+)", (ROOT / page).read_text(encoding="utf-8"))
+    links = re.findall(r"\]\(([^)#]+)", read(page))
     assert links and [link for link in links if not (ROOT / link).exists()] == []
 
 
 def test_the_reference_lists_every_public_name():
-    pages = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/api/*.md"))
-    assert set(am.__all__) <= set(re.findall(r"^::: .*\.(\w+)$", pages, re.MULTILINE))
+    assert set(am.__all__) <= set(re.findall(r"^::: .*\.(\w+)$", read("docs/api/*.md"), re.M))
 
 
-def test_indented_blocks_are_found_and_other_fences_are_not(tmp_path):
-    page = tmp_path / "page.md"
-    page.write_text("```py\nskipped\n```\n- item\n\n  ```python\n  found = 1\n  ```\n")
-    assert examples(page) == ["\n" * 6 + "found = 1\n"]
+def test_the_members_that_the_reference_names_exist():
+    """mkdocstrings passes over a name that it cannot find."""
+    lists = re.findall(r"^::: (\S+)\s+options:\s+members: \[(.*?)\]", read("docs/api/*.md"), re.M | re.S)
+    assert lists
+    for owner, names in lists:
+        assert set(re.findall(r"\w+", names)) <= set(dir(pkgutil.resolve_name(owner))), owner
+
+
+@pytest.mark.parametrize(
+    ("folder", "page"), [("vignettes", "docs/index.md"), ("benchmarks", "benchmarks/README.md")]
+)
+def test_the_lists_of_scripts_are_complete(folder, page):
+    listed = set(re.findall(r"`(\w+\.py)`", read(page)))
+    assert {script.name for script in (ROOT / folder).glob("*.py")} - listed == set()
