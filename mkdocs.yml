@@ -29,7 +29,9 @@ plugins:
           options:
             docstring_options: {warn_missing_types: false}
             docstring_section_style: list
-            filters: ["!^_", "!^kind$"]
+            filters: # The second line's names serve only the package's own modules.
+              - "!^_"
+              - "!^(accepts|from_saved|kind|record|records|refit|training)$"
             inherited_members: true
             merge_init_into_class: true
             separate_signature: true
@@ -41,31 +43,49 @@ plugins:
             show_source: false
 
 nav:
-  - Quick start: index.md
-  - From mgcv, grpreg and huge: from-r.md
-  - Input:
+  - Start:
+      - Overview: index.md
+      - Tutorial: tutorial.md
+      - From R: from-r.md
+  - How to model:
+      - Counts, classes and other responses: families.md
+      - Survival times: survival.md
+      - Many variables: wide.md
+      - A treatment's effect: treatment.md
+      - A curve for each group: groups.md
+      - Interactions: interactions.md
+      - Clusters and random effects: mixed.md
+      - Curves of a known shape: shapes.md
+      - Data larger than memory: dask.md
+  - How to use a fit:
+      - Check it: checking.md
+      - Get effects, ratios and contrasts: effects.md
+      - Validate it: validation.md
+      - Plot it: plots.md
+      - Report and save it: reports.md
+      - Hand it over as SQL or a table: handover.md
+      - Use it in scikit-learn or statsmodels: ecosystem.md
+  - Methods:
+      - Sparse additive models: spam.md
+      - The default fit and lambda: tuning.md
+      - Bands and tests: inference.md
+      - Kernel models (RKHS): rkhs.md
+      - Several responses (CRAM): cram.md
+      - Two sets of variables (CCA): cca.md
+      - Graphs: graphs.md
+      - Principal components: pca.md
+  - Reference:
       - Formulas: formulas.md
       - Smoothers: smoothers.md
       - Data: data.md
-      - Dask: dask.md
-  - Methods:
-      - SpAM: spam.md
-      - RKHS: rkhs.md
-      - CRAM: cram.md
-      - CCA: cca.md
-      - Graphs: graphs.md
-      - Choosing lambda: tuning.md
-      - Inference: inference.md
-  - Output:
-      - Plots: plots.md
-      - Tables, reports and saving: reports.md
-      - scikit-learn and statsmodels: ecosystem.md
-  - Performance: performance.md
-  - Limits: limits.md
-  - API reference:
+      - Limits: limits.md
+      - Performance: performance.md
+  - API:
       - SpAM: api/spam.md
+      - Mixed, survival and class results: api/variants.md
       - RKHS: api/rkhs.md
       - CRAM: api/cram.md
       - CCA: api/cca.md
       - Graphs: api/graph.md
+      - Principal components: api/pca.md
       - Everything else: api/other.md
