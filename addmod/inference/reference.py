@@ -114,7 +114,8 @@ def reference_for(fit: AveragedFit, estimate: Estimate, sample: RowSample) -> Re
     """Of the estimate's terms, or of very many the largest, and of the likeliest others."""
     sizes = _mean_squares(fit)[:-1] + np.where(np.isin(fit.terms, estimate.terms), np.inf, 0.0)
     order = np.lexsort((-_mean_squares(fit)[:-1], -sizes))[: len(estimate.terms) + _MOST_DROPPED]
-    room = (fit.basis.pieces.width[order] * len(fit.coefs)).cumsum() <= _MOST_COLUMNS
+    columns = fit.basis.pieces.width[order].cumsum() * len(fit.coefs)
+    room = columns <= _MOST_COLUMNS * min(len(fit.coefs), 2)
     return Reference(fit, np.sort(order[room | fit.basis.keep[order]]), sample)
 
 

@@ -26,6 +26,7 @@ from addmod.engine.pair_search import with_pairs
 from addmod.engine.path import PathFit
 from addmod.engine.penalized import Penalized
 from addmod.engine.risk import CRITERIA
+from addmod.engine.separable import widened
 from addmod.errors import (
     DataError,
     OptionError,
@@ -40,7 +41,7 @@ from addmod.families.registry import as_family, default_family
 from addmod.formula import DesignFrame
 from addmod.models.regression.fit_record import FitRecord, fit_record
 from addmod.models.regression.path import Path, PathRecord, Tuning, path_record
-from addmod.models.regression.shapes import check_shapes, refuse_penalty
+from addmod.models.regression.shapes import check_shapes, refuse_penalty, shaped_terms
 from addmod.models.regression.training import Training
 from addmod.runtime.parallel import limited_threads, single_threaded_blas
 from addmod.terms.basis import Basis
@@ -227,6 +228,8 @@ class RegressionModel:
             splits = None if folds is None or not selects else self._rows.folds(folds, seed)
             if is_default:
                 model, average = self._searched(folds)
+                if found := self._better_path(method, average, splits, seed, n_jobs):
+                    return self._penalized_results(method, found, "cv", 0.0, folds, seed)
                 tuning = partial(model._default_tuning, method, splits, seed, n_jobs)
                 return model._default_results(method, sparse, folds, average, tuning)
             refuse_penalty(self._rows.frame.terms)
@@ -272,9 +275,32 @@ class RegressionModel:
         model._rows, model._basis = paired.rows, paired.basis
         return model, paired.fit
 
+    def _better_path(
+        self, method: Method, average: AveragedFit, splits: Any, seed: int, n_jobs: int | None
+    ) -> PathFit | None:
+        """The cross-validated penalised fit, if on new rows it clearly beats the default's own AIC.
+
+        Where many sets of terms would each separate the classes, no one term is needed, and the
+        evidence cannot show how many help.
+        """
+        rows, frame = self._rows, self._rows.frame
+        is_wide = self._basis.is_candidate.sum() > rows.nobs / 2 and rows.complete
+        has_path = frame.pair_search is None and not shaped_terms(frame.terms)
+        if not (self._family.widens_prior and is_wide and has_path):
+            return None
+        try:
+            found = self._validated(method, splits, seed, n_jobs)
+        except DataError:  # A class is too rare to hold any of it out.
+            return None
+        assert found.validation is not None
+        risk = found.validation.risk[found.validation.chosen] * found.problem.total_weight
+        expected = average.mode.quadratic.deviance + 2 * average.edf.sum()
+        return found if risk < 0.75 * expected else None
+
     def _default_results(
         self, method: Method, sparse: bool, folds: Any, average: AveragedFit, tuning: Any
     ) -> Any:
+        average = widened(average)
         estimate, family = shaped_estimate(average, sparse_estimate if sparse else dense_estimate)
         if not estimate.converged:
             warn_unconverged("Newton's method did not settle, so the fit may be off its optimum.")
