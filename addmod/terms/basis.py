@@ -141,7 +141,13 @@ class Basis:
             columns = self.fixed.columns(rows.parametric[:, some])
         elif block in self.products:
             x, other = (rows.covariates[v[block], some] for v in (self.variable, self.other))
-            columns = self.products[block].columns(x, other, how)
+            product = self.products[block]
+            out += (
+                product.columns(x, other, how)
+                if mixing is None
+                else product.values(mixing, x, other, how)
+            )
+            return
         else:
             x = rows.covariates[self.variable[block], some]
             self.pieces.add_functions(block, x, mixing, out, how)
