@@ -31,7 +31,9 @@ def test_the_examples_of_a_page_run_and_print_what_it_shows(page, tmp_path, monk
 
 
 def test_indented_blocks_run_other_fences_do_not_and_stale_output_is_replaced(tmp_path):
-    code = "```py\nskipped\n```\n- item\n\n  ```python\n  x = 1\n  ```\n\n```python\nprint(x)\n```\n"
+    code = (
+        "```py\nskipped\n```\n- item\n\n  ```python\n  x = 1\n  ```\n\n```python\nprint(x)\n```\n"
+    )
     page, drawn = tmp_path / "page.md", []
     page.write_text(code + "\n```text\nstale\n```\n\n![One](one.png)\n")
     assert run(page, drawn.append) == code + "\n```text\n1\n```\n\n![One](one.png)\n"
@@ -50,7 +52,9 @@ def test_the_reference_lists_every_public_name():
 
 def test_the_members_that_the_reference_names_exist():
     """mkdocstrings passes over a name that it cannot find."""
-    lists = re.findall(r"^::: (\S+)\s+options:\s+members: \[(.*?)\]", read("docs/api/*.md"), re.M | re.S)
+    lists = re.findall(
+        r"^::: (\S+)\s+options:\s+members: \[(.*?)\]", read("docs/api/*.md"), re.M | re.S
+    )
     assert lists
     for owner, names in lists:
         assert set(re.findall(r"\w+", names)) <= set(dir(pkgutil.resolve_name(owner))), owner
