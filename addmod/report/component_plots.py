@@ -203,7 +203,7 @@ def _ratio_ticks(low: float, high: float) -> Floats:
     powers = 10.0 ** np.arange(np.floor(np.log10(low)), np.log10(high) + 1)
     choices = [np.outer(powers, steps).ravel() for steps in ([1, 1.5, 2, 3, 5, 7], [1, 2, 5], [1])]
     if high < 3 * low:
-        choices.insert(0, MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high))
+        choices.insert(0, np.array(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high)))
     choices.append(powers[np.round(np.log10(powers)) % -(-len(powers) // 6) == 0])
     inside = [ticks[(ticks >= low) & (ticks <= high)] for ticks in choices]
     return next((ticks for ticks in inside if len(ticks) <= 7), inside[-1])
@@ -341,8 +341,10 @@ class _Line:
             axis.set_major_locator(locator)
             axis.set_major_formatter(dates.ConciseDateFormatter(locator, self._zone))
         elif self._log_from is None:
-            ticks = ticker.MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(*self._ends)
-            letters = max(len(f"{tick:.7g}") for tick in ticks.round(12)) + 1 + self._has_missing
+            usual = ticker.MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(*self._ends)
+            letters = (
+                max(len(f"{tick:.7g}") for tick in np.round(usual, 12)) + 1 + self._has_missing
+            )
             count = int(np.clip(_LETTERS_ACROSS // letters, 4, 6))
             axis.set_major_locator(ticker.MaxNLocator(count, steps=[1, 2, 5, 10]))
         else:

@@ -68,10 +68,14 @@ class SimpleTable(_Writers, table.SimpleTable):
             cells = grid(block)
             super().__init__(cells.rows, headers=cells.headings, title=cells.title)
 
+    @property
+    def block(self) -> Facts | Table:
+        """With the title that it has now."""
+        own = self._block
+        return own if isinstance(own, Facts) else replace(own, title=self.title)
+
     def _description(self) -> Description:
-        if isinstance(self._block, Facts):
-            return Description(self.title, [self._block])
-        return Description("", [replace(self._block, title=self.title)])
+        return Description(self.title if isinstance(self._block, Facts) else "", [self.block])
 
     def as_latex_tabular(self) -> str:
         """The same as `as_latex`, under statsmodels' name."""
@@ -100,6 +104,6 @@ class Summary(_Writers, summary.Summary):
 
 def _blocks(source: table.SimpleTable) -> list[Facts | Table]:
     if isinstance(source, SimpleTable):
-        return list(source._description().blocks)
+        return [source.block]
     headings, *rows = source.data
     return [Table(source.title or "", pd.DataFrame(rows, columns=headings))]

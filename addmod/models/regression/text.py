@@ -78,7 +78,7 @@ def shapes(record: FitRecord, blocks: Ints) -> list[str]:
         elif kind in (Kind.FACTOR, Kind.CONSTANT):
             shape = "factor" if kind == Kind.FACTOR else "constant"
         elif block not in basis.products and len(record.coefs) == 1:
-            x = np.linspace(*basis.pieces.bounds[block], 50)
+            x = np.linspace(basis.pieces.bounds[block, 0], basis.pieces.bounds[block, 1], 50)
             steps = np.diff(record.coefs[0, basis.span(block)] @ basis.pieces.columns(block, x))
             if abs(steps.sum()) > _MONOTONE * np.abs(steps).sum():
                 shape += ", rising" if steps.sum() > 0 else ", falling"

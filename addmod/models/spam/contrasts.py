@@ -133,13 +133,13 @@ class _Comparison:
             for some, places, *sides in self._batches(fit, rows):
                 parts.append(self._difference(fit, places, sides, ratio))
                 order.append(some)
-        *values, df = np.concatenate(parts, axis=2)[:, :, np.argsort(np.concatenate(order))]
-        values[2] = values[2] + self._separated(count)
-        return Linear(*(each.ravel() for each in values), df.ravel())
+        values = np.concatenate(parts, axis=2)[:, :, np.argsort(np.concatenate(order))]
+        values[2] += self._separated(count)
+        return Linear(*values.reshape(4, -1))
 
     def average(self, count: int, ratio: bool) -> Linear:
         """Over the rows that can be predicted on both sides."""
-        fit, used = self._fit(self._moved_columns.any()), np.zeros(count, bool)
+        fit, used = self._fit(bool(self._moved_columns.any())), np.zeros(count, bool)
         totals: list[Any] = [0.0] * 4
         for some, places, *sides in self._batches(fit, np.arange(count)):  # noqa: B007
             used[some] = ~np.isnan(sides[0][0] + sides[1][0]).any(axis=0)
@@ -162,7 +162,7 @@ class _Comparison:
 
     @cached_property
     def _moved_variables(self) -> Bools:
-        return (np.abs(self.new.covariates - self.base.covariates) > 0).any(axis=1)
+        return np.any(np.abs(self.new.covariates - self.base.covariates) > 0, axis=1)
 
     @cached_property
     def _moved_columns(self) -> Bools:
@@ -190,7 +190,7 @@ class _Comparison:
         )
         step = max(_VALUES_AT_ONCE // max(len(places), 1), 500)
         for start in range(0, len(rows), step):
-            some, sides = rows[start : start + step], []
+            some, sides = rows[start : start + step], list[tuple[Floats, Floats]]()
             for side in (self.new.take(some), self.base.take(some)):
                 if not sides:
                     columns = basis.columns(blocks, side, self.extrapolate)

@@ -142,7 +142,7 @@ def banded(
     about = fit if options.ref is None else fit.centred
 
     def table(weights: Floats) -> pd.DataFrame:
-        own, alpha = np.kron(weights[:, None], matrix), options.alpha
+        own, alpha = np.vstack([weight * matrix for weight in weights]), options.alpha
         if options.simultaneous:
             alpha = about.joint_level(own, places, alpha)
         ends = about.linear(own, places).interval(alpha)

@@ -61,6 +61,7 @@ def lookup_table(results: TableResults, bands: Any, *, exp: bool) -> pd.DataFram
     worst = []
 
     def table(weights: Floats) -> pd.DataFrame:
+        parts: list[list[dict[str, Any]]]
         parts = [[{"term": "Intercept", "value": weights @ constant, "error": 0.0}]]
         parts += [_rows(term, own, weights) for term, own in zip(terms, edges)]
         worst.append(sum(max((row["error"] for row in part), default=0.0) for part in parts))
@@ -101,8 +102,8 @@ def _terms(results: TableResults) -> Iterator[_Term]:
         for variable in record.needed[places]:
             recipe = recipe_of(encoder, variable)
             inputs.append(
-                Input.of(recipe, {recipe.label: [*results.ranges[variable], 1], **ranges})
-            )  # type: ignore[dict-item]
+                Input.of(recipe, {recipe.label: np.append(results.ranges[variable], 1), **ranges})
+            )
         yield _Term(record.terms.labels[position], inputs, curve)
 
 

@@ -82,7 +82,7 @@ class Score:
         """It is symmetric in the log of the distance from each bound."""
         from scipy.special import stdtrit
 
-        parts = self.influence
+        parts: Any = self.influence
         if clusters is not None:
             parts = np.bincount(np.unique(clusters, return_inverse=True)[1], parts)
         count, squares = len(parts), float(parts @ parts)

@@ -69,8 +69,13 @@ class TableResults(LikelihoodResults):
         if self.usual_fit is not None:
             reported = linear_predictor(self.usual_fit, rows, extrapolate)
         values = np.array([found.estimate, found.shift, found.variance, reported.std_err])
-        *parts, error = on_all_rows(self.model.frame, values) if data is None else values
-        own, linear = self._new_weights(data, weights, rows.index), Linear(*parts, found.df)
+        estimate, shift, variance, error = (
+            on_all_rows(self.model.frame, values) if data is None else values
+        )
+        own, linear = (
+            self._new_weights(data, weights, rows.index),
+            Linear(estimate, shift, variance, found.df),
+        )
         return Prediction(rows.index, self._record.family, linear, error, self.noise / own, own)
 
     def inference(
@@ -279,7 +284,7 @@ class TableResults(LikelihoodResults):
         """By parametric column: whether its best coefficient is infinite."""
         fixed = self._record.basis.fixed
         flags = self.separation[0].reshape(len(self._record.coefs), len(fixed.to_params))
-        return flags.any(axis=0)[int(fixed.intercept) :]
+        return np.any(flags[:, int(fixed.intercept) :], axis=0)
 
     @cached_property
     def column_ranges(self) -> dict[str, Floats]:

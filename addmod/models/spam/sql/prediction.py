@@ -44,7 +44,7 @@ def linear_parts(
     params = basis.fixed.to_params @ coefs[basis.span(len(basis))]
     intercept, slopes = np.split(params, [int(basis.fixed.intercept)])
     constant = intercept.sum() if basis.fixed.intercept else -slopes @ basis.fixed.centre
-    parts = [literal(constant), *parametric_sql(writer, encoder.design, slopes)]
+    parts = [literal(float(constant)), *parametric_sql(writer, encoder.design, slopes)]
 
     def variable(place: int) -> Variable:
         return Variable.of(writer, recipe_of(encoder, record.needed[place]), extrapolate)

@@ -156,7 +156,7 @@ def _solved(columns: Floats, values: Floats, size: float, label: str) -> Floats:
 
 
 def _surface(term: Surface, coefs: Floats, *variables: Variable) -> str:
-    weights, parts, inside = coefs @ term.mixing, [literal(-coefs @ term.centre)], []
+    weights, parts, inside = coefs @ term.mixing, [literal(-float(coefs @ term.centre))], []
     for variable, margin in zip(variables, term.margins):
         own, weights = np.split(weights, [len(margin.gain)])
         parts.append(variable.curve(margin, own))

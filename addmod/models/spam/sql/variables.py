@@ -242,7 +242,7 @@ class _Walk:
             return _polynomials(columns, x, alpha[0], np.sqrt(norms[1] / norms[0]), count, -1)
         knots = np.unique(state["knots"])
         degree = np.count_nonzero(np.asarray(state["knots"]) == knots[0]) - 1 if name == "bs" else 3
-        cells = [_polynomials(columns, x, a, b - a, degree) for a, b in pairwise(knots)]
+        cells = [_polynomials(columns, x, a, b - a, int(degree)) for a, b in pairwise(knots)]
         tests = [f"{x} < {literal(knot)}" for knot in knots[:-1]] + [f"{x} <= {literal(knots[-1])}"]
         below = above = [NULL] * count
         if name != "bs":  # The others go on straight.
