@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import heapq
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -68,17 +69,13 @@ class Surface(Term):
         out[len(planes) :, np.isnan(points).any(axis=1)] = 0.0
         return out
 
-    @property
+    @cached_property
     def penalty(self) -> Floats:
         planes = sum(len(margin.gain) for margin in self.margins)
-        return np.append(np.zeros(planes), self._bending)
-
-    @property
-    def _bending(self) -> Floats:
-        """By curved factor: its bending energy."""
         if len(self.loadings) == 0:
-            return np.zeros(0)
-        return (self.loadings @ _radial(self.centres, self.centres) * self.loadings).sum(axis=1)
+            return np.zeros(planes)
+        bending = self.loadings @ _radial(self.centres, self.centres) * self.loadings
+        return np.append(np.zeros(planes), bending.sum(axis=1))
 
     def moments(self, x: Floats, other: Floats, weights: Floats) -> Moments:
         return moments_by_gram(self, x, other, weights)
