@@ -21,15 +21,19 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from addmod.arrays import Floats, Ints
 from addmod.data.copies import find_copies
 from addmod.data.folds import Grouped, factorize_labels
-from addmod.errors import DataError, FormulaError, check_choice
+from addmod.errors import DataError, FormulaError, OptionError, check_choice
+from addmod.families.base import Family
 from addmod.families.registry import as_family
+from addmod.families.risk_sets import with_slots
 from addmod.formula.tables import open_table
 from addmod.formula.wording import listing
+from addmod.models.pca.transformer import NonparanormalPCA
 from addmod.models.rkhs.model import RKHS
 from addmod.models.spam.model import SpAM
 from addmod.models.spam.results import SpAMResults
+from addmod.models.survival.concordance import concordance
 
-__all__ = ["SpAMClassifier", "SpAMRegressor"]
+__all__ = ["NonparanormalPCA", "SpAMClassifier", "SpAMRegressor", "SpAMSurvival"]
 
 _LEFT_SIDE = re.compile(r"\s*(?:`([^`]+)`|([\w.]*))\s*~")
 _COLUMNS_TRIED_FIRST = 5
@@ -40,7 +44,9 @@ class _SpAMEstimator(BaseEstimator):
         self,
         formula: str | None = None,
         *,
+        family: Any = None,
         kernel: Any = None,
+        sparse: bool = True,
         lam: float | None = None,
         criterion: str = "cv",
         relax: float | None = None,
@@ -51,7 +57,9 @@ class _SpAMEstimator(BaseEstimator):
         n_jobs: int | None = None,
     ) -> None:
         self.formula = formula
+        self.family = family
         self.kernel = kernel
+        self.sparse = sparse
         self.lam = lam
         self.criterion = criterion
         self.relax = relax
@@ -100,7 +108,7 @@ class _SpAMEstimator(BaseEstimator):
         return list(getattr(self, "feature_names_in_", numbered))
 
     def _formula(self, table: pd.DataFrame) -> tuple[str, str]:
-        """The whole formula, and the name that `y` takes in it."""
+        """The right-hand side, and the name that `y` takes."""
         text = "s(.)" if self.formula is None else self.formula
         left = _LEFT_SIDE.match(text) if isinstance(text, str) else None
         if not isinstance(text, str) or (left is None and "~" in text.split("`")[0]):
@@ -113,24 +121,30 @@ class _SpAMEstimator(BaseEstimator):
             name = "y"
             while name in table:
                 name += "_"
-        return f"`{name}` ~ {text[left.end() if left else 0 :].strip()}", name
+        return text[left.end() if left else 0 :].strip(), name
 
     def _fit_each(
         self, table: pd.DataFrame, y: Any, responses: Any, family: Any, weights: Any, groups: Any
     ) -> list[SpAMResults]:
         check_choice("missing", self.missing, ("auto", "level", "raise"))
-        formula, name = self._formula(table)
+        right, name = self._formula(table)
+        kind = as_family(family)
+        names = [name, f"{name} event"][: 1 + kind.needs_all_rows]
+        left = ", ".join(f"`{each}`" for each in names)
+        formula = f"Surv({left}) ~ {right}" if kind.needs_all_rows else f"{left} ~ {right}"
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
-        rows, weights, folds = self._rows_and_folds(table, y, weights, groups)
-        table, fits = table.drop(columns=name, errors="ignore").iloc[rows], []
+        rows, weights, folds = self._rows_and_folds(table, y, weights, groups, kind)
+        table, fits = table.drop(columns=names, errors="ignore").iloc[rows], []
         options = {"family": family, "weights": weights}
         options |= {"missing": self.missing, "context": self.context}
         options |= {} if self.kernel is None else {"kernel": self.kernel}
         tuning = {"criterion": self.criterion, "relax": self.relax, "n_jobs": self.n_jobs}
+        tuning |= {} if self.sparse is True else {"sparse": self.sparse}
         for response in responses:
-            data = pd.concat([table, pd.Series(response[rows], table.index, name=name)], axis=1)
+            own = pd.DataFrame(response).iloc[rows].set_axis(names, axis=1)
+            data = pd.concat([table, own.set_axis(table.index)], axis=1)
             model: Any = (SpAM if self.kernel is None else RKHS)(formula, data, **options)
             if "missing" in model.frame.dropped:
                 names = table.columns[table.iloc[~model.frame.used].isna().any().to_numpy()]
@@ -144,7 +158,7 @@ class _SpAMEstimator(BaseEstimator):
         return fits
 
     def _rows_and_folds(
-        self, table: pd.DataFrame, y: Any, weights: Any, groups: Any
+        self, table: pd.DataFrame, y: Any, weights: Any, groups: Any, family: Family
     ) -> tuple[Ints, Floats | None, Any]:
         """The rows that remain once copies are merged, their weights, and a model's `folds=`."""
         folds, splits, apart = self.cv, [], []
@@ -157,7 +171,9 @@ class _SpAMEstimator(BaseEstimator):
                 warnings.filterwarnings("ignore", "The groups parameter is ignored")
                 splits = list(splitter.split(table, y, groups))
             splits = [[np.isin(np.arange(len(y)), rows) for rows in pair] for pair in splits]
-        rows, weights = _merge_copies(table, y, weights, [*apart, *chain(*splits)])
+        rows = np.arange(len(y))
+        if family.weights_count_copies:
+            rows, weights = _merge_copies(table, y, weights, [*apart, *chain(*splits)])
         if not isinstance(folds, Integral):
             folds = [(train[rows], test[rows]) for train, test in splits]
         return rows, weights, folds if groups is None else Grouped(apart[0][rows], folds)
@@ -167,23 +183,24 @@ class _SpAMEstimator(BaseEstimator):
         used = pd.Series(False, squares.index)
         for fit in fits:
             frame = fit.model.frame
-            terms, encoder = frame.terms, frame.encoder
-            parts = np.column_stack([terms.variable, terms.partner, terms.by])
+            terms, encoder = fit.terms, fit.encoder
+            read = np.column_stack([terms.variable, terms.partner, terms.by])
             for own in np.flatnonzero(np.isin(terms.labels, fit.active)):
-                variables = parts[own][parts[own] >= 0]
+                variables = read[own][read[own] >= 0]
                 columns = encoder.columns(variables=variables, parametric=False)
                 used[columns] = True
                 squares[columns] += fit.norms[terms.labels[own]] ** 2
             columns = encoder.columns(variables=np.zeros(0, np.int64))
             used[columns] = True
             if frame.parametric_terms:
-                together = fit.predict(which="terms")[list(frame.parametric_terms)].sum(axis=1)
-                squares[columns] += together.var(ddof=0)
+                parts = fit.predict(which="terms")
+                together = sum(parts[label].to_numpy() for label in frame.parametric_terms)
+                squares[columns] += np.nanvar(together, axis=0).mean()
         self.support_ = used.to_numpy(copy=True)
         self.feature_importances_ = np.sqrt(squares.to_numpy() / len(fits))
 
     def _predictions(self, fits: list[SpAMResults], X: Any, which: str) -> Floats:
-        """Row by fit."""
+        """Row by fit, or by class."""
         table = self._table(X, reset=False)
         values = np.column_stack([fit.predict(table, which) for fit in fits])
         if np.isnan(values).any():
@@ -201,9 +218,10 @@ class SpAMRegressor(RegressorMixin, _SpAMEstimator):
 
     Args:
         formula: The right-hand side, by default `"s(.)"`. An array's columns are x0, x1, ...
-        family: As for `addmod.spam`.
+            `"s(.) + ti(.)"` also searches all pairs.
+        family: As for `addmod.spam`, such as "poisson", or "t" for a response with outliers.
         kernel: If given, the model is `addmod.rkhs` with this kernel.
-        lam: As for a model's `fit`, as are `criterion`, `relax` and `n_jobs`.
+        lam: As for a model's `fit`, as are `sparse`, `criterion`, `relax` and `n_jobs`.
         cv: The number of folds, a splitter, or a list of splits.
         missing: "level" gives missing values their own level, "auto" does so only in the columns
             of `s(.)`, and "raise" nowhere. Any other missing value is an error.
@@ -216,41 +234,15 @@ class SpAMRegressor(RegressorMixin, _SpAMEstimator):
         feature_importances_: By column: the root mean square of the terms that read it.
     """
 
-    def __init__(
-        self,
-        formula: str | None = None,
-        *,
-        family: Any = "gaussian",
-        kernel: Any = None,
-        lam: float | None = None,
-        criterion: str = "cv",
-        relax: float | None = None,
-        cv: Any = 5,
-        missing: str = "auto",
-        context: Any = None,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        super().__init__(
-            formula,
-            kernel=kernel,
-            lam=lam,
-            criterion=criterion,
-            relax=relax,
-            cv=cv,
-            missing=missing,
-            context=context,
-            random_state=random_state,
-            n_jobs=n_jobs,
-        )
-        self.family = family
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> SpAMRegressor:
         """Rows with one label in `groups` share a fold."""
         table = self._table(X, reset=True)
         y = self._target(table, y, float)
         weights = _weights(sample_weight, y)
-        (self.results_,) = self._fit_each(table, y, [y], self.family, weights, groups)
+        family = "gaussian" if self.family is None else self.family
+        if not as_family(family).adds_over_rows:
+            raise OptionError(f"For family={family!r}, use SpAMClassifier or SpAMSurvival.")
+        (self.results_,) = self._fit_each(table, y, [y], family, weights, groups)
         return self
 
     def predict(self, X: Any) -> Floats:
@@ -259,53 +251,128 @@ class SpAMRegressor(RegressorMixin, _SpAMEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = not as_family(self.family).allows_negative
+        tags.target_tags.positive_only = not as_family(self.family or "gaussian").allows_negative
         return tags
 
 
 class SpAMClassifier(ClassifierMixin, _SpAMEstimator):
-    """A sparse additive logistic model. The arguments are those of `SpAMRegressor`, less `family`.
+    """A sparse additive model of a class. The arguments are those of `SpAMRegressor`.
 
-    With more than two classes, each is fitted against the rest, and the probabilities are
-    scaled to add up to one.
+    By default two classes get a logistic model, and more a multinomial one. `family` may also be
+    "ordinal" or "ordinal_probit", for numbers or an ordered categorical; or "binomial", which fits
+    each class against the rest, as a `kernel` does.
 
     Attributes:
         classes_: The labels, sorted.
-        results_: The fit of the second class or, with more than two, a dict of fits by class.
+        results_: The fit or, where each of several classes has its own, a dict of them by class.
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> SpAMClassifier:
         """Rows with one label in `groups` share a fold."""
-        table = self._table(X, reset=True)
+        table, dtype = self._table(X, reset=True), getattr(y, "dtype", None)
         y = self._target(table, y, None)
         check_classification_targets(y)
         weights = _weights(sample_weight, y)
         self.classes_ = np.unique(y if weights is None else y[weights > 0])
         if len(self.classes_) < 2:
             raise DataError("y has only one class, among the rows that have weight.")
-        fitted = self.classes_[1:] if len(self.classes_) == 2 else self.classes_
-        responses = (1.0 * (y == label) for label in fitted)
-        fits = self._fit_each(table, y, responses, "binomial", weights, groups)
+        usual = "multinomial" if len(self.classes_) > 2 and self.kernel is None else "binomial"
+        family = usual if self.family is None else self.family
+        check_choice("family", family, ("binomial", "multinomial", "ordinal", "ordinal_probit"))
+        if family == "binomial":
+            fitted = self.classes_[1:] if len(self.classes_) == 2 else self.classes_
+            responses: Any = (1.0 * (y == label) for label in fitted)
+        else:
+            responses = [_labelled_classes(y, self.classes_, dtype)]
+        fits = self._fit_each(table, y, responses, family, weights, groups)
         self.results_: Any = fits[0] if len(fits) == 1 else dict(zip(fitted.tolist(), fits))
         return self
 
     def decision_function(self, X: Any) -> Floats:
-        """The log odds of the second class or, with more than two, of each against the rest."""
+        """The log odds of the second class or, with more than two, a score for each."""
         check_is_fitted(self)
-        if len(self.classes_) == 2:
+        if isinstance(self.results_, dict):
+            return self._predictions(list(self.results_.values()), X, "linear")
+        if self.results_.kind not in ("multinomial", "ordinal"):
             return self._predictions([self.results_], X, "linear")[:, 0]
-        return self._predictions(list(self.results_.values()), X, "linear")
+        places = self.results_.classes.get_indexer([str(label) for label in self.classes_])
+        logs = np.log(np.maximum(self._predictions([self.results_], X, "mean")[:, places], 1e-300))
+        return logs if len(places) > 2 else logs[:, 1] - logs[:, 0]
 
     def predict_proba(self, X: Any) -> Floats:
-        return softmax(log_expit(self._log_odds(X)), axis=1)
+        scores = self.decision_function(X)
+        if scores.ndim == 1:
+            return softmax(np.column_stack([0 * scores, scores]), axis=1)
+        return softmax(log_expit(scores) if isinstance(self.results_, dict) else scores, axis=1)
 
     def predict(self, X: Any) -> np.ndarray:
-        best = self._log_odds(X).argmax(axis=1)
-        return self.classes_[best]
+        scores = self.decision_function(X)
+        return self.classes_[1 * (scores > 0) if scores.ndim == 1 else scores.argmax(axis=1)]
 
-    def _log_odds(self, X: Any) -> Floats:
-        odds = self.decision_function(X)
-        return np.column_stack([-odds, odds]) if odds.ndim == 1 else odds
+
+class SpAMSurvival(_SpAMEstimator):
+    """A sparse additive Cox model. The arguments are those of `SpAMRegressor`.
+
+    `y` has two columns, the time and then the event, or is a structured array of scikit-survival.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> SpAMSurvival:
+        """Rows with one label in `groups` share a fold."""
+        table, y = self._table(X, reset=True), _times_and_events(y)
+        check_consistent_length(table, y)
+        family = check_choice("family", self.family or "cox", ("cox",))
+        weights = _weights(sample_weight, y[:, 0])
+        (self.results_,) = self._fit_each(table, y[:, 1], [y], family, weights, groups)
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """The log of the relative hazard, so that a higher value means an earlier event."""
+        check_is_fitted(self)
+        return self._predictions([self.results_], X, "linear")[:, 0]
+
+    def predict_survival(self, X: Any, times: Any) -> Floats:
+        """Row by time: the chance of no event by then."""
+        check_is_fitted(self)
+        results: Any = self.results_
+        return results.survival(self._table(X, reset=False), times).to_numpy()
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Harrell's concordance."""
+        risk, y = self.predict(X), _times_and_events(y)
+        check_consistent_length(risk, y)
+        weights, strata = _weights(sample_weight, risk), np.zeros(len(risk))
+        if (recipe := self.results_.encoder.strata) is not None:
+            strata = recipe.apply(open_table(self._table(X, reset=False)))
+        response = with_slots(np.vstack([y.T, strata]))
+        return concordance(response, risk, np.ones(len(y)) if weights is None else weights).estimate
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+
+def _labelled_classes(y: np.ndarray, classes: np.ndarray, dtype: Any) -> pd.Categorical:
+    """They have an order if they are numbers, or came with one."""
+    is_given = isinstance(dtype, pd.CategoricalDtype) and bool(dtype.ordered)
+    order = classes[np.argsort(dtype.categories.get_indexer(classes))] if is_given else classes
+    codes = np.maximum(pd.Index(order).get_indexer(y), 0)  # Any other label has no weight.
+    labels = [str(label) for label in order]
+    return pd.Categorical.from_codes(codes, labels, is_given or y.dtype.kind in "biuf")
+
+
+def _times_and_events(y: Any) -> Floats:
+    if names := getattr(getattr(y, "dtype", None), "names", None):
+        y = np.column_stack([y[name] for name in sorted(names, key=lambda n: y[n].dtype == bool)])
+    y = np.asarray(y, float)
+    if (
+        y.ndim != 2
+        or y.shape[1] != 2
+        or np.isnan(y[:, 0]).any()
+        or not np.isin(y[:, 1], (0, 1)).all()
+    ):
+        raise DataError("y must have two full columns: the time, and then an event of 0 or 1.")
+    return y
 
 
 def _merge_copies(

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import (
@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import (
 )
 
 import addmod as am
-from addmod.sklearn import SpAMClassifier, SpAMRegressor
+from addmod.sklearn import SpAMClassifier, SpAMRegressor, SpAMSurvival
 
 
 @pytest.fixture(scope="module")
@@ -148,10 +148,44 @@ def test_two_classes_give_the_logistic_fit(data):
     np.testing.assert_allclose(fitted.predict_proba(X)[:, 1], expected.predict(X))
 
 
-def test_three_species_are_told_apart():
+@pytest.mark.parametrize("family", [None, "binomial"])
+def test_three_species_are_told_apart(family):
     penguins = am.datasets.load("penguins").dropna()
     X, y = penguins.drop(columns="species"), penguins["species"]
-    fitted = SpAMClassifier().fit(X[::2], y[::2])
-    assert list(fitted.results_) == list(fitted.classes_) == sorted(set(y))
+    fitted = SpAMClassifier(family=family).fit(X[::2], y[::2])
+    names = fitted.results_ if family else fitted.results_.classes
+    assert list(names) == list(fitted.classes_) == sorted(set(y))
     assert fitted.score(X[1::2], y[1::2]) > 0.95
     np.testing.assert_allclose(fitted.predict_proba(X).sum(axis=1), 1)
+
+
+def test_ratings_keep_their_order_though_classes_are_sorted(data):
+    X, y = data[0], pd.qcut(data[1], 3, ["low", "middle", "high"])
+    fitted = SpAMClassifier("s(a) + b", family="ordinal").fit(X, y)
+    expected = am.spam("out ~ s(a) + b", X.assign(out=y), family="ordinal").fit().predict(X)
+    np.testing.assert_allclose(fitted.predict_proba(X), expected[["high", "low", "middle"]])
+    with pytest.raises(am.DataError, match="no order"):
+        fitted.fit(X, y.astype(str))
+
+
+def test_survival_takes_two_columns_or_a_structured_array(data):
+    X, random = data[0], np.random.default_rng(1)
+    y = pd.DataFrame(
+        {"time": random.exponential(np.exp(-data[1])), "dead": random.random(200) < 0.8}
+    )
+    expected = am.spam("Surv(time, dead) ~ s(.)", X.join(y)).fit()
+    for target in y, y[["dead", "time"]].to_records(index=False):
+        fitted = SpAMSurvival().fit(X, target)
+        np.testing.assert_allclose(fitted.predict(X), expected.predict(X, "linear"))
+        assert fitted.score(X, target) == pytest.approx(expected.concordance)
+    np.testing.assert_allclose(fitted.predict_survival(X, [0.1]), expected.survival(X, [0.1]))
+    assert cross_val_score(SpAMSurvival(), X, y, cv=3).min() > 0.65
+
+
+def test_pairs_and_the_averaged_fit_reach_the_estimators(data):
+    X, y = data
+    y = y + 8 * (X["noise 1"] - 0.5) * (X["noise 2"] - 0.5)
+    paired = SpAMRegressor("s(.) + ti(.)", family="t").fit(X, y)
+    assert "ti(noise 1, noise 2)" in paired.results_.active
+    assert paired.get_support().all()
+    assert SpAMRegressor(sparse=False).fit(*data).get_support().all()

@@ -75,6 +75,7 @@ class Family:
     adds_over_rows: ClassVar[bool] = True
     needs_all_rows: ClassVar[bool] = False  # whether a row's loss depends on other rows
     has_intercept: ClassVar[bool] = True  # or else thresholds or a baseline take its place
+    weights_count_copies: ClassVar[bool] = True  # whether a weight of two fits as two rows do
     widens_prior: ClassVar[bool] = False  # see `addmod.engine.separable`
     estimates_scale: ClassVar[bool] = False
     models_probabilities: ClassVar[bool] = False

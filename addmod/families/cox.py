@@ -46,7 +46,7 @@ class Cox(Family):
     title = "Cox"
     default_link = "Log"
     accepts = ("survival",)
-    adds_over_rows = has_intercept = False
+    adds_over_rows = has_intercept = weights_count_copies = False
     needs_all_rows = True
 
     @property

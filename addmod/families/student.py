@@ -37,6 +37,7 @@ class StudentT(Gaussian):
     name = "t"
     title = "Student's t"
     parameter_name = "df"
+    weights_count_copies = False
 
     @property
     def df(self) -> float:
