@@ -43,6 +43,11 @@ class Prior:
         sizes, axes = np.linalg.eigh(self.covariance(place))
         return axes * (sizes * (sizes > _ZERO * self.units[place.group])) @ axes.T
 
+    def mean_variance(self, place: Place) -> float:
+        """Over the rows. The columns are standardised, so it is a trace."""
+        covariance = self.reported_covariance(place)
+        return float(covariance[0, 0] if place.part.is_shared else np.trace(covariance))
+
     def is_zero(self, place: Place) -> bool:
         return not self.reported_covariance(place).any()
 

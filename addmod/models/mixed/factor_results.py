@@ -70,11 +70,11 @@ class FactorResults(SpAMResults):
         table = super().inference(alpha=alpha, groups=groups, n_jobs=n_jobs)
         first, smooth = table.iloc[: len(table) - len(self.labels)], table.tail(len(self.labels))
         if len(tests := self._smooth_factor_tests(groups)):
-            smooth = smooth.copy()
-            smooth.iloc[tests.index, -1] = tests["pvalue"]
-            tested = smooth["unadjusted"].notna()
-            count = int(self.training.basis.is_alive.sum()) + len(tests)
-            smooth.loc[tested, "pvalue"] = holm(smooth["unadjusted"][tested].to_numpy(), count)
+            # They share the level with the other terms, by Bonferroni's rule.
+            others, smooth = int(self.training.basis.is_alive.sum()), smooth.copy()
+            count, own = others + len(tests), tests["pvalue"].to_numpy()
+            smooth["pvalue"] = np.minimum(smooth["pvalue"] * count / max(others, 1), 1)
+            smooth.iloc[tests.index, -2:] = np.column_stack([holm(own, count), own])
         flat = pd.Series(self._flat_factor_tests(groups), dtype=float)
         wholes = pd.DataFrame({"pvalue": flat, "unadjusted": flat}).reindex(columns=table.columns)
         parts = [part for part in (first, wholes, smooth) if len(part)]

@@ -30,10 +30,10 @@ def random_parts(frame: DesignFrame, family: Family) -> list[Part]:
 
 
 def layout_of(parts: list[Part], flat: list[Group], frame: DesignFrame) -> Layout:
+    _check_distinct(parts)
     groups = list(flat)
     for variable in dict.fromkeys(part.term.variable for part in parts):
         own = tuple(part for part in parts if part.term.variable == variable)
-        _check_distinct(own)
         missing = bool(np.isnan(frame.covariates[variable]).any())
         groups.append(Group(len(frame.variables.levels[variable]) + missing, own, missing))
     return Layout(tuple(sorted(groups, key=lambda group: -group.levels * group.width)))
@@ -79,9 +79,9 @@ def _check_levels(frame: DesignFrame, term: RandomTerm, family: Family) -> None:
             "used have one. Leave the term out."
         )
     own = {term.group, f"C({term.group})", f"factor({term.group})"} & set(frame.parametric_terms)
-    if term.intercept and any(
-        frame.parametric_names[frame.parametric_terms[n]] != (n,) for n in own
-    ):
+    factors = (each.recipe for each in frame.encoder.design.factors)
+    own &= {recipe.label for recipe in factors if recipe.scale.levels}
+    if term.intercept and own:
         raise DataError(
             f"{min(own)} gives each level an effect of its own, which leaves nothing for "
             f"{term.label}. Keep one of the two."
@@ -94,17 +94,16 @@ def _check_levels(frame: DesignFrame, term: RandomTerm, family: Family) -> None:
         )
 
 
-def _check_distinct(parts: tuple[Part, ...]) -> None:
-    owners: dict[str, str] = {}
+def _check_distinct(parts: list[Part]) -> None:
+    owners: dict[tuple[str, str], str] = {}
     for part in parts:
+        term = part.term
         for name in part.names:
-            if name in owners:
+            if (owner := owners.setdefault((term.group, name), term.label)) != term.label:
                 raise DataError(
-                    f"{owners[name]} and {part.term.label} both give each level of "
-                    f"{quote(part.term.group)} its own {name}. Keep it in one: (0 + x | g) is a "
-                    "slope without an intercept."
+                    f"{owner} and {term.label} both give each level of {quote(term.group)} its own "
+                    f"{name}. Keep it in one: (0 + x | g) is a slope without an intercept."
                 )
-            owners[name] = part.term.label
 
 
 def cluster_group(layout: Layout) -> Group:

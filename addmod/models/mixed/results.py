@@ -196,9 +196,7 @@ class MixedResults(FactorResults):
         return super().stability(groups=groups, **options)
 
     def check_k(self, *, groups: Any = None) -> pd.DataFrame:
-        training = self._given_levels
-        with single_threaded_blas():
-            return residual_checks.knot_table(training, training.sample(groups), self.labels)
+        return FactorResults.check_k(self._given_levels, groups=groups)
 
     check_k.__doc__ = FactorResults.check_k.__doc__
 
@@ -262,15 +260,20 @@ class MixedResults(FactorResults):
 
     @cached_property
     def dominant_row(self) -> tuple[str, float] | None:
-        return residual_checks.dominant_row(self._given_levels)
+        return residual_checks.dominant_row(self._given_levels.training)
+
+    @cached_property
+    def coarse_terms(self) -> list[str]:
+        return super(MixedResults, self._given_levels).coarse_terms
 
     @property
-    def _given_levels(self) -> Training:
-        """With the levels' effects in the offset."""
-        training = self.training
+    def _given_levels(self) -> MixedResults:
+        """For checks of the residuals: with the levels' effects in the training rows' offset."""
+        training, view = self.training, copy.copy(self)
         levels = tables.likelihood_of(training).design.times(self._record.effects)
         rows = training.rows.changed(lambda held: replace(held, offset=held.offset + levels))
-        return replace(training, rows=rows)
+        view._training = replace(training, rows=rows)
+        return view
 
     @property
     def _parameter_count(self) -> float:

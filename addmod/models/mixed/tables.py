@@ -74,12 +74,11 @@ def correlation_table(prior: Prior) -> pd.DataFrame:
 
 
 def variance_shares(posterior: LevelPosterior, row_variance: float) -> pd.Series:
-    """By factor. The columns are standardised, so a trace is the mean variance over the rows."""
+    """By factor."""
     prior, totals = posterior.prior, dict[str, float]()
     for place in prior.layout.with_role("random"):
-        part, covariance = place.part, prior.reported_covariance(place)
-        size = covariance[0, 0] if part.is_shared else np.trace(covariance)
-        totals[part.term.group] = totals.get(part.term.group, 0.0) + posterior.dispersion * size
+        group = place.part.term.group
+        totals[group] = totals.get(group, 0.0) + posterior.dispersion * prior.mean_variance(place)
     shares = pd.Series(totals, dtype=float, name="icc").rename_axis("group")
     return shares / (shares.sum() + row_variance)
 
