@@ -90,9 +90,12 @@ class RKHS(RegressionModel):
     ) -> RKHSResults:
         """Fit the model. With no arguments, it learns how sparse and how smooth the problem is.
 
-        `rho` weights each term's Hilbert norm, in the response's units. By default it is
-        `lam ** 2` over the response's standard deviation. The other arguments are as for `spam`.
+        `rho` asks for the penalised estimator, and weights each term's Hilbert norm there, in the
+        response's units. By default it is `lam ** 2` over the response's standard deviation. The
+        other arguments are as for `spam`.
         """
+        if rho is not None and relax is None:
+            relax = 0.0
         results = self._fit(self._method(rho), lam, sparse, criterion, relax, folds, seed, n_jobs)
         return cast(RKHSResults, results)
 
