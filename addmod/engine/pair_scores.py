@@ -25,8 +25,8 @@ from addmod.terms.tensor import frequencies, stiffnesses
 
 # A pair is offered at one of these resolutions.
 ORDERS = (3, 8, 16)
-# However common pairs are, one that the data do not favour would only crowd the fit.
-_LEAST_EVIDENCE = 0.0
+# However common pairs are, one that the data speak against would only crowd the fit.
+_LEAST_EVIDENCE = -2.0
 _MOST_LEVELS = 30
 _SIZES = 5
 _MOST_SAMPLED_ROWS = 20_000
@@ -133,12 +133,11 @@ class PairScores:
             if queue and evidence < -queue[0][0] - 1e-6:
                 heapq.heappush(queue, (-evidence, at))
                 continue
-            prior_odds = np.log((present + 1) / (count + 1))
+            prior_odds = np.log((present + len(offers) + 1) / (count + 1))
             if evidence < max(least_odds - prior_odds, _LEAST_EVIDENCE):
                 break
             offers.append(replace(blocks[at].offer, evidence=evidence))
             contest.admit(at, size)
-            present += 1 / (1 + np.exp(-evidence - prior_odds))
         return offers
 
     def _ranked(self, allowed: Bools) -> list[_Block]:
