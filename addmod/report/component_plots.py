@@ -249,7 +249,8 @@ def _holds_labels(x: pd.Series) -> bool:
 
 
 def _wrapped(text: str, width: int = 28) -> str:
-    """At most about three lines. Lines break at spaces where they can."""
+    """At most about three lines. Lines break at spaces, or before a by= variable, if they can."""
+    text = text.replace("):", "): ") if len(text) > width else text
     return "\n".join(map(literal, textwrap.wrap(shortened(visible(text), 5 * width // 2), width)))
 
 

@@ -6,10 +6,12 @@ posterior's own intervals for such a difference are too sure.
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from addmod.arrays import Ints
-from addmod.engine.default_fit import AveragedFit, with_variances
+from addmod.engine.default_fit import with_variances
 from addmod.inference.confounding import loose_variances, with_all_terms, with_controls
 from addmod.inference.fit import Fit
 from addmod.inference.reference import Reference, term_fit
@@ -29,19 +31,20 @@ def fit_of_all_terms(training: Training) -> Fit | None:
         rows = min(rows, int(5 * average.mode.likelihood.information(average.mode.coefs)))
     if len(terms) * _ROWS_PER_TERM > rows or whole.width * len(average.coefs) > _MOST_COLUMNS:
         return None
-    return _fit(training, with_all_terms(average, whole), terms, terms)
+    # The solve that follows starts from these variances, and may only raise them.
+    floor = np.pad(_LOOSER * loose_variances(average, average.basis), (0, whole.fixed.width))
+    variances = np.maximum(average.mode.variances, np.tile(floor, len(average.coefs)))
+    fit = with_all_terms(replace(average, mode=replace(average.mode, variances=variances)), whole)
+    reference = Reference(fit, np.arange(len(terms)), training.sample())
+    return term_fit(reference, training.estimate)
 
 
 def fit_for_term(training: Training, term: int, others: Ints) -> Fit:
     """With the terms that predict this one. The covariance spans `others` too."""
-    controlled = with_controls(training.average, training.basis, training.rows.sample(), term)
-    return _fit(training, controlled, np.array([term]), np.union1d(others, [term]))
-
-
-def _fit(training: Training, fit: AveragedFit, loose: Ints, spanned: Ints) -> Fit:
+    fit = with_controls(training.average, training.basis, training.rows.sample(), term)
     terms = np.union1d(fit.terms, training.estimate.terms)
     basis = training.average.extended_basis(training.basis, terms)
-    floor = _LOOSER * loose_variances(fit, basis) * np.isin(terms, loose)[basis.pieces.owner]
-    fit = with_variances(fit, terms, basis, floor)
-    reference = Reference(fit, np.flatnonzero(np.isin(terms, spanned)), training.sample())
+    floor = _LOOSER * loose_variances(fit, basis) * (terms == term)[basis.pieces.owner]
+    blocks = np.flatnonzero(np.isin(terms, [*others, term]))
+    reference = Reference(with_variances(fit, terms, basis, floor), blocks, training.sample())
     return term_fit(reference, training.estimate)

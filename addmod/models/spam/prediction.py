@@ -60,7 +60,7 @@ class Prediction:
         elif family.allows_negative:
             noise, df = family.noise(self._dispersion, self._weights)
             linear, variance = (
-                replace(linear, df=min(linear.df, df)),
+                replace(linear, df=np.minimum(linear.df, df)),
                 linear.variance * slope**2 + noise,
             )
             noisy = replace(linear, estimate=mean, shift=linear.shift * slope, variance=variance)
