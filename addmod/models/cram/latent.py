@@ -26,7 +26,7 @@ _NEGLIGIBLE = 0.05  # a prior variance, over that of the column's estimate
 _FIRST_COLUMNS, _MOST_COLUMNS = 600, 1500
 # A fit whose prior was learnt from the same rows uses this many times its degrees of freedom.
 _ADAPTATION = 1.5
-_COST_OF_A_SIZE = 1.5  # the log evidence that a term spends on choosing its size and smoothness
+COST_OF_A_SIZE = 1.5  # the log evidence that a term spends on choosing its size and smoothness
 
 
 @dataclass(frozen=True)
@@ -182,4 +182,4 @@ def _selection_costs(beliefs: Beliefs) -> Floats:
     chance = np.clip(beliefs.inclusion, 1e-12, 1 - 1e-12)
     prior = (chance.sum() + 1) / (len(chance) + 2)
     presence = chance * np.log(chance / prior) + (1 - chance) * np.log((1 - chance) / (1 - prior))
-    return presence + _COST_OF_A_SIZE * np.maximum(chance - prior, 0) / (1 - prior)
+    return presence + COST_OF_A_SIZE * np.maximum(chance - prior, 0) / (1 - prior)

@@ -10,7 +10,7 @@ from scipy import linalg
 
 from addmod.arrays import Floats, Ints
 from addmod.models.cram.directions import find_directions
-from addmod.models.cram.latent import Regression
+from addmod.models.cram.latent import COST_OF_A_SIZE, Regression
 from addmod.models.cram.spectrum import Spectrum
 
 _MOST_CONSTRAINTS = 1500
@@ -124,7 +124,7 @@ def _lower_rank(
 ) -> tuple[Floats, float] | None:
     """For one term: the combinations of latents that it lacks, and a factor for its variances."""
     ratios, scores = np.outer(sizes, variances) / variance, estimate / np.sqrt(variance)
-    full = (scores**2 * ratios / (1 + ratios) - np.log1p(ratios)).sum() / 2
+    full = (scores**2 * ratios / (1 + ratios) - np.log1p(ratios)).sum() / 2 - COST_OF_A_SIZE
     largest = ratios.max(axis=0)
     found = find_directions(scores, largest)
     rank = found.supported
