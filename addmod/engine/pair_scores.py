@@ -31,7 +31,9 @@ _MOST_LEVELS = 30
 _SIZES = 5
 _MOST_SAMPLED_ROWS = 20_000
 _VALUES_AT_ONCE = 2**20
-_MOST_WEIGHED, _MOST_WEIGHED_COLUMNS, _MOST_PAIR_COLUMNS = 60, 500, 150
+# The best few pairs are weighed, and others whose first evidence falls short by less than `_DOUBT`.
+_LEAST_WEIGHED, _MOST_WEIGHED, _DOUBT = 12, 60, 3.0
+_MOST_WEIGHED_COLUMNS, _MOST_PAIR_COLUMNS = 500, 150
 _FITTED = 0.02  # a column that is shrunk further takes too little from a pair to matter
 
 
@@ -120,7 +122,8 @@ class PairScores:
 
         Beforehand, one more than the `present` pairs among `count` are expected to matter.
         """
-        blocks = self._ranked(allowed)
+        least = least_odds - np.log((present + 1) / (count + 1))
+        blocks = self._ranked(allowed, least - _DOUBT)
         if not blocks:
             return []
         contest, offers = self._contest(blocks), list[Offer]()
@@ -140,7 +143,7 @@ class PairScores:
             contest.admit(at, size)
         return offers
 
-    def _ranked(self, allowed: Bools) -> list[_Block]:
+    def _ranked(self, allowed: Bools, least: float) -> list[_Block]:
         """The likeliest pairs, if their products were independent of each other and of the fit."""
         features, curvature, starts = self._features, self._curvature, self._features.starts
         # Half of the noise is the residuals' own, so that no single row can make a pair.
@@ -168,7 +171,8 @@ class PairScores:
         evidence = np.where(allowed, logs.max(axis=0), -np.inf)
 
         blocks, room = [], _MOST_WEIGHED_COLUMNS
-        for place in np.argsort(-evidence, axis=None)[: min(_MOST_WEIGHED, allowed.sum())]:
+        count = np.clip(np.count_nonzero(evidence > least), _LEAST_WEIGHED, _MOST_WEIGHED)
+        for place in np.argsort(-evidence, axis=None)[: min(count, allowed.sum())]:
             a, b = divmod(int(place), allowed.shape[1])
             order = ORDERS[logs[:, a, b].argmax()]
             own = orders[starts[a] : starts[a + 1], starts[b] : starts[b + 1]]

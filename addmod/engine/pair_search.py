@@ -30,7 +30,9 @@ _MOST_ROUNDS = 5
 _LITTLE_GAIN = 0.05
 # A pair is offered to the fit if its log odds of mattering are at least this.
 _LEAST_ODDS = -2.0
-# A term with fewer degrees of freedom leaves the fit.
+# The additive fit stands if fewer pairs than this are expected to matter.
+_LEAST_EXPECTED = 0.5
+# Terms with fewer degrees of freedom leave the fit, up to ten times as many in all.
 _NEGLIGIBLE_DF = 0.05
 # A term needs more resolution if the data keep this share of the rougher half of its columns,
 _UNRESOLVED = 0.2
@@ -61,6 +63,8 @@ def with_pairs(rows: TrainingRows, candidates: Candidates, fit: AveragedFit) -> 
     if is_plain and likelihood.family.adds_over_rows and rows.nobs > 2 * MOST_SAMPLED_ROWS:
         search.run_on(Rows(rows.sample()))
     search.run()
+    if search.found_nothing():
+        search.fit, search.whole = fit, candidates.basis
     if frame.pair_search is None:
         return PairedFit(search.fit, rows, search.whole)
 
@@ -114,15 +118,22 @@ class _Search:
         if drafts := {term: draft for term, draft in self._drafts.items() if term in staying}:
             self._refit(staying, drafts)
         else:
-            self.fit, self.whole = start, self._written.basis
+            self.fit, self.whole, self._drafts = start, self._written.basis, {}
         self._resolved.clear()
 
     def _staying(self) -> Ints:
-        """The fit's terms, but for found pairs and main effects that are next to zero."""
+        """The fit's terms, but for found pairs and main effects that together are next to zero."""
         fit = self.fit
         may_leave = (fit.terms >= len(self._written.basis)) | (fit.basis.other < 0)
         may_leave &= fit.basis.is_candidate & (self._space.count > 0)
-        return fit.terms[~(may_leave & (fit.edf[:-1] < _NEGLIGIBLE_DF))]
+        edf = np.where(may_leave & (fit.edf[:-1] < _NEGLIGIBLE_DF), fit.edf[:-1], np.inf)
+        order = np.argsort(edf, kind="stable")
+        return np.sort(fit.terms[order[edf[order].cumsum() > 10 * _NEGLIGIBLE_DF]])
+
+    def found_nothing(self) -> bool:
+        changed = np.array(list(self._drafts), np.int64)
+        is_written = changed < len(self._written.basis)
+        return not is_written.any() and self.fit.inclusion[changed].sum() < _LEAST_EXPECTED
 
     def _finer(self, room: int) -> dict[int, Draft]:
         """By term, with at most `room` more columns in all."""

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from addmod.arrays import Bools, Ints
+from addmod.arrays import Bools, Floats, Ints
 from addmod.data.rows import TrainingRows
 from addmod.engine.default_fit import AveragedFit
 from addmod.engine.pair_scores import Features, Offer, PairScores
@@ -25,6 +25,7 @@ _MOST_PAIRS = MOST_VARIABLES * (MOST_VARIABLES - 1) // 2
 # The search sees this many frequencies of each variable, and fewer if there are many pairs.
 _FREQUENCIES = ((500, 6), (3000, 4), (_MOST_PAIRS, 3))
 MOST_LEVELS = 60  # of a factor in a found pair
+_STRONGEST = 10  # main effects, against which all variables are screened
 _USABLE = (Kind.LINEAR, Kind.SPLINE, Kind.CYCLIC, Kind.FACTOR)
 
 # A term that is still to be made orthonormal, and its two variables.
@@ -160,20 +161,23 @@ class PairSpace:
             margins |= {v: built.take(np.array([at])) for at, v in enumerate(lacking)}
         return [margins[v] for v in variables.tolist()]
 
-    def _promise(self, variables: Ints) -> np.ndarray:
-        """How much each variable says about the response's mean, or about the residuals' spread.
+    def _promise(self, variables: Ints) -> Floats:
+        """Those with main effects come first. The rest go by what they say of the residuals.
 
-        A variable with no main effect changes the spread if it takes part in a pair.
+        A variable in a pair changes their spread, and may change the slope of a strong main effect.
         """
         fit, whole, covariates = self._fit, self._whole, self._rows.observations.covariates
         curvature = fit.mode.likelihood.curvature(fit.mode.coefs)
         score = curvature.score / np.sqrt(curvature.weights + 1e-300)
-        targets = _standardized(np.vstack([score, np.abs(score).mean(axis=0)]))
+        strongest = np.argsort(-fit.basis.norms(fit.coefs).sum(axis=0))[:_STRONGEST]
+        slopes = _standardized(covariates[fit.basis.variable[strongest]]) * score[0]
+        targets = _standardized(np.vstack([np.abs(score).mean(axis=0), score, slopes]))
         promise = np.zeros(len(self._frame.variables))
         for some in np.array_split(variables, 1 + variables.size * covariates.shape[1] // 2**20):
             x = _standardized(covariates[some])
-            for shape in x, _standardized(np.abs(x)):
-                promise[some] += ((shape @ targets.T) ** 2).sum(axis=1) / x.shape[1]
+            squares = (x @ targets.T) ** 2 + (_standardized(np.abs(x)) @ targets.T) ** 2
+            squares[:, 1 + len(score) :] -= 2 * np.log(len(slopes) + 1) * x.shape[1]
+            promise[some] = squares.max(axis=1) / x.shape[1]
         matters = np.zeros(len(promise))
         np.maximum.at(matters, whole.variable, fit.inclusion)
         matters[np.setdiff1d(variables, whole.variable)] = 0.5  # Parametric terms are kept.
@@ -193,7 +197,7 @@ def _without_shapes(frame: DesignFrame, variables: tuple[int, ...]) -> Ints:
     return np.array(variables, np.int64)
 
 
-def _standardized(rows: np.ndarray) -> np.ndarray:
+def _standardized(rows: Floats) -> Floats:
     known = ~np.isnan(rows)
     mean = np.nansum(rows, axis=1) / np.maximum(known.sum(axis=1), 1)
     rows = np.where(known, rows - mean[:, None], 0.0)

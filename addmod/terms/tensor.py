@@ -115,7 +115,7 @@ class Tensor(Term):
                 columns[:, codes < 0] *= 0.0  # A new level modifies nothing.
         return columns
 
-    @property
+    @cached_property
     def penalty(self) -> Floats:
         """That of a Brownian sheet. The product of two straight lines is free."""
         stiffness = np.outer(*map(stiffnesses, self.margins))

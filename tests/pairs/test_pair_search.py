@@ -130,12 +130,20 @@ def test_the_penalty_is_refused_until_the_pairs_are_known(found):
     assert "ti(x1, x2)" in found.model.fit(0.1).active
 
 
+def test_a_search_that_finds_nothing_gives_the_additive_fit():
+    data = with_product(300, 40).assign(
+        y=lambda d: d.y - d.x1 * d.x2 + d.iloc[:, :40].sum(axis=1) / 10
+    )
+    additive, searched = (am.spam(formula, data).fit() for formula in ("y ~ s(.)", SEARCH))
+    pd.testing.assert_series_equal(searched.fittedvalues, additive.fittedvalues)
+
+
 def test_many_variables_are_screened(monkeypatch):
     monkeypatch.setattr(pair_space, "MOST_VARIABLES", 10)
     data = with_product(1000, 60)
-    data["y"] += data.x1 * data.x2
+    data["y"] += data.x1 * data.x2 + data.x3 + 0.5 * data.x3 * data.x40
     results = am.spam(SEARCH, data).fit()
-    assert pairs_of(results) == {"ti(x1, x2)"}
+    assert pairs_of(results) == {"ti(x1, x2)", "ti(x3, x40)"}
     assert "screened the 62 variables" in " ".join(results.summary().as_text().split())
 
 
