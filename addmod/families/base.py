@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from addmod.arrays import Bools, Floats
+from addmod.arrays import Bools, Floats, Ints
 from addmod.errors import DataError
 from addmod.formula import DesignFrame
 from addmod.formula.wording import quote
@@ -50,6 +50,10 @@ class Curvature:
     def row_scores(self, columns: Floats) -> Floats:
         """Coefficient by row: each row's share of the score, for sandwich estimates."""
         return (self.score[:, None] * columns).reshape(-1, columns.shape[1])
+
+    def undone_scores(self, columns: Floats, places: Ints, inverse: Floats) -> Floats:
+        """`row_scores` at `places`, for independent rows, where `row_roots` gives no leverages."""
+        return self.row_scores(columns)[places]
 
     def row_roots(self, columns: Floats) -> Floats | None:
         """`root`, if it has one column for each row, from which leverages follow."""
@@ -140,6 +144,10 @@ class Family:
     ) -> Curvature:
         """For Newton's method or, if `expected`, for standard errors."""
         raise NotImplementedError
+
+    def copies(self, y: Floats, weights: Floats) -> Floats | float:
+        """By row: how many like rows it stands for."""
+        return 1.0
 
     def allows(self, eta: Floats) -> bool:
         """Whether every linear predictor stands for a possible distribution."""

@@ -28,6 +28,9 @@ class CountFamily(GLMFamily):
         super().suited_to(frame)
         return replace(self, binary=bool(np.isin(frame.response, (0, 1)).all()))
 
+    def copies(self, y: Floats, weights: Floats) -> Floats | float:
+        return 1.0 if (y % 1).any() or (weights % 1).any() else np.maximum(weights, 1)
+
     def excess_kurtosis(self, mean: Floats, size: Floats) -> Floats:
         """Of the count from `size` exposures or trials; infinite if it can show no dispersion."""
         raise NotImplementedError
@@ -35,12 +38,13 @@ class CountFamily(GLMFamily):
     def dispersion(self, total: Total, pearson: float, residual_df: float) -> float:
         if not self.may_be_overdispersed:
             return super().dispersion(total, pearson, residual_df)
-        (rows, fractions, _, _), as_rates, as_tallies = total(self._dispersion_sums)
+        (rows, fractions, tallied, parts), as_rates, as_tallies = total(self._dispersion_sums)
         # Whole numbers are no means of several counts, so their weights say how often each arose.
         squares, weight, precise_squares, precision = as_rates if fractions else as_tallies
         if precision == 0:
             return 1.0
-        inflation = rows / residual_df
+        more = 0.0 if fractions or parts else tallied - rows
+        inflation = (rows + more) / (residual_df + more)
         excess = precise_squares / precision * inflation - 1
         clear = excess * np.sqrt(precision / inflation) > _STANDARD_ERRORS
         return max(float(squares / weight * inflation), 1.0) if clear else 1.0
@@ -49,9 +53,10 @@ class CountFamily(GLMFamily):
         """Small counts have wild squared residuals, so the test weighs each by its precision."""
         mean, ones = self.mean(eta[0]), np.ones(len(weights))
         squares = (y[0] - mean) ** 2 / self.variance(mean)
-        sums = [[len(ones), np.count_nonzero(y % 1), 0.0, 0.0]]
+        sums = [[len(ones), np.count_nonzero(y % 1), weights.sum(), np.count_nonzero(weights % 1)]]
         for size, copies in (weights, ones), (ones, weights):
-            precision = np.minimum(copies, 1) / (2 + self.excess_kurtosis(mean, size))
+            counted = np.where(copies % 1, np.minimum(copies, 1), copies)
+            precision = counted / (2 + self.excess_kurtosis(mean, size))
             own = squares * size
             sums.append([own @ copies, copies.sum(), own @ precision, precision.sum()])
         return np.array(sums)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from addmod.arrays import Bools, Floats
+from addmod.arrays import Bools, Floats, Ints
 from addmod.errors import DataError, FormulaError
 from addmod.families.base import Curvature, Family, refuse_rows
 from addmod.families.risk_sets import RiskSets, Times, with_slots
@@ -35,6 +35,15 @@ class CoxCurvature(Curvature):
 
     def row_scores(self, columns: Floats) -> Floats:
         return self.risk_sets.row_scores(columns)
+
+    def undone_scores(self, columns: Floats, places: Ints, inverse: Floats) -> Floats:
+        """By HC2: a fit shrinks the residual of a row that it leans on."""
+        sets, own = self.risk_sets, columns[places]
+        scores = sets.row_scores(own)
+        # What a row's expected events give to the score is their count times its centred columns.
+        centred = sets.schoenfeld(own) * sets.events - scores
+        leverage = np.einsum("ai,ai->i", centred, inverse @ centred) / (sets.expected() + 1e-100)
+        return scores / np.sqrt(np.maximum(1 - leverage, 1e-3))
 
 
 @storable("cox")
