@@ -287,7 +287,6 @@ class CoxResults(VariantResults):
         usual, strata = super()._methods(*args, **options), len(self.baseline.last)
         own = f" There were {self.events:,} events."
         own += f" Each of {strata:,} strata had its own baseline hazard." * (strata > 1)
-        own += " Proportional hazards were checked by a score test on Schoenfeld residuals."
         return replace(usual, text=usual.text + own)
 
 
