@@ -55,9 +55,14 @@ def score_covariance(
         rows = sample.rows.take(some)
         fit = rows.response, rows.predictor(basis, shaped), rows.weights
         curvature, columns = family.curvature(*fit, expected=True), basis.columns(blocks, rows)
-        scores = curvature.row_scores(columns)[places]
         root = curvature.row_roots(columns)
         clusters = None if sample.clusters is None else sample.clusters[some]
+        if clusters is not None:
+            scores = curvature.row_scores(columns)[places]
+        else:  # A tallied row stands for that many independent ones.
+            copies = np.sqrt(family.copies(rows.response, rows.weights))
+            scores = curvature.undone_scores(columns, places, inverse) / copies
+            root = None if root is None else root / copies
         total += summed_squares(scores, None if root is None else root[places], inverse, clusters)
     count = sample.cluster_count
     if count and root is None:  # There was no jackknife, whose factor follows.
