@@ -134,7 +134,8 @@ def null_fit(likelihood: Likelihood, basis: Basis) -> AveragedFit:
     scales = Scales(information, 1.0, 1.0, least)
     mode = find_mode(likelihood, scales, start, variances=np.full(len(start), np.inf))
     family = mode.likelihood.family
-    signal = min(mode.dispersion * nobs / information, family.largest_variance)
+    total = mode.dispersion * (nobs / information + mode.likelihood.level_variance)
+    signal = min(total, family.largest_variance)
     scales = replace(scales, signal=signal, dispersion=mode.dispersion)
     return AveragedFit(NO_TERMS, mode, scales, np.zeros(len(basis)))
 
@@ -194,8 +195,14 @@ def _grow(fit: AveragedFit, candidates: Candidates, required: Ints) -> AveragedF
     design = Design.on_rows(basis, held, held.weights / held.weights.sum())
     staying, count = required, _FIRST_TERMS
     for _ in range(_MOST_ROUNDS):
-        score = fit.mode.likelihood.curvature(fit.mode.coefs).score
-        ranked = ranked_terms(design, score, np.setdiff1d(np.flatnonzero(basis.is_alive), staying))
+        likelihood, others = (
+            fit.mode.likelihood,
+            np.setdiff1d(np.flatnonzero(basis.is_alive), staying),
+        )
+        score = likelihood.curvature(fit.mode.coefs).score
+        ranked = ranked_terms(
+            design, score, others, likelihood.retained_information(fit.mode.coefs, basis)
+        )
         while count > _LEAST_JOINING and not _fits(
             fit, basis, np.append(staying, ranked[:count]), _MOST_WORK
         ):
@@ -214,12 +221,14 @@ def _grow(fit: AveragedFit, candidates: Candidates, required: Ints) -> AveragedF
     return fit
 
 
-def ranked_terms(design: Design, score: Floats, terms: Ints) -> Ints:
+def ranked_terms(
+    design: Design, score: Floats, terms: Ints, retained: Floats | float = 1.0
+) -> Ints:
     """`terms`, by how much of the rows' `score` their smoother shapes would explain."""
     pieces, scores = design.basis.pieces, design.read(terms, np.ascontiguousarray(score), None)
     squares = np.square(scores, out=scores)[:, : len(pieces.gain)].sum(axis=0)
     emphasis = (pieces.gain > 0) / np.sqrt(1 + 2 * pieces.roughness)
-    excess = emphasis * (squares - (score**2).sum())
+    excess = emphasis * (squares / retained - (score**2).sum())
     total, variance = (
         np.bincount(pieces.owner, each, len(pieces)) for each in (excess, emphasis**2)
     )

@@ -63,7 +63,9 @@ def sparse_estimate(fit: AveragedFit) -> Estimate:
     gaps = np.append(steps[::-1].cumsum()[::-1], 0.0) + target @ reach - closed.sum()
     gaps /= mode.dispersion
     worthwhile = int(np.argmin(gaps + _PRICE_OF_A_TERM * np.arange(len(gaps))))
-    near_enough = np.count_nonzero(gaps[:-1] > 1 + _LARGEST_GAP * fit.edf.sum())
+    # Random effects take over from weak terms, of each of which they can stand in for one column.
+    error = fit.edf.sum() + min(mode.likelihood.level_df(mode.coefs), len(basis))
+    near_enough = np.count_nonzero(gaps[:-1] > 1 + _LARGEST_GAP * error)
     count = forced + max(worthwhile, near_enough)
     if len(beyond) and count >= len(closed):  # Terms that there was no room for stay if likely.
         count = max(count, 1 + np.flatnonzero(np.append(mode.inclusion, 1.0)[order] > 0.5)[-1])

@@ -15,6 +15,7 @@ from addmod.data.observations import Observations, Rows
 from addmod.engine.coupled import MOST_JOINT, ClassQuadratic, summed_quadratic
 from addmod.engine.quadratic import Quadratic
 from addmod.families.base import Curvature, Family
+from addmod.families.gaussian import Gaussian
 from addmod.families.multinomial import ClassCurvature
 from addmod.limits import check_memory
 from addmod.terms.basis import Basis
@@ -113,6 +114,23 @@ class Likelihood:
         `rows` are those of `places` in the covariance at a dispersion of one.
         """
         return None
+
+    def score_drift(self, coefs: Floats, precisions: Floats, edf: float) -> Floats:
+        """Coefficient by error: how the score moves with the errors of variance components."""
+        return np.zeros((len(coefs), 0))
+
+    @property
+    def level_variance(self) -> float:
+        """What random effects add to the variance of a row's predictor, over the dispersion."""
+        return 0.0
+
+    def level_df(self, coefs: Floats) -> float:
+        """The degrees of freedom of the effects that were integrated out."""
+        return 0.0
+
+    def of_least_squares(self, rows: Rows, basis: Basis) -> Likelihood:
+        """For another response on some of the same rows, with the same random terms."""
+        return Likelihood(rows, Gaussian(), basis)
 
     def retained_information(self, coefs: Floats, basis: Basis) -> Floats | float:
         """By column of the terms: the share of its information that random effects leave it."""

@@ -21,8 +21,6 @@ from addmod.engine.default_fit import (
     with_variances,
 )
 from addmod.engine.design import Design
-from addmod.engine.likelihood import Likelihood
-from addmod.families.gaussian import Gaussian
 from addmod.terms.basis import Basis
 from addmod.terms.pieces import Kind
 
@@ -106,7 +104,7 @@ class Controls:
         fit, whole, rows, weights = self._fit, self._whole, self._rows, self._weights
         shares = np.zeros(controls.pieces.starts[-1])
         for target in targets if len(others) else ():
-            shares = np.maximum(shares, _shares(controls, rows, target, weights))
+            shares = np.maximum(shares, _shares(fit, controls, rows, target, weights))
         needed = np.bincount(controls.pieces.owner, shares, len(others)) > 0
         terms = np.union1d(np.union1d(held, others[needed]), [] if term is None else [term]).astype(
             int
@@ -115,7 +113,7 @@ class Controls:
         floor = np.zeros(basis.pieces.starts[-1])
         columns_needed = controls.positions(np.flatnonzero(needed))
         floor[basis.positions(np.searchsorted(terms, others[needed]))] = shares[columns_needed]
-        floor *= fit.mode.dispersion / weights.mean()
+        floor *= fit.mode.dispersion * (1 / weights.mean() + fit.mode.likelihood.level_variance)
         if term is not None:
             span = basis.span(int(np.searchsorted(terms, term)))
             noise = fit.mode.dispersion / fit.scales.information
@@ -135,13 +133,16 @@ def _residual_variance(fit: AveragedFit) -> float:
     return fit.mode.dispersion * likelihood.rows.nobs / likelihood.information(fit.mode.coefs)
 
 
-def _shares(controls: Basis, rows: Observations, target: Floats, weights: Floats) -> Floats:
+def _shares(
+    tested: AveragedFit, controls: Basis, rows: Observations, target: Floats, weights: Floats
+) -> Floats:
     """By column: its squared coefficient for `target`, over the variance that all leave of that."""
     data = replace(rows, response=target[None], weights=weights / weights.mean(), offset=0 * target)
     candidates = Candidates(controls, np.zeros(len(controls), bool))
-    fit = fit_average(Likelihood(Rows(data), Gaussian(), controls), candidates)
+    fit = fit_average(tested.mode.likelihood.of_least_squares(Rows(data), controls), candidates)
     blocks: Ints = np.flatnonzero(fit.edf[:-1] > _LEAST_DF)
     shares = np.zeros(controls.pieces.starts[-1])
     squares = (fit.mode.coefs**2 + fit.mode.averaging)[fit.places(blocks)]
-    shares[controls.positions(fit.terms[blocks])] = np.minimum(squares / fit.mode.dispersion, 1e4)
+    left = fit.mode.dispersion * (1 + fit.mode.likelihood.level_variance)
+    shares[controls.positions(fit.terms[blocks])] = np.minimum(squares / left, 1e4)
     return shares

@@ -73,8 +73,8 @@ class Fit:
     covariance: Floats
     df: float
     omitted: float = 0.0  # the mean square error of the predictor that lies outside `places`
-    # Under random effects: how `covariance` moves with each of some independent errors in their
-    # variances, each of one degree of freedom; and the degrees of freedom of the dispersion.
+    # Under random effects: the sampling covariance, then how it moves with each independent error
+    # (of one degree of freedom) in their variances; and the degrees of freedom of the dispersion.
     slopes: tuple[Floats, float] | None = None
 
     @property
@@ -91,8 +91,8 @@ class Fit:
         if self.slopes is not None:  # Satterthwaite's degrees of freedom, for each result.
             own = matrix[spanned]
             slopes = (replace(self, covariance=each).spanned(places)[1] for each in self.slopes[0])
-            errors = sum(np.einsum("ai,ai->i", each @ own, own) ** 2 for each in slopes)
-            df = 1 / (errors / (variance**2 + 1e-300) + 1 / self.slopes[1] + 1e-12)
+            noise, *errors = (np.einsum("ai,ai->i", each @ own, own) ** 2 for each in slopes)
+            df = 1 / (sum(errors) / (noise + 1e-300) + 1 / self.slopes[1] + 1e-12)
         return Linear(estimate, shift, np.maximum(variance, 0) + 0 * estimate, df)
 
     def joint_level(self, matrix: Floats, places: Ints | slice, alpha: float) -> float:

@@ -56,13 +56,11 @@ class Reference:
         )
 
     def test_df(self, own: Ints, otherwise: float) -> float:
-        """Under random effects, the fewest df of some coefficients' unshrunk estimates."""
+        """Under random effects, the fewest df of some coefficients."""
         if self.slopes is None or len(own) == 0:
             return otherwise
-        (slopes, df), mode = self.slopes, self.fit.mode
-        scale = mode.dispersion * self.inverse[own, own] * mode.shrinkage[self.places[own]]
-        errors = ((slopes[:, own, own] / (scale + 1e-300)) ** 2).sum(axis=0)
-        return float(max(1 / (errors.max() + 1 / df + 1e-12), min(self.df, 1.0)))
+        (noise, *slopes), df = self.slopes[0][:, own, own] ** 2, self.slopes[1]
+        return max(float(1 / ((sum(slopes) / (noise + 1e-300)).max() + 1 / df + 1e-12)), 1.0)
 
     @cached_property
     def sandwich(self) -> Floats:
@@ -77,7 +75,9 @@ class Reference:
     @cached_property
     def given_prior(self) -> Floats:
         """The covariance that takes the prior's variances as known, as mgcv's does."""
-        modelled = self.fit.mode.dispersion * self.inverse
+        mode, edf = self.fit.mode, float(self.fit.edf.sum())
+        drift = self._rows @ mode.likelihood.score_drift(mode.coefs, mode.precisions, edf)
+        modelled = mode.dispersion * self.inverse + drift @ drift.T
         if self.sample.cluster_count:
             return self.sandwich
         if not self.is_overdispersed:

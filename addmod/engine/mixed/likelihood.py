@@ -28,6 +28,8 @@ from addmod.terms.basis import Basis
 # The variances have settled once a step promises less than this fall in the deviance.
 _TOLERANCES = 1e-7, 4e-2  # without terms to select, and with
 _PACES = 0.02, 2.0
+_TAIL, _LEAST_DF = 0.0005, 3.0
+_NUDGE = 0.01  # in standard errors of the variances
 _VALUES_AT_ONCE = 2**20
 
 
@@ -134,16 +136,37 @@ class MixedLikelihood(Likelihood):
             return super().dispersion(quadratic, edf + self.flat_df)
         if not (self.family.has_free_scale or self.family.may_be_overdispersed):
             return super().dispersion(quadratic, edf)
-        return super().dispersion(quadratic, self.total_df(quadratic.coefs, edf))
+        used = min(edf + self.level_df(quadratic.coefs), self.rows.nobs - 1.0)
+        return super().dispersion(quadratic, used)
 
     def design_effects(self, coefs: Floats, shrinkage: Floats, *, uneven: bool) -> Floats | float:
-        """Only of clusters that the levels do not account for."""
-        return super().design_effects(coefs, shrinkage, uneven=False)
+        """A variance from few levels may be too small by chance, which makes noise look strong.
 
-    def total_df(self, coefs: Floats, edf: float) -> float:
-        """Of the effects, and of coefficients that have `edf`."""
-        modes = self.modes(coefs)
-        return min(edf + float(modes.system.shares.sum()), self.rows.nobs - 1.0)
+        Such a column's variance is raised until the normal's tail matches that of Student's t.
+        """
+        from scipy.special import ndtri, stdtrit
+
+        found, inverse_df = self._memory.get("expansion") or self.expansion(coefs), 1e-12
+        for group in {place.group for place in self.layout.with_role("random") if uneven}:
+            own, (levels, width) = (
+                self.layout.by_level(found.loadings, group),
+                self.layout.shapes[group],
+            )
+            shares = np.einsum("lap,lap->p", own, own) / (found.quadratic.diagonal + 1e-300)
+            inverse_df += shares**2 / max(levels - shrinkage @ shares / width, _LEAST_DF)
+        tails = (stdtrit(1 / inverse_df, _TAIL) / ndtri(_TAIL)) ** 2
+        return tails * super().design_effects(coefs, shrinkage, uneven=False)
+
+    @property
+    def level_variance(self) -> float:
+        prior = self.state.prior
+        return sum(map(prior.mean_variance, prior.layout.with_role("random", "smooth")))
+
+    def of_least_squares(self, rows: Rows, basis: Basis) -> Likelihood:
+        return MixedLikelihood.of(super().of_least_squares(rows, basis), self.layout)
+
+    def level_df(self, coefs: Floats) -> float:
+        return float(self.modes(coefs).system.shares.sum())
 
     @cached_property
     def flat_df(self) -> int:
@@ -164,13 +187,31 @@ class MixedLikelihood(Likelihood):
             return None
         scoring, dispersion = self.scoring(coefs, precisions, edf)
         moves = self.state.prior.inverse_root.T @ (scoring.regression.loadings @ rows.T)
-        slopes = -scoring.trade_off[:, None, None] * rows[:, places]
+        sampling = rows[:, places] - rows * precisions @ rows.T
+        slopes = -scoring.trade_off[:, None, None] * sampling
         for place in self.layout.places:
             own = self.layout.of_part(moves, place)
             for slope, pattern in zip(slopes[place.variances], place.part.patterns):
                 slope += np.tensordot(own, pattern @ own, ([0, 1], [0, 1]))
-        slopes = np.tensordot(dispersion * scoring.error_root, slopes, 1)
-        return slopes, scoring.residual_df
+        slopes = np.tensordot(scoring.error_root, slopes, 1)
+        return dispersion * np.concatenate([sampling[None], slopes]), scoring.residual_df
+
+    def score_drift(self, coefs: Floats, precisions: Floats, edf: float) -> Floats:
+        """Under a curved link, a larger variance goes with larger coefficients."""
+        if self.is_quadratic or not self.layout.with_role("random"):
+            return super().score_drift(coefs, precisions, edf)
+        (scoring, dispersion), modes = self.scoring(coefs, precisions, edf), self.modes(coefs)
+        prior, is_free = self.state.prior, np.zeros(self.layout.count)
+        for place in self.layout.places:
+            is_free[place.variances] = not prior.is_zero(place)
+
+        def score(step: Floats) -> Floats:
+            levels = replace(modes.levels, prior=replace(prior, variances=prior.variances + step))
+            own = newton_modes(levels, modes.rest, modes.effects) if step.any() else modes
+            return own.curvature.score[0] + own.determinant_scores(dispersion)[0]
+
+        steps, at_fit = _NUDGE * np.sqrt(2) * scoring.error_root * is_free, score(0 * is_free)
+        return np.column_stack([self._row_sums(score(each) - at_fit) for each in steps]) / _NUDGE
 
     def retained_information(self, coefs: Floats, basis: Basis) -> Floats | float:
         """Each column is taken to vary between the levels as its term's variable does."""
@@ -200,6 +241,9 @@ class MixedLikelihood(Likelihood):
             drift = self.design.sums(modes.determinant_scores(dispersion)[0])
             precisions = np.where(precisions > 0, precisions, 1e10 * quadratic.diagonal + 1e-100)
         df = self.rows.nobs - self.flat_df - edf if self.family.has_free_scale else np.inf
+        # A weak term whose prior adapts to the data uses about twice its degrees of freedom.
+        adapts = np.append(self.basis.is_candidate, False).repeat(np.diff(self.basis.starts))
+        precisions = precisions / (1 + adapts)
         root, covary = np.sqrt(dispersion), quadratic.posterior(precisions).solve
         parts = scores / root, drift / root, found.regression, covary, max(df, 1.0)
         return Scoring(modes.system, *parts), dispersion
