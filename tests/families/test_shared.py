@@ -105,7 +105,9 @@ def test_a_weight_of_zero_drops_a_row(family, data):
 def test_a_pair_is_found(family):
     data = table(800)
     data["c"] = data["b"] * np.sign(data["d"])  # So that the effect of b is one of c and d.
-    assert "ti(c, d)" in model(family, "s(a) + s(c) + s(d) + ti(.)", data).fit().active
+    results = model(family, "s(a) + s(c) + s(d) + ti(.)", data).fit()
+    assert "ti(c, d)" in results.active
+    assert results.plot("ti(c, d)").axes
 
 
 @pytest.mark.parametrize("family", ["multinomial", "ordinal", "t"])

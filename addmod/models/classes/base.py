@@ -16,17 +16,16 @@ from addmod.families.classes import class_codes
 from addmod.formula import DesignFrame, NewRows
 from addmod.inference.fit import Linear
 from addmod.models.classes.probabilities import Chances, ClassPrediction
+from addmod.models.effects import Grid
 from addmod.models.regression.fit_record import FitRecord
 from addmod.models.regression.results import EXTRAPOLATIONS, on_all_rows, used_index
+from addmod.models.spam.curves import EffectOptions
 from addmod.models.spam.inputs import ParametricTerm
 from addmod.models.spam.residual_checks import calibration_table
 from addmod.models.spam.variants import VariantResults
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-_MOST_PANELS = 12
 
 
 class ClassResults(VariantResults):
@@ -56,14 +55,11 @@ class ClassResults(VariantResults):
         """
         if check_choice("scale", scale, ("link", "mean")) == "link":
             return super().effect(term, at, **options)
-        alpha, how = options.pop("alpha", 0.05), options.pop("extrapolate", "level")
-        if given := [name for name, value in options.items() if value not in (None, False)]:
-            raise OptionError(f'{given[0]}= goes with scale="link". For differences, use contrast.')
-        shown, columns = self._varied(term, at, check_choice("extrapolate", how, EXTRAPOLATIONS))
-        table = self._chances(columns, 0.0).table(alpha)
-        del table["std_err"]
-        shown = pd.concat([shown] * len(self.classes), ignore_index=True)
-        return shown.assign(**table, **{"class": self.classes.repeat(columns.shape[1])})
+        if EffectOptions(**options) != (plain := EffectOptions(**_without_ratios(options))):
+            raise OptionError('Only alpha= and extrapolate= go with scale="mean". See contrast.')
+        if isinstance(found := self.find_term(term), ParametricTerm):
+            return self._parametric_chances(found, at, plain.alpha)
+        return self.chances_on(found, self.grid(found, at), plain)
 
     def get_prediction(  # type: ignore[override]
         self, data: Any = None, *, extrapolate: str = "level", offset: Any = None
@@ -86,7 +82,9 @@ class ClassResults(VariantResults):
         """Draw the selected terms, or `terms`. With `scale="mean"`, draw probabilities."""
         if check_choice("scale", scale, ("link", "mean")) == "link" and self.link_outcomes is None:
             return super().plot(terms, **options)
-        return self._plot_by_class(terms, scale, **options)
+        from addmod.models.classes.figures import plot_by_class
+
+        return plot_by_class(self, terms, scale, **options)
 
     def plot_diagnostics(self, *, seed: int = 0) -> Figure:
         """The same as `plot_calibration()`."""
@@ -135,68 +133,32 @@ class ClassResults(VariantResults):
         has_path = self._training is None or self.training.rows.complete
         return super()._saved_record() if has_path else self._record
 
-    def _varied(self, label: str, at: Any, extrapolate: str) -> tuple[pd.DataFrame, Floats]:
-        """Values of a term's variable, and the columns of `mean_fit` with all else at its mean."""
-        term, fit = self.find_term(label), self.mean_fit
-        fixed, block = fit.basis.fixed, None
-        if isinstance(term, ParametricTerm):
-            shown = super().effect(label, at)[["x"]]
-            shown = shown.head(
-                len(shown) // len(self.link_outcomes[0] if self.link_outcomes else "1")
-            )
-        else:
-            grid, block = self.grid(term, at), fit.block_of(term)
-            shown = grid.shown
-        parametric = np.tile(fixed.centre[:, None], len(shown))
-        if isinstance(term, ParametricTerm):
-            source = term.inputs(self.column_ranges or {})[0]
-            x = source.scale.numeric(source.name, shown["x"])
-            parametric[term.span] = term.columns(source.encoded(x))
-        columns = np.zeros((fit.basis.width, len(shown)))
-        columns[fit.basis.span(len(fit.basis))] = fixed.columns(parametric)
-        if block is not None:
-            columns[fit.basis.span(block)] = grid.columns(fit.basis, block, extrapolate)
-        return shown, columns
+    def chances_on(self, term: int, grid: Grid, options: EffectOptions) -> pd.DataFrame:
+        """`effect_on`, as probabilities."""
+        fit, centre = self.mean_fit, self._record.basis.fixed.centre
+        columns = self._at_averages(np.tile(centre[:, None], len(grid.shown)))
+        if (block := fit.block_of(term)) is not None:
+            columns[fit.basis.span(block)] = grid.columns(fit.basis, block, options.extrapolate)
+        return self._stacked(grid.shown, columns, options.alpha)
 
-    def _plot_by_class(
-        self,
-        terms: str | Sequence[str] | None,
-        scale: str,
-        *,
-        ax: Axes | None = None,
-        bands: bool = True,
-        sharey: bool = True,
-        columns: int | None = None,
-        parametric: bool = False,
-        **options: Any,
-    ) -> Figure:
-        from addmod.models.classes.figures import plot_by_class
-        from addmod.models.spam.figures import drawable_parametric
+    def _parametric_chances(self, term: ParametricTerm, at: Any, alpha: float) -> pd.DataFrame:
+        shown = super().effect(term.label, at)[["x"]].drop_duplicates()
+        source = term.inputs(self.column_ranges or {})[0]
+        parametric = np.tile(self._record.basis.fixed.centre[:, None], len(shown))
+        x = source.scale.numeric(source.name, shown["x"])
+        parametric[term.span] = term.columns(source.encoded(x))
+        return self._stacked(shown, self._at_averages(parametric), alpha)
 
-        if unknown := sorted(options.keys() & {"residuals", "rug", "xscale"}):
-            raise OptionError(f"A plot with a line for each class has no option {unknown[0]}=.")
-        if terms is None:
-            largest = self.norms[self.active].nlargest(_MOST_PANELS).index
-            terms = [label for label in self.active if label in largest]
-            terms += drawable_parametric(self) if parametric else []
-        effects = {
-            label: (self.effect(label, scale=scale, **options), self._variable_names(label))
-            for label in ([terms] if isinstance(terms, str) else terms)
-        }
-        ratio = bool(options.get("exp"))
-        ylabel = "Probability" if scale == "mean" else "Odds ratio" if ratio else "Log odds"
-        layout = {"ax": ax, "bands": bands, "columns": columns, "sharey": sharey, "ratio": ratio}
-        return plot_by_class(effects, ylabel, **layout)  # type: ignore[arg-type]
+    def _at_averages(self, parametric: Floats) -> Floats:
+        """The columns of `mean_fit`, with every smooth term at its average of zero."""
+        basis = self.mean_fit.basis
+        return np.pad(basis.fixed.columns(parametric), [(basis.pieces.starts[-1], 0), (0, 0)])
 
-    def _variable_names(self, label: str) -> list[str]:
-        term, terms = self.find_term(label), self._record.terms
-        if isinstance(term, ParametricTerm):
-            return [term.inputs(self.column_ranges or {})[0].name]
-        if terms.partner[term] < 0 and (column := self._encoder.raw_column(terms.variable[term])):
-            return [column]
-        return [
-            self._record.variables.names[at] for at in (terms.variable[term], terms.partner[term])
-        ]
+    def _stacked(self, shown: pd.DataFrame, columns: Floats, alpha: float) -> pd.DataFrame:
+        table = self._chances(columns, 0.0).table(alpha)
+        del table["std_err"]
+        shown = pd.concat([shown] * len(self.classes), ignore_index=True)
+        return shown.assign(**table, **{"class": self.classes.repeat(columns.shape[1])})
 
     def diagnostic_figures(self) -> Iterator[tuple[str, Figure]]:
         if self.active:
@@ -211,6 +173,10 @@ class ClassResults(VariantResults):
         counts = self.class_counts
         sizes = f"{counts.min():,.0f} to {counts.max():,.0f} rows"
         return [("Classes", f"{len(counts)} ({sizes})")]
+
+
+def _without_ratios(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: options[name] for name in ("alpha", "extrapolate") if name in options}
 
 
 def _counts(count: int, rows: Any) -> Floats:

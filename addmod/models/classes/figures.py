@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from addmod.errors import OptionError, check_count
+from addmod.models.effects import Grid
+from addmod.models.spam.curves import EffectOptions
+from addmod.models.spam.figures import MOST_PANELS, drawable_parametric
+from addmod.models.spam.inputs import ParametricTerm
+from addmod.models.spam.pair_figures import draw_pair
 from addmod.report import component_plots
 from addmod.report.figures import line_style, literal, panel_grid, single_axes
 
@@ -15,28 +21,54 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-MOST_PANELS = 12
 _MOST_BANDS = 8  # more classes than this would hide each other
 
 
+@dataclass(frozen=True)
+class _OneClass:
+    """Results as `draw_pair` needs them, with the effects of a single class."""
+
+    results: Any
+    name: Any
+    scale: str
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.results, name)
+
+    def effect_on(self, term: int, grid: Grid, options: EffectOptions) -> pd.DataFrame:
+        effect = self.results.chances_on if self.scale == "mean" else self.results.effect_on
+        table = effect(term, grid, options)
+        return table[table["class"] == self.name].drop(columns="class").reset_index(drop=True)
+
+
 def plot_by_class(
-    effects: dict[str, tuple[pd.DataFrame, Sequence[str]]],
-    ylabel: str,
+    results: Any,
+    terms: str | Sequence[str] | None,
+    scale: str,
     *,
-    ax: Axes | None,
-    bands: bool,
-    columns: int | None,
-    sharey: bool,
-    ratio: bool,
+    ax: Axes | None = None,
+    bands: bool = True,
+    sharey: bool = True,
+    columns: int | None = None,
+    parametric: bool = False,
+    **options: Any,
 ) -> Figure:
-    """`effects` has each term's table and its variables' names. Pairs get a panel by class."""
-    panels: list[tuple[str, pd.DataFrame, Sequence[str]]] = []
-    for label, (table, names) in effects.items():
-        if "x2" in table:
-            by_class = table.groupby("class", sort=False)
-            panels += [(f"{label}: {name}", own, names) for name, own in by_class][:MOST_PANELS]
-        else:
-            panels.append((label, table, names))
+    """A term of one variable has a line for each class, and a pair a panel for each."""
+    if unknown := sorted(options.keys() & {"residuals", "rug", "xscale", "mains"}):
+        raise OptionError(f"A plot with a line for each class has no option {unknown[0]}=.")
+    if terms is None:
+        largest = results.norms[results.active].nlargest(MOST_PANELS).index
+        labels = [label for label in results.active if label in largest]
+        labels += drawable_parametric(results) if parametric else []
+    else:
+        labels = [terms] if isinstance(terms, str) else list(terms)
+    panels = [
+        (label, name)
+        for label in labels
+        for name in (results.classes if _is_pair(results, label) else [None])
+    ][: MOST_PANELS if terms is None else None]
+    ratio = bool(options.get("exp"))
+    ylabel = "Probability" if scale == "mean" else "Odds ratio" if ratio else "Log odds"
     if ax is not None and len(panels) > 1:
         raise OptionError("ax= holds one panel: name one term of one variable.")
     if len(panels) <= 1:
@@ -48,13 +80,18 @@ def plot_by_class(
     if not panels:
         component_plots.draw_message(axes[0], "No smooth term was selected")
     lines: dict[Axes, pd.DataFrame] = {}
-    for panel, (label, table, names) in zip(axes, panels):
-        if "x2" in table:
-            own = table.drop(columns="class")
-            component_plots.draw_surface(panel, own, xlabel=names[0], ylabel=names[1], title=label)
+    for panel, (label, name) in zip(axes, panels):
+        if name is not None:
+            own, term = _OneClass(results, name, scale), results.find_term(label)
+            draw_pair(
+                panel, own, term, EffectOptions(**options), rug=True, bands=bands, mains=False
+            )
+            # Above curves there is a legend, and so no room for a title.
+            text = panel.title if panel.get_title() else panel.yaxis.label
+            text.set_text(f"{text.get_text()}\n{literal(name)}")
             continue
-        # The variable's name does not tell the terms of one by= apart.
-        _draw_classes(panel, table, label if "):" in label else names[0], ylabel, bands, ratio)
+        table = results.effect(label, scale=scale, **options)
+        _draw_classes(panel, table, _variable_name(results, label), ylabel, bands, ratio)
         lines[panel] = table.drop(columns="class")
     for some in [list(lines)] if sharey else [[panel] for panel in lines]:
         component_plots.share_scale(some, [lines[panel] for panel in some])
@@ -68,6 +105,21 @@ def plot_by_class(
         else:
             ax.legend(**options)
     return figure
+
+
+def _is_pair(results: Any, label: str) -> bool:
+    term = results.find_term(label)
+    return not isinstance(term, ParametricTerm) and results.record.terms.partner[term] >= 0
+
+
+def _variable_name(results: Any, label: str) -> str:
+    term, record = results.find_term(label), results.record
+    if isinstance(term, ParametricTerm):
+        return term.inputs(results.column_ranges or {})[0].name
+    if record.terms.by[term] >= 0:  # The variable's name would not tell such terms apart.
+        return label
+    variable = record.terms.variable[term]
+    return results.encoder.raw_column(variable) or record.variables.names[variable]
 
 
 def _draw_classes(
