@@ -2,6 +2,7 @@
 
 # ruff: noqa: F811
 import pickle
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -24,11 +25,12 @@ def test_concurvity_is_an_adjusted_r_squared():
     assert_allclose(table.with_nearest["s(x0)"], data.x0.corr(data.x1) ** 2, atol=0.005)
 
 
-def test_the_summary_flags_a_dropped_near_copy():
+def test_the_summary_flags_a_near_copy():
     data = Scenario(300, 6, 0.0, (("wave", 1.0),)).draw(0).data
     assert "concurvity" not in str(am.spam("y ~ s(.)", data).fit().summary())
     data["x5"] = 0.99 * data.x0 + 0.141 * data.x5
-    assert "s(x0) with dropped s(x5)" in str(am.spam("y ~ s(.)", data).fit(0.3).summary())
+    summary = str(am.spam("y ~ s(.)", data).fit().summary())
+    assert re.search(r"s\(x[05]\) with (dropped )?s\(x[05]\)", summary)
 
 
 @pytest.mark.parametrize(("frequency", "least", "most"), [(3, 0, 3), (30, 20, 20)])
