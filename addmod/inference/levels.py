@@ -40,9 +40,10 @@ def variance_bounds(scoring: Scoring, place: Place, alpha: float) -> Floats:
         variances = np.einsum("na,ab,nb->n", own, prior.reported_covariance(place), own)
     gradient = -np.outer(variances, scoring.trade_off)
     gradient[:, place.variances] += slopes
-    errors = ((gradient @ scoring.error_root.T) ** 2).sum(axis=1)
-    totals = np.maximum(totals, variances)
-    df = totals**2 / (errors + variances**2 / scoring.residual_df)
+    totals = np.maximum(totals, variances) + 1e-300
+    # Separation leaves no information, and errors that would overflow.
+    errors = np.minimum(np.abs(gradient @ scoring.error_root.T) / totals[:, None], 1e6)
+    df = 1 / ((errors**2).sum(axis=1) + (variances / totals) ** 2 / scoring.residual_df)
     ends = np.maximum(totals * (chi_square_ratios(df, alpha) - 1) + variances, 0)
     return np.vstack([variances, ends]).T
 

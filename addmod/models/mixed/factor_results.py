@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from addmod.arrays import Bools, Floats, Ints
+from addmod.engine.estimate import Estimate
 from addmod.engine.mixed.layout import Design, Place
 from addmod.inference.block_tests import holm
 from addmod.inference.fit import Fit, Linear
@@ -22,7 +24,6 @@ from addmod.models.mixed.large_factors import coded_factors
 from addmod.models.mixed.posterior import LevelPosterior
 from addmod.models.mixed.record import MixedRecord
 from addmod.models.mixed.tables import likelihood_of, scoring_of
-from addmod.models.regression.text import leading_blocks
 from addmod.models.spam.curves import EffectOptions
 from addmod.models.spam.inputs import ParametricTerm
 from addmod.models.spam.results import SpAMResults
@@ -103,6 +104,10 @@ class FactorResults(SpAMResults):
         held, design = training.rows.observations, likelihood_of(training).design
         # A level's best effect is infinite if it lacks events, or anything else.
         lacks = np.any([design.sums(kind * 1.0) == 0 for kind in family.outcomes(held.response)], 0)
+        for place in self._record.layout.with_role("flat"):  # So is every one against such a level.
+            is_base = held.parametric[place.part.term.variable] == place.part.reference
+            if is_base.any() and not family.outcomes(held.response[:, is_base]).any(axis=1).all():
+                self._record.layout.of_part(lacks, place)[:] = dense[0] = True
         return np.append(dense[: self._dense_count], lacks[places] & (places >= 0)), terms
 
     @property
@@ -168,10 +173,12 @@ class FactorResults(SpAMResults):
 
     @cached_property
     def leading_ranges(self) -> Floats:
-        record, rows = self._record, self.training.rows.sample()
-        rows = replace(rows, covariates=rows.covariates[record.needed])
-        blocks = leading_blocks(record, self.norms)[:, None]
-        return np.array([np.ptp(record.basis.values(each, record.coefs, rows)) for each in blocks])
+        record, basis, view = self._record, self._record.basis, copy.copy(self)
+        variables = np.append(record.needed, -1)
+        basis = replace(basis, variable=variables[basis.variable], other=variables[basis.other])
+        estimate = Estimate(record.active, basis, record.coefs, record.edf, record.converged)
+        view._training = replace(self.training, estimate=estimate)
+        return super(FactorResults, view).leading_ranges
 
     def _concurvity(self, blocks: Ints) -> pd.DataFrame:
         terms, dense = self._record.active[blocks], self.training.estimate.terms
