@@ -74,6 +74,8 @@ def _score_tables(
     """On the rows that every fit can predict, so that differences are paired."""
     if not all(hasattr(fit, "validate") for fit in fits):
         raise OptionError("Only fits of am.spam and am.rkhs have held-out scores to compare.")
+    from addmod.models.spam.scores import with_optimism  # It loads the numerical core.
+
     found = [fits[0].validate(test, **options)]
     if test is None:
         if len({len(fit.model.frame.index) for fit in fits}) > 1:
@@ -84,7 +86,7 @@ def _score_tables(
     rows = [each.rows.take(np.flatnonzero(np.isin(each.rows.positions, shared))) for each in found]
     if len(shared) < 2 or not all(np.array_equal(each.y, rows[0].y) for each in rows):
         raise OptionError("Held-out scores compare fits of the same response, on the same rows.")
-    scores = [fit.held_out_scores(own) for fit, own in zip(fits, rows)]
+    scores = [with_optimism(fit.held_out_scores, own) for fit, own in zip(fits, rows)]
     names = [name for name in scores[0] if all(name in own for own in scores)]
     if len({(type(each.family), each.family.parameter) for each in rows}) > 1:
         names = [name for name in names if name not in ("deviance", "explained")]

@@ -80,6 +80,15 @@ def test_intervals_hold_the_score_of_the_population(left, family):
     assert 0.93 <= covered.mean() <= 0.97
 
 
+def test_cross_validated_intervals_hold_the_score_of_the_fit():
+    covered = []
+    for seed in range(60):
+        results = am.spam("y ~ s(a) + s(b) + s(w)", table(100, seed + 10)).fit()
+        scores, truth = results.validate().scores, results.validate(table(5000, 3)).scores.estimate
+        covered.append(truth.between(scores.lower, scores.upper))
+    assert 0.88 <= np.mean(covered) <= 0.995
+
+
 def test_copies_of_rows_in_groups_add_no_precision():
     results, twice = fit("y", "gaussian"), pd.concat([TEST, TEST]).rename_axis("id").reset_index()
     assert_allclose(results.validate(twice, groups="id").scores, results.validate(TEST).scores)

@@ -94,6 +94,8 @@ def fold_rows(
             eta[:, test] = fold.linear_on(frame.take(np.flatnonzero(test)))
     clusters = training.rows.clusters(given, groups) if splits.groups is None else splits.groups
     rows = _held_out(results, frame, eta, clusters)
+    if not frame.random:  # Random effects fit their own rows far better, and rightly so.
+        rows = replace(rows, apparent=results.linear_on(frame), df=float(results.record.edf.sum()))
     # Rows that this fit dropped may still train another, which is given the same folds.
     unused, pairs = np.flatnonzero(~frame.used), zip(splits.train, splits.test)
     places = [(np.append(frame.positions[a], unused), frame.positions[b]) for a, b in pairs]

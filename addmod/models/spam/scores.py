@@ -14,6 +14,7 @@ from addmod.families.base import Family
 from addmod.families.glm import GLMFamily
 
 _MOST_STEPS = 30
+_BY_ROW = ("y", "eta", "weights", "offset", "positions", "clusters", "apparent")
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,9 @@ class HeldOut:
     offset: Floats
     positions: Ints  # in the table that they came from
     clusters: Ints | None = None
+    # Under cross-validation: the predictor of the fit to all rows, and its degrees of freedom.
+    apparent: Floats | None = None
+    df: float = 0.0
 
     @cached_property
     def mean(self) -> Floats:
@@ -43,9 +47,8 @@ class HeldOut:
         return self.mean[0] * self.weights / self.exposure
 
     def take(self, rows: Ints) -> HeldOut:
-        arrays = self.y, self.eta, self.weights, self.offset, self.positions
-        clusters = None if self.clusters is None else self.clusters[rows]
-        return HeldOut(self.family, *(each[..., rows] for each in arrays), clusters)  # type: ignore[call-arg,arg-type]
+        arrays = {name: getattr(self, name) for name in _BY_ROW}
+        return replace(self, **{k: v[..., rows] for k, v in arrays.items() if v is not None})
 
     @cached_property
     def null(self) -> HeldOut:
@@ -74,9 +77,13 @@ class Score:
     influence: Floats
     low: float = -np.inf
     high: float = np.inf
+    # Under cross-validation: how much the score differs on the fit's own rows, and the fit's df.
+    optimism: float = 0.0
+    df: float = 0.0
 
     def __sub__(self, other: Score) -> Score:
-        return Score(self.estimate - other.estimate, self.influence - other.influence)
+        gaps = {"optimism": self.optimism - other.optimism, "df": self.df - other.df}
+        return Score(self.estimate - other.estimate, self.influence - other.influence, **gaps)
 
     def interval(self, alpha: float, clusters: Ints | None) -> tuple[float, float]:
         """It is symmetric in the log of the distance from each bound."""
@@ -93,7 +100,10 @@ class Score:
         # Where a few rows hold most of the variance, it is itself uncertain (Satterthwaite).
         scatter = float(((parts**2 / squares - 1 / count) ** 2).sum()) if squares else 0.0
         df = min(count - 1, 2 / (scatter + 1e-300))
-        reach = -stdtrit(df, alpha / 2) * np.sqrt(squares * count / (count - 1))
+        # Folds share their noise. What a fit takes of it is chi-squared, and counts twice: against
+        # the fit, and for its cross-validated score. The optimism is that doubled share's mean.
+        shared = 2 * self.optimism**2 / max(abs(self.df), 1)
+        reach = -stdtrit(df, alpha / 2) * np.sqrt(squares * count / (count - 1) + shared)
         above, below = self.estimate - self.low, self.high - self.estimate
         factors = np.exp(np.array([-1, 1]) * min(reach * (1 / above + 1 / below), 50))
         if np.isinf(above) and np.isinf(below):
@@ -106,6 +116,15 @@ class Score:
             odds = above / below * factors
             ends = self.low + (self.high - self.low) * odds / (1 + odds)
         return float(ends[0]), float(ends[1])
+
+
+def with_optimism(score: Callable[[HeldOut], dict[str, Score]], rows: HeldOut) -> dict[str, Score]:
+    found = score(rows)
+    if rows.apparent is None:
+        return found
+    own = score(replace(rows, eta=rows.apparent))
+    gaps = {name: np.nan_to_num(own[name].estimate - each.estimate) for name, each in found.items()}
+    return {name: replace(each, optimism=gaps[name], df=rows.df) for name, each in found.items()}
 
 
 def usual_scores(rows: HeldOut) -> dict[str, Score]:

@@ -15,7 +15,7 @@ from addmod.errors import OptionError, check_choice, check_count
 from addmod.families.binomial import Binomial
 from addmod.families.glm import GLMFamily
 from addmod.models.spam.residual_checks import calibration_table
-from addmod.models.spam.scores import HeldOut, Score, risk_ranks
+from addmod.models.spam.scores import HeldOut, Score, risk_ranks, with_optimism
 from addmod.report.figures import panel_grid, single_axes
 from addmod.report.summary import make_summary
 from addmod.report.tables import Description, Facts, Table, number
@@ -41,7 +41,7 @@ class Validation:
 
     @cached_property
     def by_name(self) -> dict[str, Score]:
-        return self._score(self.rows)
+        return with_optimism(self._score, self.rows)
 
     @cached_property
     def scores(self) -> pd.DataFrame:
