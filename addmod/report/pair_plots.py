@@ -33,10 +33,10 @@ def draw_by_level(
     groups = list(effect.groupby("x2", sort=False))
     has_levels = effect["x"].dtype.kind not in "iufMm"
     for at, (level, own) in enumerate(groups):
-        style = line_style(at) | {"label": literal(shortened(level, 16))}
+        style: dict[str, Any] = line_style(at) | {"label": literal(shortened(level, 16))}
         if has_levels:
             style |= {"marker": _MARKERS[at], "dodge": 0.5 * ((at + 0.5) / len(groups) - 0.5)}
-        names = {"xlabel": xlabel, "ylabel": ylabel}
+        names: dict[str, Any] = {"xlabel": xlabel, "ylabel": ylabel}
         draw_effect(ax, own, log_from=log_from, ratio=ratio, **names, **style)
     title = literal(shortened(legend, 20))
     sizes: dict[str, Any] = {"fontsize": "x-small", "title_fontsize": "x-small"}
