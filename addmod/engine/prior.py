@@ -156,13 +156,9 @@ def update_beliefs(
     old = old or Beliefs(np.zeros((count, SIZES + 1)), np.zeros((count, SIZES + 1, spectra)))
     members = (evidence.group == np.unique(evidence.group)[:, None]) * 1.0
 
-    def chances(own: Floats, prior: Floats, neighbours: float = 0.0) -> Floats:
-        """By term: from the other terms of its group. Sizes lend some of their count next door."""
-        others = np.maximum(members.T @ (members @ own) - own, 0)
-        if neighbours:
-            padded = np.hstack([others[:, :1], others, others[:, -1:]])
-            others += neighbours * (padded[:, :-2] + padded[:, 2:] - 2 * others)
-        others += prior
+    def chances(own: Floats, prior: Floats) -> Floats:
+        """By term: from the other terms of its group."""
+        others = np.maximum(members.T @ (members @ own) - own, 0) + prior
         return others / others.sum(axis=1, keepdims=True)
 
     line, curve = old.line, old.curve * evidence.has_curve[:, None, None]
@@ -176,8 +172,8 @@ def update_beliefs(
         np.column_stack([straight, curved]), _PRIOR_COUNT * np.array([_STRAIGHT, 1 - _STRAIGHT])
     )
 
-    line = evidence.line[:, 1:] * chances(line[:, 1:], _PRIOR_COUNT * sizes.chances, 0.25)
-    curve_size = chances(curve[:, 1:].sum(axis=2), _PRIOR_COUNT * sizes.chances, 0.25)
+    line = evidence.line[:, 1:] * chances(line[:, 1:], _PRIOR_COUNT * sizes.chances)
+    curve_size = chances(curve[:, 1:].sum(axis=2), _PRIOR_COUNT * sizes.chances)
     spectrum = chances(curve[:, 1:].sum(axis=1), np.full(spectra, _PRIOR_COUNT / spectra))
     curve = evidence.curve * spectrum[:, None]
     curve *= np.hstack([shape[:, :1], shape[:, 1:] * curve_size])[:, :, None]
