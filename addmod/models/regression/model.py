@@ -228,8 +228,8 @@ class RegressionModel:
             splits = None if folds is None or not selects else self._rows.folds(folds, seed)
             if is_default:
                 model, average = self._searched(folds)
-                if found := self._better_path(method, average, splits, seed, n_jobs):
-                    return self._penalized_results(method, found, "cv", 0.0, folds, seed)
+                if found := model._better_path(method, average, splits, seed, n_jobs):
+                    return model._penalized_results(method, found, "cv", 0.0, folds, seed)
                 tuning = partial(model._default_tuning, method, splits, seed, n_jobs)
                 return model._default_results(method, sparse, folds, average, tuning)
             refuse_penalty(self._rows.frame.terms)
@@ -285,7 +285,7 @@ class RegressionModel:
         """
         rows, frame = self._rows, self._rows.frame
         is_wide = self._basis.is_candidate.sum() > rows.nobs / 2 and rows.complete
-        has_path = frame.pair_search is None and not shaped_terms(frame.terms)
+        has_path = not shaped_terms(frame.terms)
         if not (self._family.widens_prior and is_wide and has_path):
             return None
         try:
