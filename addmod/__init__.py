@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from addmod.models.graph.model import Graph, graph
     from addmod.models.pca.model import PCA, pca
     from addmod.models.rkhs.model import RKHS, rkhs
-    from addmod.models.spam.model import SpAM, spam
+    from addmod.models.sparse_additive import SpAM, spam
     from addmod.storage.model_file import load
 
 # A name's module is imported on first use, so that one method does not pay for the others.
@@ -34,7 +34,7 @@ _MODULES = {
     "Graph": "addmod.models.graph.model",
     "PCA": "addmod.models.pca.model",
     "RKHS": "addmod.models.rkhs.model",
-    "SpAM": "addmod.models.spam.model",
+    "SpAM": "addmod.models.sparse_additive",
     "cca": "addmod.models.cca.model",
     "compare": "addmod.models.compare",
     "cram": "addmod.models.cram.model",
@@ -44,7 +44,7 @@ _MODULES = {
     "model": "addmod.models.dispatch",
     "pca": "addmod.models.pca.model",
     "rkhs": "addmod.models.rkhs.model",
-    "spam": "addmod.models.spam.model",
+    "spam": "addmod.models.sparse_additive",
 }
 
 __all__ = [

@@ -29,8 +29,8 @@ from addmod.formula.tables import open_table
 from addmod.formula.wording import listing
 from addmod.models.pca.transformer import NonparanormalPCA
 from addmod.models.rkhs.model import RKHS
-from addmod.models.spam.model import SpAM
 from addmod.models.spam.results import SpAMResults
+from addmod.models.sparse_additive import SpAM
 from addmod.models.survival.concordance import concordance
 
 __all__ = ["NonparanormalPCA", "SpAMClassifier", "SpAMRegressor", "SpAMSurvival"]

@@ -14,8 +14,8 @@ from scipy.special import ndtri
 
 from addmod.arrays import Floats, Ints
 from addmod.copula.correlations import standardise
+from addmod.records import storable
 from addmod.runtime.compiled import kernel
-from addmod.storage.records import storable
 
 MOST_QUANTILES = 48
 _LEAST_ATOM_SHARE = 0.02

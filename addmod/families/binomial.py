@@ -13,7 +13,7 @@ from addmod.families.counts import CountFamily, is_whole, whole_counts
 from addmod.families.glm import LINKS
 from addmod.formula import DesignFrame
 from addmod.formula.wording import quote
-from addmod.storage.records import storable
+from addmod.records import storable
 
 # Under these links the best fit may have a probability of exactly 0 or 1.
 _BOUNDED_LINKS = {"Log": (-30.0, -1e-14), "Identity": (1e-14, 1 - 1e-14)}

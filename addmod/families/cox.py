@@ -12,7 +12,7 @@ from addmod.families.base import Curvature, Family, refuse_rows
 from addmod.families.risk_sets import RiskSets, Times, with_slots
 from addmod.formula import DesignFrame
 from addmod.formula.wording import quote, spelling
-from addmod.storage.records import storable
+from addmod.records import storable
 
 R_CODING = ("1", "2")  # the response's levels, where 1 is censored and 2 an event
 

@@ -10,7 +10,7 @@ from addmod.arrays import Bools, Floats
 from addmod.families.base import Curvature, Family, refuse_labels
 from addmod.families.glm import GLMFamily
 from addmod.formula import DesignFrame
-from addmod.storage.records import storable
+from addmod.records import storable
 
 
 @storable("gaussian")

@@ -16,7 +16,7 @@ from addmod.errors import OptionError
 from addmod.families.base import Curvature, Family
 from addmod.families.classes import class_codes, class_weights, read_classes
 from addmod.formula import DesignFrame
-from addmod.storage.records import storable
+from addmod.records import storable
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from addmod.arrays import Floats
 from addmod.families.base import Family, Total
 from addmod.families.poisson import Poisson
 from addmod.formula import DesignFrame
-from addmod.storage.records import storable
+from addmod.records import storable
 
 _LOG_RANGE = np.log(1e-6), np.log(1e3)
 _STEP = 1e-2  # of the finite differences in log alpha

@@ -13,7 +13,7 @@ from addmod.families.base import Curvature, Family, Total
 from addmod.families.classes import class_codes, class_weights, read_classes
 from addmod.formula import DesignFrame
 from addmod.formula.wording import listing, quote
-from addmod.storage.records import storable
+from addmod.records import storable
 
 _MOST_STEPS = 50
 _TOLERANCE = 1e-16  # of the fall in deviance that a step promises, relative to the deviance

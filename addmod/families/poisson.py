@@ -8,7 +8,7 @@ import numpy as np
 
 from addmod.arrays import Floats
 from addmod.families.counts import CountFamily, whole_counts
-from addmod.storage.records import storable
+from addmod.records import storable
 
 
 @storable("poisson")

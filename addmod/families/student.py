@@ -15,7 +15,7 @@ from addmod.arrays import Floats
 from addmod.families.base import Curvature, Family, Total, refuse_labels
 from addmod.families.gaussian import Gaussian
 from addmod.formula import DesignFrame
-from addmod.storage.records import storable
+from addmod.records import storable
 
 # Below 3, a few wild rows would make the fit wasteful of all the others. mgcv stops there too.
 LEAST_DF, MOST_DF = 3.0, 100.0

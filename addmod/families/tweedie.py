@@ -10,7 +10,7 @@ from addmod.arrays import Floats
 from addmod.families.base import Family
 from addmod.families.glm import GLMFamily
 from addmod.formula import DesignFrame
-from addmod.storage.records import storable
+from addmod.records import storable
 
 _SERIES_TERMS = 40
 

@@ -17,7 +17,7 @@ import pandas as pd
 from addmod.arrays import Floats
 from addmod.errors import DataError, DataWarning, warn
 from addmod.formula.wording import listing, quote, suggestion
-from addmod.storage.records import storable
+from addmod.records import storable
 
 _DAY = np.timedelta64(1, "D")
 _EPOCH = np.datetime64(0, "s")

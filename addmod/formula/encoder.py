@@ -17,7 +17,7 @@ from addmod.formula.recipes import Recipe, check_no_infinity, require_columns
 from addmod.formula.rows import read_row_values, read_weights
 from addmod.formula.tables import Table, open_table
 from addmod.formula.wording import listing, shorten
-from addmod.storage.records import storable
+from addmod.records import storable
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,8 +176,3 @@ class Encoder:
             responses=tuple(map(bind, self.responses)),
             strata=self.strata and bind(self.strata),
         )
-
-    def to_state(self) -> Encoder:
-        return self.with_functions(None)
-
-    from_state = with_functions

@@ -14,7 +14,7 @@ from functools import cached_property
 from addmod import limits
 from addmod.formula.tokens import BACKQUOTED, STRING, WORD, Token, check_nesting, unquote
 from addmod.formula.wording import KEYWORDS, spelling
-from addmod.storage.records import storable
+from addmod.records import storable
 
 NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?![\w.])"
 

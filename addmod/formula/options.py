@@ -21,7 +21,7 @@ from addmod.errors import (
 from addmod.formula.evaluation import evaluate_constant
 from addmod.formula.syntax import Atom
 from addmod.formula.wording import quote, shorten, suggestion
-from addmod.storage.records import storable
+from addmod.records import storable
 
 _SPLINE = ("k", "knots", "df", "fx")
 _OPTIONS_OF_BASIS = {

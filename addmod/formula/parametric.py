@@ -22,7 +22,7 @@ from addmod.formula.from_formulaic import Block, full_rank_blocks
 from addmod.formula.recipes import Recipe
 from addmod.formula.tables import Table
 from addmod.formula.wording import listing, quote
-from addmod.storage.records import storable
+from addmod.records import storable
 
 MISSING_LEVEL = "missing"
 # A factor with more levels is eliminated from the fit, and gets no column for each.

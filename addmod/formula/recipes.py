@@ -21,7 +21,7 @@ from addmod.formula.functions import CONSTANTS, FACTORS, State, table_name
 from addmod.formula.misreads import absent_column
 from addmod.formula.tables import Table
 from addmod.formula.wording import quote, shorten
-from addmod.storage.records import storable
+from addmod.records import storable
 
 # An expression takes any labels as its input. Only its result must have the fitted levels.
 _LABELS = Scale("factor")

@@ -11,7 +11,7 @@ from addmod.errors import DataError
 from addmod.formula.columns import BOOLEAN, NUMBER, Column, Scale, conform
 from addmod.formula.recipes import Recipe
 from addmod.formula.wording import listing, quote, shorten, spelling
-from addmod.storage.records import storable
+from addmod.records import storable
 
 Learned = tuple[Recipe, Column]
 

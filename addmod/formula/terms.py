@@ -11,7 +11,7 @@ import numpy as np
 from addmod.arrays import Bools, Floats, Ints
 from addmod.formula.columns import NUMBER, Scale
 from addmod.formula.options import SmoothOptions
-from addmod.storage.records import storable
+from addmod.records import storable
 
 
 @storable("variables")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from addmod.arrays import Floats, Ints
-from addmod.storage.records import storable
+from addmod.records import storable
 from addmod.terms.basis import Basis
 
 # For simultaneous bands. More points than this add next to nothing to a smooth curve's maximum.

@@ -85,7 +85,7 @@ class Results:
     def _methods(self) -> Methods:
         raise NotImplementedError
 
-    def _comparison(self) -> tuple[pd.Series, dict[str, str]]:
+    def comparison(self) -> tuple[pd.Series, dict[str, str]]:
         """Text cells by term or edge, and fit statistics. The Series' name says what cells hold."""
         raise NotImplementedError
 

@@ -46,7 +46,7 @@ def compare(
         labels = list(results if isinstance(results, Mapping) else numbers)
     if isinstance(labels, str) or not isinstance(labels, Sized) or len(labels) != len(fits):
         raise OptionError(f"labels must be a list with one label for each of {len(fits)} models.")
-    cells, statistics = zip(*(fit._comparison() for fit in fits))
+    cells, statistics = zip(*(fit.comparison() for fit in fits))
     terms = _side_by_side([each.to_dict() for each in cells], labels)
     smooth = np.column_stack([terms.index.isin(_smooth_terms(fit)) for fit in fits])
     dropped = smooth & (terms == "").to_numpy()

@@ -9,7 +9,7 @@ from numbers import Integral, Real
 
 import pandas as pd
 
-from addmod.storage.records import storable
+from addmod.records import storable
 
 
 @storable("facts")

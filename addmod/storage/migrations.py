@@ -18,8 +18,8 @@ from typing import Any
 
 import numpy as np
 
+from addmod.records import build_record
 from addmod.storage.format1_encoder import migrate_encoder
-from addmod.storage.records import build_record
 
 State = dict[str, Any]
 

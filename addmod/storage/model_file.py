@@ -16,8 +16,8 @@ from typing import Any, BinaryIO
 from addmod.errors import AddmodError, ModelFileError
 from addmod.files import FilePath, as_path, write_atomically
 from addmod.limits import check_memory
+from addmod.records import build_record
 from addmod.storage.migrations import migrate_record, migrate_state
-from addmod.storage.records import build_record
 from addmod.storage.states import Packer, Unpacker
 from addmod.version import __version__
 

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from addmod.storage.records import RECORDS
+from addmod.records import RECORDS
 
 _JSON_SCALARS = {type(None), bool, int, float, str}
 _ARRAY_TYPES = re.compile(r"[<>|]([biufU][1-9]\d*|[mM]8(\[\w+\])?)")

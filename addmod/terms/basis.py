@@ -9,8 +9,8 @@ from typing import Protocol
 import numpy as np
 
 from addmod.arrays import Bools, Floats, Ints
+from addmod.records import storable
 from addmod.runtime.parallel import in_slices
-from addmod.storage.records import storable
 from addmod.terms.pieces import Pieces, runs
 from addmod.terms.term import Term
 

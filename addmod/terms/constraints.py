@@ -16,7 +16,7 @@ from addmod.terms.pieces import Kind
 
 # A column is determined by others if they leave less than this share of its square.
 _DETERMINED = 1e-9
-# A pair's product of lines has lost its overlap with the margins' curves, and so is only nearly a:b.
+# A pair's product of lines has lost its overlap with the margins' curves, so is only nearly a:b.
 _NEARLY_DETERMINED = 0.25
 
 

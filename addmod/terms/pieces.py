@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from addmod.arrays import Bools, Floats, Ints
-from addmod.storage.records import storable
+from addmod.records import storable
 from addmod.terms.cells import RUN, Cells, add_cubics, add_power_sums
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from addmod.arrays import Floats
 from addmod.formula import SmoothOptions
-from addmod.storage.records import storable
+from addmod.records import storable
 from addmod.terms.pieces import Pieces
 from addmod.terms.tensor import has_free_resolution
 from addmod.terms.term import Moments, Request, Term, moments_by_gram

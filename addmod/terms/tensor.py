@@ -16,7 +16,7 @@ import numpy as np
 
 from addmod.arrays import Bools, Floats, Ints
 from addmod.formula import DesignFrame, SmoothOptions
-from addmod.storage.records import storable
+from addmod.records import storable
 from addmod.terms.pieces import Kind, Pieces
 from addmod.terms.term import Moments, Request, Term, moments_by_gram
 

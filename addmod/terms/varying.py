@@ -8,7 +8,7 @@ import numpy as np
 
 from addmod.arrays import Bools, Floats
 from addmod.errors import DataError
-from addmod.storage.records import storable
+from addmod.records import storable
 from addmod.terms.pieces import Pieces
 from addmod.terms.term import Request, Term, Total
 

@@ -52,7 +52,7 @@ class Norms(Results):
     def _methods(self):
         return Methods(f"We smoothed {', '.join(self._norms)}.", ["spam", "spam"])
 
-    def _comparison(self):
+    def comparison(self):
         return self.norms.map("{:.1f}".format), {"Terms": str(len(self._norms))}
 
     def _state(self):

@@ -16,7 +16,7 @@ import numpy as np
 from addmod.arrays import Floats, Ints
 from addmod.engine.mixed.elimination import Sparse
 from addmod.formula import RandomTerm
-from addmod.storage.records import storable
+from addmod.records import storable
 from addmod.terms.pieces import Pieces
 
 # The variance of a flat prior, over the sampling variance of a typical level's effect.

@@ -15,7 +15,7 @@ import numpy as np
 from addmod.arrays import Floats, Ints
 from addmod.engine.mixed.elimination import Factored, Sparse, block_diagonal, factor
 from addmod.engine.mixed.layout import FLAT, Design, Layout, Place
-from addmod.storage.records import storable
+from addmod.records import storable
 
 # Every variance gets this many units, so that one of zero still has a gradient.
 _FLOOR = 1e-8

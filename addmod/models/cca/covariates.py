@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse, special
 
 from addmod.arrays import Bools, Floats, Ints
-from addmod.storage.records import storable
+from addmod.records import storable
 from addmod.terms.pieces import runs
 
 _MOST_DEGREE = 13

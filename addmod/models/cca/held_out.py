@@ -11,7 +11,7 @@ from scipy import special
 from addmod.arrays import Floats, Ints
 from addmod.models.cca.choice import influence
 from addmod.models.cca.search import FoldScores
-from addmod.storage.records import storable
+from addmod.records import storable
 
 # Each row trains the fits that score the others, so a link that is there by chance is found again
 # in every fold. That doubles the variance near zero, and fades at about this many standard errors.

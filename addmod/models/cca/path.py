@@ -14,7 +14,7 @@ from addmod.errors import DataError
 from addmod.models.cca.choice import Validation
 from addmod.models.cca.pairs import Setting
 from addmod.models.cca.search import Search, standardized
-from addmod.storage.records import storable
+from addmod.records import storable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -16,7 +16,7 @@ from addmod.models.cca.problem import Problem
 from addmod.models.cca.search import Search, standardized
 from addmod.models.cca.tuning import Outcome
 from addmod.models.effects import variable_ranges
-from addmod.storage.records import storable
+from addmod.records import storable
 from addmod.terms.basis import Basis
 
 

@@ -399,7 +399,7 @@ class CCAResults(Results):
     def _methods(self) -> Methods:
         return cca_text.methods(self._record)
 
-    def _comparison(self) -> tuple[pd.Series, dict[str, str]]:
+    def comparison(self) -> tuple[pd.Series, dict[str, str]]:
         return cca_text.comparison(self._record, self.norms)
 
     def _state(self) -> dict[str, Any]:

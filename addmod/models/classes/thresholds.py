@@ -17,7 +17,7 @@ from addmod.inference.fit import Fit, Linear
 from addmod.inference.sandwich import RowSample
 from addmod.inference.score_tests import Directions, score_table
 from addmod.models.classes.probabilities import Chances, stacked
-from addmod.storage.records import storable
+from addmod.records import storable
 from addmod.terms.basis import Basis
 
 # The score test wants this many rows between the thresholds that it tells apart, for each slope.

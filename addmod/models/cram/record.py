@@ -16,7 +16,7 @@ from addmod.models.cram.low_rank import numerical_rank
 from addmod.models.cram.responses import is_constant, moments
 from addmod.models.effects import variable_ranges
 from addmod.models.regression.training import Training
-from addmod.storage.records import storable
+from addmod.records import storable
 
 
 @storable("cram")

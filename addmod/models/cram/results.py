@@ -81,7 +81,7 @@ class CRAMResults(CRAMTables):
     def _methods(self) -> Methods:
         return cram_text.methods(self)
 
-    def _comparison(self) -> tuple[pd.Series, dict[str, str]]:
+    def comparison(self) -> tuple[pd.Series, dict[str, str]]:
         return cram_text.comparison(self)
 
     def _state(self) -> dict[str, Any]:

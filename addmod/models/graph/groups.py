@@ -18,7 +18,7 @@ from addmod.models.graph.group_test import compare_groups, pool
 from addmod.models.graph.layout import layout_nodes
 from addmod.models.graph.record import GraphRecords
 from addmod.models.graph.results import GraphResults
-from addmod.storage.records import storable
+from addmod.records import storable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -141,7 +141,7 @@ class GroupResults(Results):
         records = {level: graph.records for level, graph in self._graphs.items()}
         return text.group_methods(self._tests.by, records, self._tests.permutations)
 
-    def _comparison(self) -> tuple[pd.Series, dict[str, str]]:
+    def comparison(self) -> tuple[pd.Series, dict[str, str]]:
         raise OptionError("To set the groups' graphs side by side, use compare(results.graphs).")
 
     def _state(self) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from addmod.arrays import Floats, Ints
-from addmod.storage.records import storable
+from addmod.records import storable
 
 _MOST_NODES_DENSE = 300
 

@@ -11,7 +11,7 @@ from addmod.arrays import Floats
 from addmod.copula.margins import Margins
 from addmod.formula import Encoder, Variables
 from addmod.models.graph.precision import SparsePrecision
-from addmod.storage.records import storable
+from addmod.records import storable
 
 _MOST_PARAMETERS_PER_PAIR = 0.3  # beyond this, intervals under hidden factors lose their level
 

@@ -437,7 +437,7 @@ class GraphResults(Results):
     def _methods(self) -> Methods:
         return text.methods(self._source, self._choice, self._estimate)
 
-    def _comparison(self) -> tuple[pd.Series, dict[str, str]]:
+    def comparison(self) -> tuple[pd.Series, dict[str, str]]:
         edges = tables.ordered_edges(self.edges, self._names.sort_values())
         return text.comparison(self._source, self._choice, self._estimate, edges)
 

@@ -15,7 +15,7 @@ from addmod.formula import NewRows
 from addmod.inference.fit import Fit, Linear
 from addmod.models.mixed.record import MixedRecord
 from addmod.models.regression.training import Training
-from addmod.storage.records import storable
+from addmod.records import storable
 
 _VALUES_AT_ONCE = 2**20
 

@@ -15,7 +15,7 @@ from addmod.inference.levels import smooth_factor_chance
 from addmod.models.regression.exclusion import without_terms
 from addmod.models.regression.fit_record import FitRecord
 from addmod.models.regression.training import Training
-from addmod.storage.records import storable
+from addmod.records import storable
 from addmod.terms.basis import Basis
 from addmod.terms.pieces import Kind, blank_on_edges
 

@@ -341,8 +341,8 @@ class MixedResults(FactorResults):
     def _methods(self) -> Methods:
         return text.with_methods(super()._methods(), self._record)
 
-    def _comparison(self) -> tuple[pd.Series, dict[str, str]]:
-        return text.with_comparison(*super()._comparison(), self)
+    def comparison(self) -> tuple[pd.Series, dict[str, str]]:
+        return text.with_comparison(*super().comparison(), self)
 
 
 def _repeated(rows: NewRows, index: pd.Index) -> NewRows:

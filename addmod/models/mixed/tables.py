@@ -18,7 +18,7 @@ from addmod.models.mixed.posterior import LevelPosterior
 from addmod.models.mixed.record import MixedRecord
 from addmod.models.regression.training import Training
 from addmod.models.spam.fit_statistics import FitStatistics, fit_statistics
-from addmod.storage.records import storable
+from addmod.records import storable
 
 ALPHA = 0.05
 # The variance of the latent noise that each link of a binary response stands for.

@@ -8,7 +8,7 @@ import numpy as np
 
 from addmod.arrays import Floats
 from addmod.copula.margins import Margins
-from addmod.storage.records import storable
+from addmod.records import storable
 
 _LEAST_OWN_VARIANCE = 0.01
 

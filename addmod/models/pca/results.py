@@ -147,7 +147,7 @@ class PCAResults(Results):
     def _methods(self) -> Methods:
         return text.methods(self._record)
 
-    def _comparison(self) -> tuple[pd.Series, dict[str, str]]:
+    def comparison(self) -> tuple[pd.Series, dict[str, str]]:
         return text.comparison(self._record, self.loadings)
 
     def _state(self) -> dict[str, Any]:

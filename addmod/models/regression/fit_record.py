@@ -13,7 +13,7 @@ from addmod.families.base import Family
 from addmod.formula import DesignFrame, NewRows, Terms, Variables
 from addmod.models.regression.path import Tuning
 from addmod.models.regression.shapes import shaped_terms
-from addmod.storage.records import storable
+from addmod.records import storable
 from addmod.terms.basis import Basis
 
 

@@ -17,7 +17,7 @@ from addmod.engine.method import Method
 from addmod.engine.path import path_risk
 from addmod.engine.problem import Problem
 from addmod.errors import DataError, check_number
-from addmod.storage.records import storable
+from addmod.records import storable
 from addmod.terms.basis import Basis
 
 if TYPE_CHECKING:

@@ -11,9 +11,9 @@ import pandas as pd
 
 from addmod.arrays import Floats, Ints
 from addmod.models.spam.results import SpAMResults
+from addmod.records import storable
 from addmod.report.methods import Methods
 from addmod.report.tables import Description, Facts, number
-from addmod.storage.records import storable
 
 _TITLES = {"sobolev": "Sobolev", "gaussian": "Gaussian", "matern": "Matérn", "user": "user-defined"}
 

@@ -12,7 +12,7 @@ from addmod.engine.default_fit import null_fit
 from addmod.engine.likelihood import Likelihood
 from addmod.families.base import Family
 from addmod.models.regression.training import Training
-from addmod.storage.records import storable
+from addmod.records import storable
 
 
 @storable("statistics")

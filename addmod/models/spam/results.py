@@ -172,7 +172,7 @@ class SpAMResults(AnswerResults):
     def _methods(self) -> Methods:
         return spam_text.methods(self)
 
-    def _comparison(self) -> tuple[pd.Series, dict[str, str]]:
+    def comparison(self) -> tuple[pd.Series, dict[str, str]]:
         return spam_text.comparison(self)
 
     def _state(self) -> dict[str, Any]:

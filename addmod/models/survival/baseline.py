@@ -9,7 +9,7 @@ import numpy as np
 from addmod.arrays import Floats, Ints
 from addmod.families.risk_sets import RiskSets, Times
 from addmod.inference.fit import Fit, Linear
-from addmod.storage.records import storable
+from addmod.records import storable
 
 # Bands use the risk sets' mean columns at this many times in each stratum, at most.
 _MOST_MEANS = 500

@@ -1,4 +1,4 @@
-"""Sparse additive models."""
+"""`am.spam`: the model, and the kind of results that its family and terms call for."""
 
 from __future__ import annotations
 
