@@ -168,7 +168,9 @@ def find_mode(
         )
         coefs, before = _descend(likelihood, quadratic, posterior), likelihood
         likelihood = likelihood.refitted(coefs, posterior.precisions, edf)
-        settled &= likelihood is before or (prior.selects and step > 3 * _MOST_UPDATES[0])
+        # Parameters that couple the rows, such as thresholds, are already part of each step.
+        if likelihood is not before and likelihood.family.adds_over_rows:
+            settled &= prior.selects and step > 3 * _MOST_UPDATES[0]
         if likelihood.is_quadratic and likelihood is before:
             quadratic = quadratic.moved(coefs)
         elif not (settled and prior.selects and quadratic.is_expected):
