@@ -70,6 +70,8 @@ def main():
         table[name] = {f"loss / {peer}": paired / loss for peer, loss in others.items()}
         table[name]["seconds"] = ours = timed(fit, folds[0][0], family)[1]
         for peer in arguments.time:
+            if len(table) == 1:
+                globals()[peer](folds[0][0].head(50), family)  # Imports are not timed.
             table[name][f"{peer} time / ours"] = (
                 timed(globals()[peer], folds[0][0], family)[1] / ours
             )

@@ -31,7 +31,6 @@ class Surface(Term):
     loadings: Floats = field(default_factory=lambda: np.zeros((0, 0)))  # factor by centre
     size: int = 0  # as asked for, or 0 if that is the user's k
 
-    description = "thin-plate splines"
     prior_group = 2
 
     @classmethod

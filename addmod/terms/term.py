@@ -67,7 +67,6 @@ class Term:
     mixing: Floats = field(default_factory=lambda: np.zeros((0, 0)))
     centre: Floats = field(default_factory=lambda: np.zeros(0))
 
-    description: ClassVar[str] = "products of smooths"
     # Terms of one group learn together how common, large and smooth they are.
     prior_group: ClassVar[int] = 0
     is_orthonormal: ClassVar[bool] = True

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 
 from addmod.engine.pair_space import PairSpace
@@ -14,6 +16,7 @@ _LEAST_ODDS = np.log(100)
 # and if it would explain this share of the deviance that is left.
 _LEAST_SHARE = 0.01
 _MOST_NAMED = 3
+_SEARCH = re.compile(r"\bti\((?:[^,]*,)?\s*\.\s*[,)]")
 
 
 def missed_pairs(training: Training) -> tuple[str, ...]:
@@ -51,3 +54,11 @@ def pair_advice(formula: str, pairs: tuple[str, ...] | None) -> list[str]:
         f" that this model lacks. Try {' + '.join([start, *pairs])}, or add ti(.) to search all "
         "pairs."
     ]
+
+
+def search_sentence(formula: str) -> str:
+    """For the report's methods."""
+    return (
+        "Pairs of variables were searched for interactions in the residuals of the additive fit, "
+        "and the prior allowed for the number searched."
+    ) * bool(_SEARCH.search(formula))
