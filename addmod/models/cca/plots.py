@@ -58,7 +58,7 @@ def plot_pair(
             continue
         curve, heading = panel
         if "x2" in curve.effect:
-            names = {"xlabel": curve.variable, "ylabel": curve.partner, "title": curve.label}
+            names: Any = {"xlabel": curve.variable, "ylabel": curve.partner, "title": curve.label}
             components.draw_surface(ax, curve.effect, rows=None, **names)
             heading = heading[: heading.find(" ")]
         else:
