@@ -171,7 +171,7 @@ class _SpAMEstimator(BaseEstimator):
                 warnings.filterwarnings("ignore", "The groups parameter is ignored")
                 splits = list(splitter.split(table, y, groups))
             splits = [[np.isin(np.arange(len(y)), rows) for rows in pair] for pair in splits]
-        rows = np.arange(len(y))
+        rows: Ints = np.arange(len(y))
         if family.weights_count_copies:
             rows, weights = _merge_copies(table, y, weights, [*apart, *chain(*splits)])
         if not isinstance(folds, Integral):

@@ -25,7 +25,9 @@ def read_classes(frame: DesignFrame) -> DesignFrame:
     if frame.response_levels is not None:
         return frame
     labels = tuple(f"{value:.15g}" for value in values)
-    return replace(frame, response=codes[None] * 1.0, response_levels=labels, response_ordered=True)
+    return replace(
+        frame, response=codes[None].astype(float), response_levels=labels, response_ordered=True
+    )
 
 
 def class_codes(y: Floats) -> Ints:
@@ -41,4 +43,4 @@ def class_weights(frame: DesignFrame) -> Floats:
             f"The response {quote(frame.response_names[0])} has one class in every row that is "
             "used, and the model needs two or more."
         )
-    return sizes * 1.0
+    return sizes.astype(float)

@@ -134,4 +134,5 @@ class Cox(Family):
         return Times.of(y).event[None] > 0
 
     def is_separated(self, deviance: float, null_deviance: float) -> bool:
-        return deviance < 0.01 * null_deviance
+        """Even so much is left only by a predictor that all but sorts the events."""
+        return deviance < 0.1 * null_deviance

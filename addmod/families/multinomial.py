@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -38,7 +39,7 @@ class ClassCurvature(Curvature):
     def gram(self, columns: Floats) -> Floats:
         count, width = len(self.contrasts), len(columns)
         gram = np.empty((count, width, count, width))
-        for first, second in zip(*np.triu_indices(count)):
+        for first, second in combinations_with_replacement(range(count), 2):
             block = (columns * self.between(first, second)) @ columns.T
             gram[first, :, second] = gram[second, :, first] = block
         return gram.reshape(count * width, count * width)

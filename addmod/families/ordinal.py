@@ -82,7 +82,7 @@ class OrdinalCurvature(Curvature):
         return self._whitener @ self.shared
 
     def _by_class(self, values: Floats) -> Floats:
-        return np.bincount(self.codes, values, self.count + 1)
+        return np.asarray(np.bincount(self.codes, values, self.count + 1), float)
 
 
 @storable("ordinal")
@@ -119,6 +119,7 @@ class Ordinal(Family):
         from scipy.special import logit, ndtri
 
         sizes = class_weights(frame)
+        sizes[sizes == 0] = sizes.sum() / (2 * frame.nobs)
         quantiles = (logit if self.link == "Logit" else ndtri)(sizes.cumsum()[:-1] / sizes.sum())
         level = 0.0 if frame.offset is None else frame.offset.mean()
         return replace(self, thresholds=tuple((quantiles + level).tolist()))
@@ -158,11 +159,13 @@ class Ordinal(Family):
     def profiled(self, total: Total) -> Ordinal:
         """Newton's method on the thresholds."""
         family, sums = self, total(self._threshold_sums)
+        moves = _free_moves(sums[:, -2] > 0)
         for _ in range(_MOST_STEPS):
-            deviance, score, information = sums[-1, -1], sums[-1, :-1], sums[:-1, :-1]
+            deviance, score = sums[-1, -1], sums[-1, :-2] @ moves
+            information = moves.T @ sums[:-1, :-2] @ moves
             ridge = 1e-13 * information.trace() + 1e-200
             step = np.linalg.solve(information + ridge * np.eye(len(score)), score)
-            promised, start = step @ score, np.array(family.thresholds)
+            promised, start, step = step @ score, np.array(family.thresholds), moves @ step
             if promised <= _TOLERANCE * deviance + 1e-200:
                 break
             step /= max(np.abs(step).max() / 5, 1)
@@ -179,7 +182,8 @@ class Ordinal(Family):
 
     def refitted(self, total: Total, edf: float) -> Family:
         family = self.profiled(total)
-        return self if np.allclose(family.thresholds, self.thresholds, 0, 1e-6) else family
+        before, after = (total(each._threshold_sums)[-1, -1] for each in (self, family))
+        return self if before - after < 1e-10 + 1e-14 * before else family
 
     def mean(self, eta: Floats) -> Floats:
         """Class by row: the probabilities."""
@@ -211,9 +215,16 @@ class Ordinal(Family):
         return OrdinalCurvature(-slopes.sum(axis=0)[None], diagonal, True, **parts), chance  # type: ignore[arg-type]
 
     def _threshold_sums(self, y: Floats, eta: Floats, weights: Floats) -> Floats:
-        """The thresholds' information, bordered by their score and the deviance."""
+        """The thresholds' information, bordered by the classes' weights, score and deviance."""
         curvature, chance = self._curvature(class_codes(y), eta[0], weights)
-        sums = np.zeros((curvature.count + 1,) * 2)
-        sums[:-1, :-1], sums[-1, :-1] = curvature.threshold_information(), curvature.threshold_score
+        sums = np.zeros((curvature.count + 1, curvature.count + 2))
+        sums[:, -2] = np.bincount(class_codes(y), weights, len(sums))
+        sums[:-1, :-2], sums[-1, :-2] = curvature.threshold_information(), curvature.threshold_score
         sums[-1, -1] = -2 * weights @ np.log(chance)
         return sums
+
+
+def _free_moves(is_seen: Bools) -> Floats:
+    """Threshold by direction. A class that some fold lacks keeps its width, or it would vanish."""
+    group = np.clip(is_seen[:-1].cumsum(), 1, max(is_seen.sum() - 1, 1)) - 1
+    return np.eye(group[-1] + 1)[group]

@@ -142,3 +142,15 @@ def test_odds_that_are_not_proportional_are_found():
 def test_bad_responses_are_refused(formula, family, message, data):
     with pytest.raises(am.AddmodError, match=message):
         am.spam(formula, data, family=family)
+
+
+def test_folds_may_lack_a_rating(data):
+    own = data.assign(rating=[1.5, 9, -1, *data["rating"][3:]])
+    model = am.spam("rating ~ s(a) + s(b)", own, family="ordinal")
+    assert model.fit(relax=0).active == ["s(a)", "s(b)"]
+    assert model.fit().validate().scores.loc["explained", "estimate"] > 0
+
+
+def test_ratings_that_a_column_sorts_have_no_errors(data):
+    own = data.assign(rating=np.digitize(data["a"], [-0.5, 0.3]))
+    assert np.isnan(am.spam("rating ~ a + b", own, family="ordinal").fit().bse["a"])

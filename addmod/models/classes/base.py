@@ -180,7 +180,7 @@ def _without_ratios(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _counts(count: int, rows: Any) -> Floats:
-    return np.bincount(class_codes(rows.response), minlength=count) * 1.0
+    return np.bincount(class_codes(rows.response), minlength=count).astype(float)
 
 
 def _residuals(record: FitRecord, frame: DesignFrame, eta: Floats) -> Floats:

@@ -97,13 +97,13 @@ def plot_by_class(
         component_plots.share_scale(some, [lines[panel] for panel in some])
     if lines:
         handles = next(iter(lines)).get_legend_handles_labels()
-        options: Any = {"frameon": False, "fontsize": "small", "ncols": 1 + len(handles[0]) // 16}
+        legend: Any = {"frameon": False, "fontsize": "small", "ncols": 1 + len(handles[0]) // 16}
         if ax is None:
-            figure.legend(*handles, loc="outside right upper", **options)
-            figure.set_figwidth(figure.get_figwidth() + options["ncols"])
+            figure.legend(*handles, loc="outside right upper", **legend)
+            figure.set_figwidth(figure.get_figwidth() + legend["ncols"])
             component_plots.make_room_for_ticks(figure)
         else:
-            ax.legend(**options)
+            ax.legend(**legend)
     return figure
 
 
@@ -133,7 +133,7 @@ def _draw_classes(
     has_levels = table["x"].dtype.kind not in "fiuMm"
     for at, (name, own) in enumerate(classes):
         style, before = line_style(at), set(ax.get_children())
-        texts = {"xlabel": xlabel, "ylabel": ylabel, "label": literal(name)}
+        texts: Any = {"xlabel": xlabel, "ylabel": ylabel, "label": literal(name)}
         component_plots.draw_effect(ax, own[shown], ratio=ratio, **texts, **style)
         # At a level, the classes stand side by side.
         inches = (at - (len(classes) - 1) / 2) * min(0.06, 0.3 / len(classes)) * has_levels

@@ -122,7 +122,7 @@ class MultinomialResults(ClassResults):
         return self._family.contrasts.T[1:] - self._family.contrasts.T[0]
 
     def _to_params(self, fit: Fit) -> tuple[Floats, Ints]:
-        matrix = np.kron(self._against_first, fit.basis.fixed.to_params).T
+        matrix = np.kron(self._against_first, fit.basis.fixed.to_params).T.astype(float)
         return matrix, fit.places_in(np.array([len(fit.basis)]))
 
     def _by_param(self, values: Floats) -> pd.DataFrame:
