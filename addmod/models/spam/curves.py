@@ -41,13 +41,18 @@ class EffectOptions:
         if self.derivative and self.ref is not None:
             raise OptionError("A slope is the same against any reference: drop ref or derivative.")
 
+    @property
+    def is_unshrunk(self) -> bool:
+        """Whether the band is a contrast's. The usual one holds only on average along the curve."""
+        return self.ref is not None or self.simultaneous
+
 
 def smooth_effect(
     results: TableResults, term: int, grid: Grid, options: EffectOptions, *, centred: bool = False
 ) -> pd.DataFrame:
     """If `centred`, the curve is the posterior mean, and not the estimate."""
     record, how = results.record, options.extrapolate
-    fit = results.term_fit if options.ref is None else results.difference_fit(term)
+    fit = results.difference_fit(term) if options.is_unshrunk else results.term_fit
     if centred:
         fit = fit.centred
     block, variable = fit.block_of(term), int(record.terms.variable[term])
@@ -76,7 +81,12 @@ def smooth_effect(
         found = Linear(0 * matrix[0], zero, (size * matrix[0]) ** 2, fit.df)
         band = with_interval(found.estimate, found.interval(options.alpha), exp=options.exp)
         return by_outcome(results, lambda _: grid.shown.assign(**band))
-    return banded(results, fit, [block], matrix, grid.shown, options)
+    table = banded(results, fit, [block], matrix, grid.shown, options)
+    if options.simultaneous and options.ref is None:  # It is to hold the pointwise band as well.
+        inner = smooth_effect(results, term, grid, replace(options, simultaneous=False))
+        table["lower"] = np.minimum(table["lower"], inner["lower"])
+        table["upper"] = np.maximum(table["upper"], inner["upper"])
+    return table
 
 
 def parametric_effect(
@@ -138,8 +148,8 @@ def banded(
     options: EffectOptions,
 ) -> pd.DataFrame:
     places = fit.places_in(np.array(blocks))
-    # Against a reference, the band is that of a contrast, which need not centre on the curve.
-    about = fit if options.ref is None else fit.centred
+    # A contrast's band need not centre on the curve.
+    about = fit.centred if options.is_unshrunk else fit
 
     def table(weights: Floats) -> pd.DataFrame:
         own, alpha = np.vstack([weight * matrix for weight in weights]), options.alpha
