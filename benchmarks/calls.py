@@ -6,15 +6,19 @@ import tempfile
 from functools import cached_property
 from pathlib import Path
 
+import dask.dataframe as dd
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import polars as pl
 from designs import LIN_ZHANG, Design
 from harness import best_time, peak_memory, print_table, run_peer
 from scipy.special import expit
 from tasks import Task, score_addmod, score_peer
+from tqdm import tqdm
 
 import addmod as am
+from addmod.sklearn import SpAMRegressor
 
 SIZES = {
     "small": (300, 20),
@@ -23,6 +27,7 @@ SIZES = {
     "10 x terms": (3000, 600),
 }
 TRUE_TERMS = 12
+FAMILIES = "binomial", "poisson", "negative_binomial", "gamma", "t", "ordinal", "multinomial"
 
 
 class Case:
@@ -45,11 +50,23 @@ class Case:
             "poisson": rng.poisson(np.exp(1 + self.signal / 3)),
             "negative_binomial": rng.poisson(np.exp(1 + self.signal / 3) * rng.gamma(4, 0.25, n)),
             "gamma": np.exp(self.signal / 3) * rng.gamma(4, 0.25, n),
+            "t": self.signal + rng.standard_t(3, n),
+            "ordinal": np.digitize(self.signal + rng.logistic(size=n), [-1, 0, 1]),
+            "multinomial": np.argmax(
+                np.array([sum(parts[k::3]) for k in range(3)]) + rng.gumbel(size=(3, n)), axis=0
+            ),
         }
         curves = np.column_stack([sum(parts[::2]), sum(parts[1::2])])
         several = curves @ rng.normal(size=(2, 6)) + rng.normal(size=(n, 6))
         self.blocks = self.x.join(pd.DataFrame(several).add_prefix("y"))
         self.frames = {name: self.data.assign(y=y) for name, y in self.responses.items()}
+        times = rng.exponential(np.exp(-self.signal / 2))
+        self.frames["cox"] = self.data.assign(time=np.minimum(times, 2), event=times < 2)
+        groups = rng.integers(n // 10, size=n)
+        shifted = self.responses["gaussian"] + rng.normal(size=n // 10)[groups]
+        self.grouped = self.data.assign(y=shifted, group=groups)
+        numbers = self.x.assign(y=self.responses["gaussian"])
+        self.polars, self.dask = pl.from_pandas(numbers), dd.from_pandas(numbers, npartitions=4)
         self.written = "y ~ " + " + ".join(f"s({name})" for name in self.data)
         self.folder = tempfile.TemporaryDirectory()
         self.file = Path(self.folder.name, "model")
@@ -63,8 +80,8 @@ class Case:
         return self.model().fit()
 
     def fresh(self):
-        """Results that have cached nothing yet."""
-        return type(self.fitted)(self.fitted._record, self.fitted._encoder, self.fitted._training)
+        """Results that have cached nothing yet. The calls that use them include a fit."""
+        return self.model().fit()
 
     def load(self):
         if not self.file.exists():
@@ -88,21 +105,29 @@ CALLS = {
     },
     **{
         f"fit, {family}": lambda c, family=family: c.model(family=family).fit()
-        for family in ("binomial", "poisson", "negative_binomial", "gamma")
+        for family in FAMILIES
     },
+    "fit, cox": lambda c: c.model("Surv(time, event) ~ s(.)", "cox").fit(),
+    "fit, ti(.)": lambda c: c.model("y ~ s(.) + ti(.)").fit(),
+    "fit, shape": lambda c: c.model("y ~ s(x0, shape='increasing') + s(.)").fit(),
+    "fit, (1 | group)": lambda c: am.spam("y ~ s(.) + (1 | group)", c.grouped).fit(),
+    "fit, polars": lambda c: am.spam("y ~ s(.)", c.polars).fit(),
+    "fit, Dask": lambda c: am.spam("y ~ s(.)", c.dask).fit(),
+    "fit, scikit-learn": lambda c: SpAMRegressor().fit(c.x, c.responses["gaussian"]),
     "rkhs fit": lambda c: c.model(kind=am.rkhs).fit(),
     "cram fit": lambda c: am.cram("matches('^y') ~ s(.)", c.blocks).fit(),
     "cca fit": lambda c: am.cca("s(matches('^y')) ~ s(matches('^x'))", c.blocks).fit(),
     "graph fit": lambda c: am.graph("~ .", c.x.iloc[:, : c.x.shape[1] // 2]).fit(),
+    "pca fit": lambda c: am.pca("~ .", c.x).fit(),
     "predict, one row": lambda c: c.fitted.predict(c.one_row),
     "predict, all rows": lambda c: c.fitted.predict(c.data),
-    "get_prediction": lambda c: c.fresh().get_prediction(c.data).summary_frame(),
-    "summary": lambda c: str(c.fresh().summary()),
-    "inference": lambda c: c.fresh().inference(),
-    "stability": lambda c: c.fresh().stability(),
-    "plot": lambda c: draw(c.fresh().plot()),
-    "report": lambda c: c.fresh().report(c.file.with_suffix(".html")),
-    "save": lambda c: c.fresh().save(c.file),
+    "fit + get_prediction": lambda c: c.fresh().get_prediction(c.data).summary_frame(),
+    "fit + summary": lambda c: str(c.fresh().summary()),
+    "fit + inference": lambda c: c.fresh().inference(),
+    "fit + stability": lambda c: c.fresh().stability(),
+    "fit + plot": lambda c: draw(c.fresh().plot()),
+    "fit + report": lambda c: c.fresh().report(c.file.with_suffix(".html")),
+    "fit + save": lambda c: c.fresh().save(c.file),
     "load": Case.load,
 }
 
@@ -161,7 +186,10 @@ def main():
     plt.switch_backend("Agg")
     cases = {size: Case(*shape) for size, shape in SIZES.items()}
     chosen = [name for name in CALLS if any(word in name for word in given.words or [""])]
-    rows = [{"seconds": name} | measure(CALLS[name], cases, memory=given.memory) for name in chosen]
+    rows = [
+        {"seconds": name} | measure(CALLS[name], cases, memory=given.memory)
+        for name in tqdm(chosen)
+    ]
     print_table(rows, dict.fromkeys(SIZES, ".2g") | {"time growth": ".1f", "memory growth": ".1f"})
     if not given.words:
         columns = ["call", "peer", "peer seconds", "addmod seconds"]

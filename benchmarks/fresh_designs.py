@@ -52,7 +52,9 @@ FRESH_DESIGNS = {
         900, 50, [sigmoid(0.5, 0.1 + j % 4 / 20, 3 / (1 + j / 2)) for j in range(16)], independent
     ),
     "few rows": Design(120, 300, [line(7), sigmoid(0.5, 0.05, 3), cubic(60)], shared_factor),
-    "long": Design(4000, 20, [chirp(0.6), step(0.62, 0.5), cubic(8), line(0.5), line(-0.3)], blocks),
+    "long": Design(
+        4000, 20, [chirp(0.6), step(0.62, 0.5), cubic(8), line(0.5), line(-0.3)], blocks
+    ),
     "classes": Design(
         1200,
         40,

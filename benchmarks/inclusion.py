@@ -22,9 +22,7 @@ def measure(seed):
     )
     unit = (4 if noise == "gaussian" else 8) / np.sqrt(rows)
     sizes = unit * np.exp(random.normal(size=count) * 0.6) * random.choice([-1, 1], count)
-    signals = tuple(
-        zip(random.choice(list(SHAPES), count), sizes)
-    )
+    signals = tuple(zip(random.choice(list(SHAPES), count), sizes))
     scenario = Scenario(rows, terms, random.choice([0, 0.5, 0.8]), signals, noise)
     draw = scenario.draw(seed)
     inclusion = am.spam("y ~ s(.)", draw.data, family=scenario.family).fit().inclusion
