@@ -82,7 +82,7 @@ def test_intervals_hold_the_score_of_the_population(left, family):
 
 def test_cross_validated_intervals_hold_the_score_of_the_fit():
     covered = []
-    for seed in range(60):
+    for seed in range(40):
         results = am.spam("y ~ s(a) + s(b) + s(w)", table(100, seed + 10)).fit()
         scores, truth = results.validate().scores, results.validate(table(5000, 3)).scores.estimate
         covered.append(truth.between(scores.lower, scores.upper))

@@ -175,7 +175,9 @@ def _knots_asked(record: FitRecord, options: SmoothOptions) -> int:
 
 def smoother_sentence(record: FitRecord) -> str:
     kinds, terms = record.kinds, record.terms
-    names = [name for kind, name in _SMOOTHERS.items() if (kinds == kind).any()]
+    is_surface = np.array([each.bs == "surface" for each in terms.options], bool)[terms.option]
+    names = [name for kind, name in _SMOOTHERS.items() if (kinds[~is_surface] == kind).any()]
+    names += ["thin-plate splines"] * bool(is_surface.any())
     for option in np.unique(terms.option[kinds == Kind.LOCAL]):
         bs = terms.options[option].bs
         names.append(_LOCAL.get(bs if isinstance(bs, str) else "", "a user-defined smoother"))

@@ -12,7 +12,7 @@ from addmod.formula.wording import shorten
 from addmod.models.effects import has_missing_level
 from addmod.models.regression import text
 from addmod.models.spam.inference_tables import coefficient_rows
-from addmod.models.spam.pair_advice import pair_advice
+from addmod.models.spam.pair_advice import pair_advice, search_sentence
 from addmod.models.spam.shaped import shape_notes, shape_sentence
 from addmod.models.spam.tables import TableResults
 from addmod.report.methods import Methods
@@ -321,6 +321,7 @@ def methods(results: TableResults) -> Methods:
         f"{record.nobs:,} {'weighted ' * record.weighted}rows.",
         text.dropped_sentence(record),
         text.smoother_sentence(record),
+        search_sentence(record.formula),
         shape_sentence(record),
         *_data_sentences(results),
     ]
