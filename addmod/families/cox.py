@@ -135,4 +135,4 @@ class Cox(Family):
 
     def is_separated(self, deviance: float, null_deviance: float) -> bool:
         """Even so much is left only by a predictor that all but sorts the events."""
-        return deviance < 0.1 * null_deviance
+        return deviance < 0.25 * null_deviance

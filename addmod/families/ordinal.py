@@ -173,7 +173,7 @@ class Ordinal(Family):
                 step /= 2
             for _ in range(30):
                 family = replace(self, thresholds=tuple((start + step).tolist()))
-                if promised**2 <= _TOLERANCE * deviance**2:  # The next would promise about this.
+                if promised <= _TOLERANCE**0.5 * deviance:  # The next would promise the square.
                     return family
                 if (sums := total(partial(Ordinal._threshold_sums, family)))[-1, -1] <= deviance:
                     break
@@ -193,7 +193,8 @@ class Ordinal(Family):
         return deviance < 0.01 * null_deviance
 
     def outcomes(self, y: Floats) -> Bools:
-        return np.array([y[0] == 0, y[0] > 0])
+        is_commonest = y[0] == np.bincount(class_codes(y)).argmax()
+        return np.array([is_commonest, ~is_commonest])
 
     def _between(self, lower: Floats, upper: Floats) -> Floats:
         sign = np.where(lower > 0, -1.0, 1.0)  # The nearer tail keeps the digits.

@@ -8,7 +8,9 @@ if (given$peer == "mgcv") {
   started <- proc.time()
   names <- paste0("x", terms)
   train <- cbind(setNames(as.data.frame(given$x), names), y = given$y)
-  fit <- gam(reformulate(sprintf("s(%s, bs = 'cr')", names), "y"), family = cox.ph(), data = train,
+  knots <- pmin(apply(given$x, 2, function(x) length(unique(x))), 10)
+  smooths <- ifelse(knots > 3, sprintf("s(%s, bs = 'cr', k = %d)", names, knots), names)
+  fit <- gam(reformulate(smooths, "y"), family = cox.ph(), data = train,
              weights = given$event, select = TRUE)
   used <- proc.time() - started
   linear <- as.numeric(predict(fit, setNames(as.data.frame(given$new), names)))
