@@ -29,18 +29,19 @@ def variance_bounds(scoring: Scoring, place: Place, alpha: float) -> Floats:
     part, prior = place.part, scoring.system.prior
     precisions = scoring.precisions[place.group][:, place.columns, place.columns]
     sizes = np.einsum("laa->l", precisions)
-    typical = np.average(precisions, 0, np.maximum(sizes, 1e-300))
+    sizes, axes = np.linalg.eigh(np.average(precisions, 0, np.maximum(sizes, 1e-300)))
+    typical = axes * np.maximum(sizes, 1e-12 / prior.units[place.group]) @ axes.T
     if part.is_shared:
         slopes, totals = np.ones((1, 1)), np.trace(typical)[None] / (typical**2).sum()
         variances = prior.variances[place.variances] * (not prior.is_zero(place))
     else:
         own = part.to_names
         slopes = np.einsum("na,jab,nb->nj", own, part.patterns, own)
-        totals = np.einsum("na,ab,nb->n", own, np.linalg.pinv(typical), own)
+        totals = np.einsum("na,ab,nb->n", own, np.linalg.inv(typical), own)
         variances = np.einsum("na,ab,nb->n", own, prior.reported_covariance(place), own)
     gradient = -np.outer(variances, scoring.trade_off)
     gradient[:, place.variances] += slopes
-    totals = np.maximum(totals, variances) + 1e-300
+    totals = np.maximum(totals, variances)
     # Separation leaves no information, and errors that would overflow.
     errors = np.minimum(np.abs(gradient @ scoring.error_root.T) / totals[:, None], 1e6)
     df = 1 / ((errors**2).sum(axis=1) + (variances / totals) ** 2 / scoring.residual_df)

@@ -14,6 +14,7 @@ from addmod.engine.mixed.system import Prior, Regression, System
 
 # The information about any mix of variances is at least this share of what they have singly.
 _LEAST_INFORMATION = 0.01
+_MOST_GROWTH = 100.0  # of a variance, in one step
 
 
 @dataclass(frozen=True)
@@ -115,8 +116,9 @@ class Scoring:
         places = [place for place in self._layout.places if place.part.order]
         if any(np.linalg.eigvalsh(_matrix(aim, place))[0] < 0 for place in places):
             aim = _nearest_definite(aim, information, places)
-        for place in places:  # Where the levels leave no residual, there is no largest variance.
-            most = FLAT * prior.units[place.group]
+        for place in places:  # Under separation or an exact fit, the model sets no bound.
+            unit, size = prior.units[place.group], np.abs(prior.variances[place.variances]).max()
+            most = min(FLAT * unit, _MOST_GROWTH * (size + unit))
             aim[place.variances] *= most / max(np.abs(aim[place.variances]).max(), most)
         return aim - prior.variances
 

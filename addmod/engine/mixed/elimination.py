@@ -36,12 +36,12 @@ class Factored:
     def product_at(self, left: Sparse, rows: Ints, columns: Ints) -> Floats:
         """Single entries of `left` times the inverse."""
         owner, inner, values = _entries(left, rows)
-        return np.bincount(owner, values * self.inverse_at(inner, columns[owner]), len(rows))
+        return _sums(owner, values * self.inverse_at(inner, columns[owner]), len(rows))
 
     def sandwich_at(self, left: Sparse, rows: Ints, others: Ints) -> Floats:
         """Single entries of `left` times the inverse times the transpose of `left`."""
         owner, inner, values = _entries(left, others)
-        return np.bincount(owner, values * self.product_at(left, rows[owner], inner), len(rows))
+        return _sums(owner, values * self.product_at(left, rows[owner], inner), len(rows))
 
 
 def factor(matrix: Sparse, shapes: Sequence[tuple[int, int]]) -> Factored:
@@ -51,9 +51,8 @@ def factor(matrix: Sparse, shapes: Sequence[tuple[int, int]]) -> Factored:
     if corner.nnz <= size * width:
         rows = np.arange(size).repeat(np.diff(corner.indptr))
         if (rows // width == corner.indices // width).all():
-            blocks = np.zeros((size, width))
-            blocks[rows, corner.indices % width] = corner.data
-            blocks = blocks.reshape(levels, width, width)
+            blocks = np.zeros((levels, width, width))
+            blocks.reshape(size, width)[rows, corner.indices % width] = corner.data
             return _Blocks(blocks) if len(shapes) == 1 else _Eliminated(matrix, blocks, shapes[1:])
     return _Dense(matrix)
 
@@ -74,7 +73,7 @@ class _Blocks(Factored):
         if self._width == 1:
             self._inverses, self.logdet = 1 / blocks, float(np.log(blocks).sum())
         else:
-            self._inverses = np.linalg.inv(blocks)
+            self._inverses = np.asarray(np.linalg.inv(blocks), np.float64)
             self.logdet = float(np.linalg.slogdet(blocks)[1].sum())
         self.inverse = block_diagonal(self._inverses)
 
@@ -142,6 +141,10 @@ class _Dense(Factored):
 
         lower = dpotri(self._factor, lower=1)[0]
         return np.ascontiguousarray(lower + np.tril(lower, -1).T)
+
+
+def _sums(owner: Ints, values: Floats, count: int) -> Floats:
+    return np.asarray(np.bincount(owner, values, count), np.float64)
 
 
 def _entries(matrix: Sparse, rows: Ints) -> tuple[Ints, Ints, Floats]:

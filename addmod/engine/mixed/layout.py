@@ -22,6 +22,8 @@ from addmod.terms.pieces import Pieces
 # The variance of a flat prior, over the sampling variance of a typical level's effect.
 FLAT = 1e9
 
+Array = np.ndarray[Any, Any]
+
 
 @storable("random_part")
 @dataclass(frozen=True)
@@ -141,12 +143,12 @@ class Layout:
     def labels(self, *roles: str) -> tuple[str, ...]:
         return tuple(dict.fromkeys(place.part.term.label for place in self.with_role(*roles)))
 
-    def by_level(self, values: Floats, group: int) -> Floats:
+    def by_level(self, values: Array, group: int) -> Array:
         """A view of flat `values`, with their first axis parted into level and column."""
         own = values[self.starts[group] : self.starts[group + 1]]
         return own.reshape(*self.shapes[group], *values.shape[1:])
 
-    def of_part(self, values: Floats, place: Place) -> Floats:
+    def of_part(self, values: Array, place: Place) -> Array:
         return self.by_level(values, place.group)[:, place.columns]
 
     def design(
@@ -200,9 +202,10 @@ class Design:
     def owners(self, clusters: Ints | None) -> Ints:
         """By effect: the cluster that holds all of its level's rows, or -1 if there is none."""
         lowest, highest = np.full(self.size, self.places.shape[1]), np.full(self.size, -1)
-        for own in () if clusters is None else self.places:
-            np.minimum.at(lowest, own, clusters)
-            np.maximum.at(highest, own, clusters)
+        if clusters is not None:
+            for own in self.places:
+                np.minimum.at(lowest, own, clusters)
+                np.maximum.at(highest, own, clusters)
         return np.where(lowest == highest, highest, -1)
 
     def times(self, effects: Floats) -> Floats:

@@ -172,7 +172,7 @@ class MixedLikelihood(Likelihood):
     def flat_df(self) -> int:
         """The number of effects with a flat prior."""
         layout, sizes = self.layout, self.design.sums(np.ones(self.rows.nobs))
-        return sum(np.count_nonzero(layout.of_part(sizes, at)) for at in layout.with_role("flat"))
+        return sum(int((layout.of_part(sizes, at) > 0).sum()) for at in layout.with_role("flat"))
 
     def interval_df(self, residual_df: float) -> float:
         """The fewest that any combination is likely to have. See `covariance_slopes`."""

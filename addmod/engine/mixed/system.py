@@ -63,7 +63,7 @@ class Prior:
 
     @cached_property
     def inverse_roots(self) -> list[Floats]:
-        return [np.linalg.inv(root) for root in self.roots]
+        return [np.asarray(np.linalg.inv(root), np.float64) for root in self.roots]
 
     @cached_property
     def root(self) -> Sparse:
@@ -159,12 +159,14 @@ class System:
 
     def row_variances(self, design: Design) -> Floats:
         """Of the sum of each row's effects."""
-        layout, total, done = self.prior.layout, np.zeros(design.values.shape[1]), []
+        layout, total = self.prior.layout, np.zeros(design.values.shape[1])
+        done: list[tuple[Ints, Floats]] = []
         for group, (places, values) in enumerate(self._spherical_design(design)):
             level = (places[0] - layout.starts[group]) // len(places)
             for column, own in enumerate(values):
                 total += own * np.einsum("ia,ai->i", self.blocks[group][level, column], values)
-            total += 2 * sum(self._covariances((places, values), other) for other in done)
+            for other in done:
+                total += 2 * self._covariances((places, values), other)
             done.append((places, values))
         return np.maximum(total, 0)
 

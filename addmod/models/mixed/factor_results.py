@@ -124,7 +124,7 @@ class FactorResults(SpAMResults):
             found = self.level_posterior.combinations(
                 self.level_fit, self._level_design(places), *own
             )
-            parts.append([found.estimate, found.std_err**2, found.df])
+            parts.append(np.broadcast_arrays(found.estimate, found.std_err**2, found.df))
         estimate, variance, df = np.hstack(parts)
         estimate[self.params.isna()], variance[self.unknown_params] = np.nan, np.nan
         return Linear(estimate, np.zeros(len(df)), variance, df)

@@ -52,7 +52,7 @@ def factor_table(
             0.0,
             sides[0].times(record.effects) - sides[1].times(record.effects),
         )
-    count = max(np.count_nonzero(found.variance > 0), 1) if options.simultaneous else 1
+    count = max(int((found.variance > 0).sum()), 1) if options.simultaneous else 1
     values = np.array([found.estimate, *found.interval(1 - (1 - options.alpha) ** (1 / count))])
     with np.errstate(over="ignore"):
         estimate, lower, upper = np.exp(values) if options.exp else values
@@ -106,7 +106,7 @@ def row_contrast(
         else:
             own = designs[0].take(some), designs[1].take(some)
             found = _difference(posterior, fit, own, columns, estimate[some])
-            parts.append([found.shift, found.variance, found.df])
+            parts.append(np.array([found.shift, found.variance, found.df]))
     if not average:
         return Linear(estimate, *np.hstack(parts))
     new, base = (each.take(used).sums(np.ones(len(used))) for each in designs)

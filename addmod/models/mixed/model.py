@@ -64,7 +64,7 @@ class MixedModel(RegressionModel):
     def _fit(
         self, method: Method, lam: Any, sparse: bool, criterion: str, relax: Any, *others: Any
     ) -> Any:
-        options = method, lam, sparse, criterion, relax, *others
+        options: Any = method, lam, sparse, criterion, relax, *others
         if self._layout is None or (lam is None and criterion == "cv" and relax in (None, 1)):
             return super()._fit(*options)
         return self._dense._fit(*options)

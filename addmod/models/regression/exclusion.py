@@ -53,5 +53,5 @@ def without_terms(record: Record, labels: Collection[str]) -> Record:
             params[:, int(fixed.intercept) :][:, span] = 0.0
         estimable = np.append([True] * fixed.intercept, fixed.estimable).astype(bool)
         coefs[:, own] = np.linalg.solve(fixed.to_params[estimable], params[:, estimable].T).T
-    changes = {"active": record.active[kept], "needed": record.needed[needed]}
+    changes: dict[str, Any] = {"active": record.active[kept], "needed": record.needed[needed]}
     return replace(record, basis=basis, coefs=coefs, edf=record.edf[blocks], **changes)
