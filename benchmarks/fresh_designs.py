@@ -7,7 +7,7 @@ from scipy.special import expit, ndtr
 
 def blocks(rng, n, p):
     """Uniform margins, correlated 0.6 within sets of five that lie p / 5 columns apart."""
-    common = np.tile(rng.standard_normal((p // 5, n)), (5, 1))
+    common = np.tile(rng.standard_normal(((p + 4) // 5, n)), (5, 1))[:p]
     return ndtr(np.sqrt(0.6) * common + np.sqrt(0.4) * rng.standard_normal((p, n)))
 
 

@@ -117,7 +117,7 @@ def fit_average(
         fit = refit(fit, candidates, alive, basis.subset(alive))
     else:
         fit = _grow(fit, candidates, np.union1d(required, alive[basis.keep[alive]]))
-    return _with_finer_terms(fit, candidates)
+    return _with_finer_terms(fit, candidates, required)
 
 
 def null_fit(likelihood: Likelihood, basis: Basis) -> AveragedFit:
@@ -212,13 +212,18 @@ def _grow(fit: AveragedFit, candidates: Candidates, required: Ints) -> AveragedF
         edf, is_new = fit.edf[:-1], ~np.isin(terms, before)
         if count >= len(ranked) or edf[is_new].sum() < _LITTLE_DF:
             break
-        order = np.argsort(edf, kind="stable")
-        matter = order[(edf[order].cumsum() > _LITTLE_DF) | (edf[order] > _LITTLE_DF / 2)]
+        matter = _mattering(edf)
         staying = np.union1d(required, terms[matter])
         count = max(int(1.5 * np.count_nonzero(is_new[matter])), _LEAST_JOINING)
     # The terms left out showed less promise than any that was fitted.
     fit.inclusion[ranked[count:]] = fit.mode.inclusion.min() / 2
     return fit
+
+
+def _mattering(edf: Floats) -> Ints:
+    """The places of all terms but those that have little between them."""
+    order = np.argsort(edf, kind="stable")
+    return order[(edf[order].cumsum() > _LITTLE_DF) | (edf[order] > _LITTLE_DF / 2)]
 
 
 def ranked_terms(
@@ -235,7 +240,7 @@ def ranked_terms(
     return terms[np.argsort(-total[terms] / np.sqrt(variance[terms]), kind="stable")]
 
 
-def _with_finer_terms(fit: AveragedFit, candidates: Candidates) -> AveragedFit:
+def _with_finer_terms(fit: AveragedFit, candidates: Candidates, required: Ints) -> AveragedFit:
     basis, mode = fit.basis, fit.mode
     roughest = mode.by_column(mode.shrinkage).max(axis=0)[basis.pieces.starts[1:] - 1]
     if candidates.finer is None or not (unresolved := roughest > _UNRESOLVED).any():
@@ -243,7 +248,9 @@ def _with_finer_terms(fit: AveragedFit, candidates: Candidates) -> AveragedFit:
     finer, finer_basis = candidates.finer(fit.terms[unresolved])
     if len(finer) == 0:
         return fit
-    others = np.flatnonzero(~np.isin(fit.terms, finer))
+    stays = basis.keep | np.isin(fit.terms, required)
+    stays[_mattering(fit.edf[:-1])] = True
+    others = np.flatnonzero(stays & ~np.isin(fit.terms, finer))
     terms = np.append(fit.terms[others], finer)
     order = np.argsort(terms)
     terms, new = terms[order], basis.subset(others).joined(finer_basis).subset(order)
