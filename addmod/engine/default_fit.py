@@ -113,7 +113,9 @@ def fit_average(
     if len(alive) == 0:
         return fit
     is_tall = likelihood.rows.nobs > MOST_SAMPLED_ROWS and basis.width <= MOST_COLUMNS
-    if _fits(fit, basis, alive, _SMALL_WORK) or is_tall or not likelihood.rows.complete:
+    # Where rows are coupled, each quadratic model costs more, and a working set pays sooner.
+    small = _SMALL_WORK / (8 if likelihood.family.needs_all_rows else 1)
+    if _fits(fit, basis, alive, small) or is_tall or not likelihood.rows.complete:
         fit = refit(fit, candidates, alive, basis.subset(alive))
     else:
         fit = _grow(fit, candidates, np.union1d(required, alive[basis.keep[alive]]))
