@@ -19,6 +19,11 @@ from addmod.formula.syntax import has_wildcard
 from addmod.formula.terms import PairSearch, RandomTerm, Terms, Variables
 from addmod.formula.wording import quote
 
+# A pair's basis gives no more levels than this a column, and the work is cubic in the columns.
+_MOST_PAIRED_LEVELS, _MOST_PAIR_COLUMNS = 150, 10_000
+# For each level of a random term. Correlated effects have half the square of this as parameters.
+_MOST_RANDOM_COLUMNS = 50
+
 
 def lay_out_terms(groups: list[Group], rows: Mapping[Source, int], variables: Variables) -> Terms:
     """One term for each variable of each group, times the levels of its by= factor."""
@@ -32,6 +37,8 @@ def lay_out_terms(groups: list[Group], rows: Mapping[Source, int], variables: Va
         by = -1 if atom.by is None else rows[atom.by]
         _check_group(group, own, by, variables)
         option = options.setdefault(group.options, len(options))
+        if atom.kind == "ti":
+            _check_pair_size(group.options, own, variables)
         if atom.kind in ("ti", "surface"):
             call = "ti" if atom.kind == "ti" else "s"
             labels.append(f"{call}({variables.names[own[0]]}, {variables.names[own[1]]})")
@@ -105,6 +112,19 @@ def _check_group(group: Group, own: list[int], by: int, variables: Variables) ->
         )
 
 
+def _check_pair_size(options: SmoothOptions, own: list[int], variables: Variables) -> None:
+    knots, columns = (options.k, options.partner_k or options.k), 1
+    label = f"ti({', '.join(variables.names[row] for row in own)})"
+    for row, k in zip(own, knots):
+        levels, name = len(variables.scale(row).levels), variables.names[row]
+        remedy = f"Merge rare levels, or use a random effect such as (1 + x | {name})."
+        what = f"The number of levels of {quote(name)} in {label}"
+        limits.check_limit(levels, _MOST_PAIRED_LEVELS, what, remedy)
+        columns *= levels or k or 1
+    what = f"The number of products in {label}"
+    limits.check_limit(columns, _MOST_PAIR_COLUMNS, what, "Lower k, or merge rare levels.")
+
+
 def lay_out_search(search: Search, rows: Mapping[Source, int]) -> PairSearch:
     known = (sorted(map(rows.__getitem__, p)) for p in search.skipped if set(p) <= rows.keys())
     return PairSearch(
@@ -153,6 +173,12 @@ def _random_term(random: Random, rows: Mapping[Source, int], variables: Variable
         label = f"({effects} {'|' if correlated else '||'} {group})"
     else:
         label = f"s({', '.join(map(label_of, random.atom.sources))})"
+    limits.check_limit(
+        random.k or intercept + len(slopes),
+        _MOST_RANDOM_COLUMNS,
+        f"The number of effects for each level in {label}",
+        "Lower k." if random.k else "For an effect of each pair of levels, write (1 | f:g).",
+    )
     return RandomTerm(
         label,
         group,
