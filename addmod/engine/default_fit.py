@@ -258,7 +258,8 @@ def _with_finer_terms(fit: AveragedFit, candidates: Candidates, required: Ints) 
     terms, new = terms[order], basis.subset(others).joined(finer_basis).subset(order)
     start = fit.carried(terms, new, mode.coefs, 0.0).reshape(len(fit.coefs), -1)
     held = mode.likelihood.rows.observations
-    for block in np.searchsorted(terms, finer)[:, None]:
-        curve = basis.values(block, fit.coefs, held) * held.weights / held.weights.sum()
+    for term in finer[:, None]:
+        old, block = np.searchsorted(fit.terms, term), np.searchsorted(terms, term)
+        curve = basis.values(old, fit.coefs, held) * held.weights / held.weights.sum()
         start[:, new.positions(block)] = curve @ new.columns(block, held).T
     return refit(fit, candidates, terms, new, start.ravel())
