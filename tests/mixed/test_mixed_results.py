@@ -103,6 +103,11 @@ def test_a_response_without_noise_is_fitted_exactly(response):
     assert "Random effects" in str(results.summary())
 
 
+def test_the_smooth_about_which_curves_vary_is_kept():
+    formula = "body_mass ~ s(flipper_length) + s(flipper_length, species, bs='fs')"
+    assert am.spam(formula, am.datasets.load("penguins")).fit().active == ["s(flipper_length)"]
+
+
 def test_separation_leaves_the_variance_finite():
     results = am.spam("t ~ x + (1 | g)", TABLE.assign(x=TABLE["t"]), family="binomial").fit()
     assert results.params.abs().max() < 200 and "Separation" in str(results.summary())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +15,7 @@ from addmod.engine.mixed.layout import Layout
 from addmod.engine.mixed.likelihood import MixedLikelihood
 from addmod.errors import OptionError
 from addmod.models.mixed import large_factors as large
-from addmod.models.mixed.parts import cluster_labels, layout_of, random_parts
+from addmod.models.mixed.parts import cluster_labels, layout_of, mean_terms, random_parts
 from addmod.models.regression.model import RegressionModel
 from addmod.models.regression.path import Path, Tuning
 from addmod.terms.basis import Basis
@@ -53,7 +54,8 @@ class MixedModel(RegressionModel):
         if not (parts or flat):
             return super()._build_basis()
         self._layout = layout_of(parts, flat, frame)
-        return TrainingRows(large.without_factors(frame, smooths, flat)).basis()
+        basis = TrainingRows(large.without_factors(frame, smooths, flat)).basis()
+        return replace(basis, keep=basis.keep | mean_terms(frame))
 
     def _likelihood(self, folds: Any) -> Likelihood:
         if self._layout is None:

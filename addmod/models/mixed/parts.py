@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from addmod.arrays import Floats
+from addmod.arrays import Bools, Floats
 from addmod.engine.mixed.layout import Group, Layout, Part
 from addmod.errors import DataError
 from addmod.families.base import Family
@@ -27,6 +27,20 @@ def random_parts(frame: DesignFrame, family: Family) -> list[Part]:
         _check_levels(frame, term, family)
         parts += (_curve_parts if term.curve >= 0 else _slope_parts)(frame, term, weights)
     return parts
+
+
+def mean_terms(frame: DesignFrame) -> Bools:
+    """By smooth term: whether random slopes or curves vary about it.
+
+    Such a term is not to be dropped. A few levels' own curves could otherwise take it over, and a
+    new level would get none of it.
+    """
+    terms, names = frame.terms, frame.variables.names
+    varying = {
+        names[row] for term in frame.random for row in (*term.slopes, term.curve) if row >= 0
+    }
+    rows = [row for row, name in enumerate(names) if name in varying] if varying else []
+    return np.isin(terms.variable, rows) & (np.maximum(terms.partner, terms.by) < 0)
 
 
 def layout_of(parts: list[Part], flat: list[Group], frame: DesignFrame) -> Layout:
