@@ -21,6 +21,8 @@ from addmod.records import storable
 LEAST_DF, MOST_DF = 3.0, 100.0
 _TOLERANCE = 1e-5
 _MOST_STEPS = 60
+# Squared residuals over `least_spread` are tallied on this grid, so that one pass serves all steps.
+_LOG_SQUARES = np.linspace(-10, 150, 8001)
 
 
 @storable("student")
@@ -111,9 +113,11 @@ class StudentT(Gaussian):
         if not self.estimated:
             return self
         reach, used = self.df * self.spread, max(edf - self.unpenalized, 0.0)
+        counts = total(partial(_histogram, self.least_spread))
+        squares, counts = self.least_spread * np.exp(_LOG_SQUARES[counts > 0]), counts[counts > 0]
         longest, last = 1.0, 0.0
         for _ in range(_MOST_STEPS):
-            rows, logs, first, second = total(partial(_sums, reach))
+            rows, logs, first, second = _sums(squares / reach, counts)
             df, bend = _likeliest_df(rows, logs, used)
             slope = (df + 1) * first - max(rows - used, 1)
             fall = (df + 1) * second - first**2 / (2 * bend)
@@ -163,11 +167,20 @@ class StudentT(Gaussian):
         return below, below
 
 
-def _sums(reach: float, y: Floats, eta: Floats, weights: Floats) -> Floats:
-    """The rows, the loss, and its first two derivatives in minus the log of `reach`."""
-    ratio = weights * (y[0] - eta[0]) ** 2 / reach
+def _histogram(unit: float, y: Floats, eta: Floats, weights: Floats) -> Floats:
+    """Each row is shared between its two nearest points of the grid."""
+    logs, size = np.log(weights * (y[0] - eta[0]) ** 2 / unit + 1e-100), len(_LOG_SQUARES)
+    places = np.clip((logs - _LOG_SQUARES[0]) / (_LOG_SQUARES[1] - _LOG_SQUARES[0]), 0, size - 2)
+    below, part = places.astype(np.int64), places % 1
+    return np.asarray(
+        np.bincount(below, 1 - part, size) + np.bincount(below + 1, part, size), float
+    )
+
+
+def _sums(ratio: Floats, counts: Floats) -> Floats:
+    """The rows, the loss, and its first two derivatives in the log of `ratio`."""
     share = ratio / (1 + ratio)
-    return np.array([len(weights), np.log1p(ratio).sum(), share.sum(), share @ (1 - share)])
+    return np.array([np.ones_like(ratio), np.log1p(ratio), share, share * (1 - share)]) @ counts
 
 
 def _likeliest_df(rows: float, logs: float, used: float) -> tuple[float, float]:
