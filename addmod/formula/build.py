@@ -58,7 +58,7 @@ def build_frame(
     check_options(model, missing, context)
     if is_dask(data):
         raise DataError(
-            f"am.{model} cannot take a Dask DataFrame, as am.spam and am.cram can. "
+            "This model cannot take a Dask DataFrame, as am.spam and am.cram can. "
             "Call .compute() on it, or on a sample of it."
         )
     context, parsed, table = context or {}, read_formula(formula), open_table(data)

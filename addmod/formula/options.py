@@ -42,6 +42,17 @@ _OPTIONS_OF_KIND = {
 _SHAPES = (("increasing", "decreasing"), ("convex", "concave"))
 # mgcv's bases that are fitted as our own splines.
 _MGCV_BASES = {**dict.fromkeys(("tp", "ts", "cs", "ps", "bs"), "cr"), "cp": "cc"}
+# scam's bases, each of which stands for a shape.
+_SCAM_BASES = {
+    "mpi": ("increasing",),
+    "mpd": ("decreasing",),
+    "cx": ("convex",),
+    "cv": ("concave",),
+    "micx": ("increasing", "convex"),
+    "micv": ("increasing", "concave"),
+    "mdcx": ("decreasing", "convex"),
+    "mdcv": ("decreasing", "concave"),
+}
 _OTHER_BASES = {
     **dict.fromkeys(("ds", "gp", "ad"), 'The nearest is bs="cr".'),
     "sz": 'For a curve per level, write s(x, by=g) or s(x, g, bs="fs").',
@@ -99,6 +110,12 @@ def read_options(atom: Atom, context: Mapping[str, Any], notes: list[str]) -> Sm
             spline = f'{"natural" if value == "cr" else "cyclic"} cubic spline, bs="{value}"'
             own = "surface" if atom.kind == "surface" else spline
             notes.append(f'bs="{written}" was fitted as addmod\'s own {own}.')
+        if name == "bs" and isinstance(value, str) and value in _SCAM_BASES:
+            if atom.kind != "s":
+                raise place.error(f'bs="{value}" is a shape, which only s() of one variable has.')
+            name, value = "shape", _SCAM_BASES[value]
+        if name in given:
+            raise place.error("The shape is given twice, by bs= and by shape=. Keep one.")
         if name == "k" and isinstance(value, list):
             if atom.kind != "ti" or len(value) != 2:
                 raise place.error("k is one number, or one for each variable of ti(a, b).")
@@ -159,7 +176,7 @@ def _shape(value: Any) -> tuple[str, ...]:
 def _basis(value: object, *, named: bool) -> object:
     if isinstance(value, list) and value and set(map(str, value)) <= {"cr", *_MGCV_BASES} - {"cp"}:
         value = next((each for each in value if each != "cr"), "cr")  # one for each margin
-    if isinstance(value, str) and (value in _OPTIONS_OF_BASIS or value in _MGCV_BASES):
+    if isinstance(value, str) and value in _OPTIONS_OF_BASIS | _MGCV_BASES | _SCAM_BASES:
         return str(value)  # A subclass of str could not be saved.
     if named and not isinstance(value, str | int | float | list | tuple):
         return value

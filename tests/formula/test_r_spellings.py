@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from addmod import FormulaError
 from addmod.formula import SmoothOptions
 
 
@@ -131,3 +132,21 @@ def test_options_of_mgcv_are_read(build, data):
         SmoothOptions(bs="cr"),
     )
     assert frame.notes[1] == """bs="tp" was fitted as addmod's own natural cubic spline, bs="cr"."""
+
+
+@pytest.mark.parametrize(
+    ("basis", "shape"),
+    [("mpi", ("increasing",)), ("cv", ("concave",)), ("mdcx", ("decreasing", "convex"))],
+)
+def test_scams_bases_are_shapes(build, data, basis, shape):
+    frame = build(f"y ~ s(a, bs='{basis}', k=6)", data, accepts=("shape",))
+    assert frame.terms.options == (SmoothOptions(k=6, shape=shape),)
+
+
+@pytest.mark.parametrize(
+    ("term", "cause"),
+    [("s(a, bs='mpi', shape='convex')", "given twice"), ("ti(a, b, bs='mpi')", "only s")],
+)
+def test_scams_bases_stand_alone(build, data, term, cause):
+    with pytest.raises(FormulaError, match=cause):
+        build(f"y ~ {term}", data, accepts=("shape",))

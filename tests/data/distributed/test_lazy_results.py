@@ -74,9 +74,9 @@ def test_tests_and_stability_agree_with_memory(table, frame):
 @pytest.mark.parametrize(
     ("attempt", "message"),
     [
-        (lambda d: am.rkhs("y ~ s(a)", d), "am.rkhs cannot take a Dask"),
-        (lambda d: am.cca("s(y) ~ s(a)", d), "am.cca cannot take a Dask"),
-        (lambda d: am.graph("~ a + b", d), "am.graph cannot take a Dask"),
+        (lambda d: am.rkhs("y ~ s(a)", d), "cannot take a Dask"),
+        (lambda d: am.cca("s(y) ~ s(a)", d), "cannot take a Dask"),
+        (lambda d: am.graph("~ a + b", d), "cannot take a Dask"),
         (lambda d: am.spam('y ~ s(a, bs="kernel")', d), r's\(a\) uses bs="kernel"'),
         (lambda d: am.spam("y ~ s(a) + scale(z)", d), r"scale\(\) in scale\(z\)"),
         (lambda d: am.spam("y ~ s(a)", d, weights=np.ones(12_000)), "weights must be the name"),
