@@ -21,6 +21,8 @@ from addmod.terms.splines import DEFAULT_DF, gains_for
 Total = Callable[[Callable[[Floats, Floats, Floats], Any]], Any]
 
 _ROWS_AT_ONCE = 2**12
+# Beyond this many rows main effects can take over their whole share of a pair at little cost.
+_MANY_ROWS = 3000
 # A combination of factors with less than this share of their length is rounding error.
 _NEGLIGIBLE = 1e-7
 
@@ -139,7 +141,8 @@ class Term:
         root = moments.root / np.linalg.norm(moments.root[:, 0])
         mean = root[:, 0] @ root[:, 1:]
         factors = (root[:, 1:] - np.outer(root[:, 0], mean)).T
-        pure = _without_mains(factors, self.main_penalty / moments.count)
+        fading = min(1, _MANY_ROWS / moments.count) ** 2 / moments.count
+        pure = _without_mains(factors, self.main_penalty * fading)
         lengths = np.linalg.norm(root[:, 1 + len(self.main_penalty) :], axis=0)
         flat, curved = self.penalty == 0, self.penalty > 0
         size = 1e4 * lengths  # Beside which what is left of a factor may be rounding error.

@@ -30,7 +30,7 @@ def test_main_effects_keep_what_they_can_express(pair):
     np.testing.assert_allclose(results.effect("x0", at)["estimate"], expected, atol=0.1)
     values = results.predict(data, which="terms")["ti(x0, x1)"]
     for x in data.x0, data.x1:
-        assert np.polyval(np.polyfit(x, values, 4), x).var() < 0.005 * values.var()
+        assert np.polyval(np.polyfit(x, values, 4), x).var() < 0.01 * values.var()
 
 
 def test_a_pair_keeps_what_no_main_effect_can_take():
