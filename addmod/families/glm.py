@@ -30,7 +30,7 @@ class GLMFamily(Family):
 
     default_link = "Log"
     links: ClassVar[dict[str, tuple[float, float]]] = LINKS
-    statsmodels_name: ClassVar[str]
+    statsmodels_name: ClassVar[str] = ""  # if statsmodels has this family
     allows_zero: ClassVar[bool] = True
 
     def variance(self, mean: Floats) -> Floats:
@@ -50,12 +50,17 @@ class GLMFamily(Family):
         return None
 
     @cached_property
+    def _link(self) -> Any:
+        from statsmodels.genmod.families import links
+
+        return getattr(links, self.link)()
+
+    @cached_property
     def statsmodels(self) -> Any:
         from statsmodels.genmod import families
 
-        link = getattr(families.links, self.link)()
         parameters = [self.parameter] if self.parameter_name else []
-        return getattr(families, self.statsmodels_name)(link, *parameters, check_link=False)
+        return getattr(families, self.statsmodels_name)(self._link, *parameters, check_link=False)
 
     @property
     def largest_variance(self) -> float:
@@ -117,20 +122,22 @@ class GLMFamily(Family):
         return float(((y - mean) ** 2 / self.variance(mean) @ weights).sum())
 
     def log_likelihood(self, y: Floats, eta: Floats, weights: Floats, scale: float) -> float:
+        if not self.statsmodels_name:
+            return super().log_likelihood(y, eta, weights, scale)
         own = scale if self.estimates_scale else 1.0
         with np.errstate(all="ignore"):
             return float(self.statsmodels.loglike(y[0], self.mean(eta[0]), weights, scale=own))
 
     def mean(self, eta: Floats) -> Floats:
-        inverse = np.exp if self.link == "Log" else self.statsmodels.link.inverse
+        inverse = np.exp if self.link == "Log" else self._link.inverse
         return inverse(self._clip(eta))
 
     def slope(self, eta: Floats) -> Floats:
-        derivative = np.exp if self.link == "Log" else self.statsmodels.link.inverse_deriv
+        derivative = np.exp if self.link == "Log" else self._link.inverse_deriv
         return derivative(self._clip(eta))
 
     def predictor(self, mean: Floats) -> Floats:
-        return np.log(mean) if self.link == "Log" else self.statsmodels.link(mean)
+        return np.log(mean) if self.link == "Log" else self._link(mean)
 
     def outcomes(self, y: Floats) -> Bools:
         return y > 0
