@@ -227,7 +227,10 @@ class Backfitter:
         """
         positions, count = self.design.basis.positions(self._working), 0
         theta, eta = self.theta[:, positions], self.eta
-        for _ in range(_MOST_MOMENTUM_STEPS):
+        for done in range(1, _MOST_MOMENTUM_STEPS):
+            if done % 20 == 0:  # The weights of a separated level vanish unseen beside the rest.
+                self._curvature = None
+                self._linearize()
             ahead = self.eta
             self._newton_step(violation / 3)
             violation = float(self._measure(self._working)[1].max(initial=0.0))
