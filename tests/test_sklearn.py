@@ -188,4 +188,5 @@ def test_pairs_and_the_averaged_fit_reach_the_estimators(data):
     paired = SpAMRegressor("s(.) + ti(.)", family="t").fit(X, y)
     assert "ti(noise 1, noise 2)" in paired.results_.active
     assert paired.get_support().all()
-    assert SpAMRegressor(sparse=False).fit(*data).get_support().all()
+    averaged = am.spam("out ~ s(.)", X.assign(out=y)).fit(sparse=False)
+    np.testing.assert_allclose(SpAMRegressor(sparse=False).fit(X, y).predict(X), averaged.predict())
