@@ -147,7 +147,7 @@ class _Descent:
         changes, first = np.zeros(len(blocks)), 0
         while first < len(self.degree):
             # Ctrl-C is heard only between kernels, and a lasso's work grows with its room squared.
-            last = first + max(_WORK_PER_CALL // self.slopes.shape[1] ** 2, 16)
+            last = first + max(_WORK_PER_CALL // self.slopes.shape[1] ** 2, 1)
             part = lasso_sweep(
                 *self._penalised(lam, blocks),
                 self.neighbours,
