@@ -27,6 +27,8 @@ from addmod.records import storable
 MISSING_LEVEL = "missing"
 # A factor with more levels is eliminated from the fit, and gets no column for each.
 MOST_DENSE_LEVELS = 60
+# Of one term, where codes cannot stand for them. A fit's work is cubic in their number.
+_MOST_DUMMIES = 5_000
 
 
 @storable("parametric_factor")
@@ -125,6 +127,13 @@ def learn_parametric(
         described[i], at = (coded, (own, own)), blocks.index([((i, reduced),)])
         terms.append(terms.pop(at))
         blocks.append(blocks.pop(at))
+    for term, its_blocks in zip(terms, blocks):
+        limits.check_limit(
+            sum(_widths(factors, its_blocks)),
+            _MOST_DUMMIES,
+            f"The number of columns of {quote(':'.join(map(label_of, term)))}",
+            "Merge rare levels, or cross fewer factors. In Cox's model, write strata(g).",
+        )
     design = Design(factors, tuple(itertools.chain(*blocks)))
     values = design.assemble([column.values for _, column in learned], rows)
     names: list[str] = []

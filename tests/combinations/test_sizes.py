@@ -12,7 +12,7 @@ from tests.combinations.cases import simulate
 def table():
     rows = np.arange(6000)
     return simulate(len(rows), groups=151, shops=2000).assign(
-        code=rows % 101, u=rows % 1999, v=rows % 120
+        code=rows % 101, u=rows % 1999, v=rows % 120, patient=rows % 5500
     )
 
 
@@ -27,6 +27,8 @@ def table():
         ("y ~ ti(a, b, k=101)", None, "products .* is 10,201, and the limit is 10,000"),
         ("y ~ ti(C(code), C(v))", None, "products"),
         ("y ~ s(a, b, k=1001)", None, "limit is 1,000"),
+        ("y ~ shop * f * g", None, "columns of 'shop:g' is .* limit is 5,000"),
+        ("Surv(time, event) ~ C(patient)", None, r"5,499, and the limit is 5,000.*strata\(g\)"),
         ("code ~ s(x)", "ordinal", "limit for classes is 100"),
         ("code ~ s(x)", "multinomial", "limit for classes is 100"),
         ("shop ~ s(x)", "multinomial", "limit for classes is 100"),
@@ -39,17 +41,14 @@ def test_the_constructor_refuses(table, formula, family, message):
 
 def test_sizes_at_the_limits_are_taken(table):
     am.spam("y ~ ti(a, g)", table[table["g"] != "g0"].head(600))
+    am.spam("y ~ s(x) + C(patient)", table)  # Codes stand for its dummies.
     am.spam("code ~ s(x)", table[table["code"] > 0].head(600), family="ordinal")
 
 
-@pytest.mark.parametrize(
-    ("formula", "family"),
-    [("y ~ (1 | shop) + (1 | u)", None), ("Surv(time, event) ~ s(x) + shop", None)],
-)
-def test_levels_beyond_the_memory_are_refused(table, monkeypatch, formula, family):
+def test_crossed_levels_beyond_the_memory_are_refused(table, monkeypatch):
     monkeypatch.setattr(limits, "machine_memory", lambda: 1e8)
     with pytest.raises(am.LimitError, match="memory"):
-        am.spam(formula, table, family=family).fit()
+        am.spam("y ~ (1 | shop) + (1 | u)", table).fit()
 
 
 def test_groups_of_a_graph(table):

@@ -39,7 +39,7 @@ def test_excess_is_refused(build, data, right, subject):
         build("y ~ " + right(), data)
 
 
-def test_too_many_products_levels_or_bytes_are_refused(build):
+def test_too_many_products_levels_or_bytes_are_refused(build, monkeypatch):
     wide = pd.DataFrame(np.random.default_rng(0).random((5, 600))).add_prefix("x")
     with pytest.raises(LimitError, match="products"):
         build("x0 ~ .**2", wide)
@@ -47,8 +47,11 @@ def test_too_many_products_levels_or_bytes_are_refused(build):
     tall = {"y": np.sin(rows), "code": rows, "u": rows % 9000, "v": rows % 9001}
     with pytest.raises(LimitError, match=r"levels of 'C\(code\)'"):
         build("y ~ s(C(code))", tall)
-    with pytest.raises(LimitError, match=r"GB.*Write s\(g\)"):
+    with pytest.raises(LimitError, match="number of columns"):
         build("y ~ C(u):C(v)", tall)
+    monkeypatch.setattr(limits, "machine_memory", lambda: 1e8)
+    with pytest.raises(LimitError, match=r"GB.*Write s\(g\)"):
+        build("y ~ C(u % 4000)", tall)
 
 
 def test_memory_is_measured_against_the_machine(monkeypatch):
