@@ -166,6 +166,9 @@ def find_mode(
         settled = step > (not prior.is_fixed) and posterior.decrement < tolerance * dispersion * (
             1 + edf
         )
+        # A fit that is exact, as of copied rows, leaves steps of rounding error alone.
+        rounding = 1e-10 * scales.signal * scales.information * likelihood.is_quadratic
+        settled |= step > 3 * _MOST_UPDATES[0] and prior.selects and posterior.decrement < rounding
         coefs, before = _descend(likelihood, quadratic, posterior), likelihood
         likelihood = likelihood.refitted(coefs, posterior.precisions, edf)
         # Parameters that couple the rows, such as thresholds, are already part of each step.
