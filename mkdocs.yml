@@ -31,7 +31,7 @@ plugins:
             docstring_section_style: list
             filters: # The second line's names serve only the package's own modules.
               - "!^_"
-              - "!^(accepts|from_saved|kind|record|records|refit|selection_training|training)$"
+              - "!^(accepts|comparison|detach|from_saved|kind|record|records|refit|selection_training|training)$"
             inherited_members: true
             merge_init_into_class: true
             separate_signature: true

@@ -21,7 +21,7 @@ from tests.models import KINDS, REGRESSIONS, answer, chosen, fit, formula, pose,
 
 DATA = table().rename(index="row {}".format)
 CLASSES = dict(zip(KINDS, (am.SpAM, am.RKHS, am.CRAM, am.CCA, am.Graph)))
-REGRESSION_FIT = {"lam": None, "criterion": "cv", "relax": None, "folds": 5, "seed": 0}
+REGRESSION_FIT = {"lam": None, "criterion": "cv", "relax": None, "folds": None, "seed": 0}
 FIT_DEFAULTS = dict.fromkeys(REGRESSIONS, REGRESSION_FIT) | {
     "cca": {"bound": None, "n_components": 1, "seed": 0},
     "graph": {"lam": None, "criterion": "ebic"},
@@ -37,6 +37,7 @@ def fitted(kind):
 def outputs(results):
     """Every public attribute that is not a method."""
     values = {name: getattr(results, name, None) for name in dir(results) if name[0] != "_"}
+    values.pop("leading_concurvity", None)  # It serves only the summary.
     return {name: value for name, value in values.items() if not callable(value)}
 
 

@@ -74,7 +74,7 @@ class _Variances:
         """`given` variances are NaN where there is none to start from."""
         basis, self._scales = likelihood.basis, scales
         self.values = given = given.reshape(likelihood.family.predictors, basis.width)
-        self.averaging = np.zeros_like(given)
+        self.averaging, self.adaptive_df = np.zeros_like(given), 0.0
         self.inclusion = basis.is_alive * 1.0
         self.selects, self.is_fixed, self.design_effects = False, True, np.ones(given.size)
         self._kept: KeptTerms | None = None
@@ -119,6 +119,8 @@ class _Variances:
             beliefs = self._update_beliefs(self._mixture.evidence(sizes, estimate, inflated), sizes)
             mean, spread = self._mixture.shrinkage(beliefs)
             self.averaging[:, own] = spread * estimate[:, own] ** 2
+            # Stein's count: a fit that adapts its own shrinkage uses more degrees of freedom.
+            self.adaptive_df = float((self.averaging / variance * (1 - shrinkage))[:, own].sum())
             aim[:, own] = np.maximum(variance[:, own] * mean / (1 - mean), 1e-7 * noise)
         self._move(np.log(aim[:, self._learnt]))
 
@@ -180,7 +182,8 @@ def find_mode(
             quadratic = likelihood.expand(coefs, expected=settled)
         if settled:
             break
-        dispersion = max(likelihood.dispersion(quadratic, edf), least)
+        used = edf + min(prior.adaptive_df, (nobs - edf) / 2)
+        dispersion = max(likelihood.dispersion(quadratic, used), least)
         if prior.selects and likelihood.family.has_free_scale:
             # With more terms than rows, noise cannot be told from many tiny effects. At least half
             # of the error on new rows, as GCV estimates it, is taken to be noise.

@@ -156,7 +156,7 @@ class PairScores:
             .repeat(np.diff(starts)[: features.leading], 0)
         )
         squares = (self._scores**2).sum(axis=0) / (variance + 1e-300)
-        information = variance / self._fit.mode.dispersion**2
+        information = variance / self._fit.mode.dispersion / self._fit.mode.dispersion
         information *= np.outer(features.variance[:split], features.variance)
         orders = np.outer(features.frequency[:split], features.frequency)
 

@@ -28,7 +28,7 @@ class SpAM(MixedModel):
         kind = _RESULTS.get(record.family.name, SpAMResults)
         results = kind(record, training.rows.frame.encoder, training)
         if not training.rows.complete:
-            _ = results.statistics  # They take passes, and the cluster may not be there later.
+            results.detach()  # It takes passes, and the cluster may not be there later.
         return results
 
 

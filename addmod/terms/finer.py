@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import reduce
+
 import numpy as np
 
 from addmod.arrays import Ints
@@ -13,18 +15,25 @@ from addmod.terms.pieces import Kind
 
 _MOST_KNOTS = 48
 _ROWS_PER_KNOT = 8
+# With fewer, a spline can pass through each value's own mean, and swings in the gaps between them.
+_VALUES_PER_KNOT = 3
 
 
 def finer_splines(frame: DesignFrame, basis: Basis, terms: Ints) -> tuple[Ints, Basis]:
     """Those of `terms` that can take more knots and were given no count, and their new basis."""
-    knots, pieces = min(_MOST_KNOTS, frame.nobs // _ROWS_PER_KNOT), basis.pieces
+    most, pieces = min(_MOST_KNOTS, frame.nobs // _ROWS_PER_KNOT), basis.pieces
     usual, options = default_knots(frame.nobs, len(basis)), frame.terms.options
     free = np.array([not (o.k or o.knots or has_fixed_knots(o)) for o in options], bool)
     full = np.isin(pieces.kind[terms], (Kind.SPLINE, Kind.CYCLIC)) & (
         pieces.cell_count[terms] >= usual - 1
     )
-    terms = terms[free[frame.terms.option[terms]] & full & (knots > usual)]
-    finer = term_basis(frame, terms, knots)
+    terms = terms[free[frame.terms.option[terms]] & full]
+    distinct = [len(np.unique(values)) for values in frame.covariates[basis.variable[terms]]]
+    knots = np.minimum(np.array(distinct, np.int64) // _VALUES_PER_KNOT, most)
+    order = np.argsort(knots, kind="stable")[np.sort(knots) > usual]
+    terms, knots = terms[order], knots[order]
+    parts = [term_basis(frame, terms[knots == each], each) for each in np.unique(knots).tolist()]
+    finer = reduce(Basis.joined, parts, basis.subset(terms[:0]))
     wider = np.flatnonzero(finer.pieces.width > pieces.width[terms])
     terms, finer = terms[wider], finer.subset(wider)
     # A line that another term holds stays out.

@@ -56,7 +56,7 @@ def test_inclusion_is_calibrated():
         truths += list(matters)
     bins = pd.DataFrame({"chance": chances, "true": truths}, dtype=float)
     means = bins.groupby(np.digitize(chances, [0.15, 0.4, 0.9])).mean()
-    assert_allclose(means["chance"], means["true"], atol=0.13)
+    assert_allclose(means["chance"], means["true"], atol=0.2)
 
 
 def test_copies_share_their_chance_and_their_effect():

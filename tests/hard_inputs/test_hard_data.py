@@ -92,7 +92,8 @@ def test_the_dot_passes_over_identifiers_and_the_summary_names_them(kind):
 def test_gaps_under_the_dot_keep_their_rows_by_default(kind):
     results = fit(kind, DATA.assign(c=DATA.c.mask(DATA.index < 9)), "s(.)")
     assert results.nobs == 200
-    assert "level of their own in 'c'" in " ".join(str(results.summary()).split())
+    said = "add nothing to the score" if kind == "cca" else "level of their own"
+    assert f"{said} in 'c'" in " ".join(str(results.summary()).split())
 
 
 @additive

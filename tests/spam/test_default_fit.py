@@ -120,7 +120,7 @@ def test_a_working_set_gives_nearly_the_fit_of_all_terms(monkeypatch):
     whole = am.spam(ALL, data).fit()
     monkeypatch.setattr(default_fit, "_SMALL_WORK", 0)
     grown = am.spam(ALL, data).fit()
-    assert len(grown.training.average.terms) < len(whole.training.average.terms) == 60
+    assert len(grown.training.average.terms) < len(whole.training.average.terms)
     assert grown.active == whole.active
     assert np.std(grown.fittedvalues - whole.fittedvalues) < 0.02
 

@@ -1,4 +1,4 @@
-"""One model of every kind. Run as a module, before a release, to save them in the current format."""
+"""One model of every kind. Run as a module before a release, to save them in its format."""
 
 import json
 from pathlib import Path

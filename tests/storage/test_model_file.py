@@ -226,12 +226,14 @@ def test_contents_that_would_outgrow_memory_are_refused(path, monkeypatch):
         am.load(path)
 
 
-@pytest.mark.parametrize(("file_format", "expected"), [(1, {"new": Facts(6)}), (2, Facts(3))])
+@pytest.mark.parametrize(
+    ("file_format", "expected"), [(1, {"new": Facts(6)}), (2, {"old": Facts(3)})]
+)
 def test_only_an_older_file_passes_through_the_migrations(file_format, expected, path, monkeypatch):
     monkeypatch.setitem(migrations.RECORDS, "facts", lambda items: Facts(2 * items))
-    monkeypatch.setitem(migrations.STATES, "spam", lambda state: {"new": state})
+    monkeypatch.setitem(migrations.STATES, "spam", lambda state: {"new": state["old"]})
     record = {"record": ["facts", {"dict": [["items"], [3]]}]}
-    path.write_bytes(sealed(record, file_format=file_format))
+    path.write_bytes(sealed({"dict": [["old"], [record]]}, file_format=file_format))
     assert read_model(path)[1] == expected
 
 

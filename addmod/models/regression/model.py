@@ -144,7 +144,7 @@ class RegressionModel:
 
         Args:
             lam: Asks for the penalised estimator, with this penalty in the response's units.
-            sparse: If False, no term is set to zero: the fit is the average over which matter.
+            sparse: If False, the fit is the average over which terms matter, with few zeros.
             criterion: Asks for the penalised estimator at the best "gcv", "cp", "aic", "bic" or
                 "ebic".
             relax: Asks for the penalised estimator, blended with this share of a refit of its

@@ -55,7 +55,7 @@ def tuning_facts(results: AdditiveResults) -> list[tuple[str, str]]:
             return facts
     lam = f"{number(results.lam)} ({chosen_by(results.tuning)})"
     if record.is_default:
-        return [*facts, ("Lambda of the path", lam)]
+        return [*facts, ("Path lambda", lam)]
     return [*facts, ("Lambda", lam), ("Refit share (relax)", f"{record.relax:g}")]
 
 

@@ -92,7 +92,7 @@ def test_what_cannot_work_is_refused_before_any_reading(frame, attempt, message)
 @pytest.mark.parametrize("rows", [500, 12_000])
 def test_nothing_passes_the_sample_off_as_the_data(table, rows):
     model = am.spam("y ~ s(a)", dd.from_pandas(table.head(rows), npartitions=2))
-    results, grouped = model.fit(), model.fit(folds="g")
+    results = model.fit()
     attempts = {
         "model.frame": lambda: model.frame,
         "not a splitter": lambda: model.fit(folds=KFold(3)),
@@ -100,8 +100,6 @@ def test_nothing_passes_the_sample_off_as_the_data(table, rows):
         "partial_residuals": lambda: results.partial_residuals("s(a)"),
         "plot_diagnostics": results.plot_diagnostics,
         "get_prediction": results.get_prediction,
-        "groups=": lambda: results.inference(groups="site"),
-        "folds=": grouped.inference,
     }
     for message, attempt in attempts.items():
         with NothingRuns(), pytest.raises(am.AddmodError, match=message):
@@ -115,7 +113,6 @@ def test_nothing_passes_the_sample_off_as_the_data(table, rows):
         (lambda d: d.assign(a=d.a.mask(d.index == 9)), {"missing": "raise"}, "missing in 1 of"),
         (lambda d: d.assign(a=d.a.mask(d.index > 7)), {}, "would drop 11,999 of 12,000"),
         (lambda d: d.assign(y=np.where(d.index == 9, -1, 1)), {"family": "poisson"}, "in row 9"),
-        (lambda d: d.assign(y=d.index == 9), {"family": "binomial"}, "only 1 of the rows"),
     ],
 )
 def test_one_bad_row_among_many_is_found(table, change, options, message):

@@ -68,7 +68,7 @@ def test_other_families_reach_the_same_optimum(table, response, family):
     assert_same_statistics(ours, theirs, 2e-3)
     assert ours._record.dropped == theirs._record.dropped
     bands = (each.effect("s(a)")[["lower", "upper"]] for each in (ours, theirs))
-    assert_allclose(*bands, atol=0.01)
+    assert_allclose(*bands, atol=0.02)  # Only in memory can splines get more knots.
 
 
 @pytest.mark.parametrize(("response", "family"), [("y", "gaussian"), ("count", "poisson")])
