@@ -56,3 +56,18 @@ def test_few_clusters_widen_the_intervals(family):
     found = Case(family, ("smooth",), ("clusters",)).fit(table).contrast(new, base).iloc[0]
     assert np.isfinite(found).all()
     assert found["upper"] - found["estimate"] > 2.5 * found["std_err"]
+
+
+def test_a_lookup_table_spans_a_by_number():
+    table = simulate()
+    found = Case("gaussian", ("by number",)).fit(table, sparse=False).lookup_table(3)
+    assert_allclose([found["from2"].min(), found["to2"].max()], table["b"].agg(["min", "max"]))
+
+
+def test_a_separated_factor_in_two_clusters_has_no_test():
+    settings = ("weights", "offset", "missing", "clusters")
+    case = Case("binomial", ("large parametric factor",), settings, "dask")
+    table = case.table(seed=7, groups=2)
+    table.loc[table["f"] == "p", "event"] = 0
+    with dask.config.set(scheduler="synchronous"):
+        assert np.isnan(case.fit(table, lam=0.03).inference().loc["shop", "pvalue"])

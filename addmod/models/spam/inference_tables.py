@@ -71,14 +71,15 @@ def whole_term_rows(record: FitRecord, reference: Reference, unknown: Bools) -> 
     places = np.arange(len(to_params)).reshape(len(record.coefs), -1)[:, int(fixed.intercept) :]
     for label, columns in record.parametric_terms.items():
         rows = places[:, columns][:, fixed.estimable[columns]].ravel()
-        if len(rows) > 1:
+        if len(rows) > 1 and unknown[rows].any():
+            pvalues[label] = np.nan
+        elif len(rows) > 1:
             square, values = np.ix_(rows, rows), to_params[rows] @ evidence.mean[own]
             floor = 1e-10 * modelled[square].diagonal()
             df = reference.test_df(own[to_params[rows].any(axis=0)], evidence.df)
-            pvalue = replace(evidence, df=df).joint_pvalue(
+            pvalues[label] = replace(evidence, df=df).joint_pvalue(
                 values, modelled[square], observed[square], floor
             )
-            pvalues[label] = np.nan if unknown[rows].any() else pvalue
     return pd.DataFrame({"pvalue": pvalues, "unadjusted": pvalues}, columns=COLUMNS, dtype=float)
 
 

@@ -93,7 +93,7 @@ def recipe_of(encoder: Encoder, variable: int) -> Recipe:
 def column_ranges(frame: DesignFrame, variables: Ints) -> dict[str, Floats]:
     """By name: the least and the greatest value, and 1 if any lies between them.
 
-    They are of parametric numbers, and of the columns from which `variables` are computed.
+    They are of parametric and by= numbers, and of the columns that `variables` are computed from.
     """
     encoder = frame.encoder
     recipes = [factor.recipe for factor in encoder.design.factors]
@@ -102,6 +102,8 @@ def column_ranges(frame: DesignFrame, variables: Ints) -> dict[str, Floats]:
     columns = {
         name: x for name, x in zip(frame.parametric_names, frame.parametric) if name in labels
     }
+    multipliers = frame.terms.by[(frame.terms.by >= 0) & (frame.terms.level < 0)]
+    columns |= {frame.variables.names[at]: frame.covariates[at] for at in np.unique(multipliers)}
     for name in set(filter(None, map(_numeric_column, recipes))) - set(columns):
         with suppress(DataError):  # A pickled frame has left its table behind.
             columns[name] = as_dates(read_column(name, frame.column(name))).values
