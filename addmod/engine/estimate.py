@@ -48,7 +48,7 @@ def sparse_estimate(fit: AveragedFit) -> Estimate:
     rank, forced = np.argsort(order)[block], int(basis.keep.sum()) + 1
     movable = np.flatnonzero((mode.shrinkage > _LEAST_SHRINKAGE) | (rank < forced))
     movable = movable[np.argsort(rank[movable], kind="stable")]
-    most = max(_MOST_COLUMNS * min(len(fit.coefs), 2), np.count_nonzero(rank < forced))
+    most = max(_MOST_COLUMNS * min(len(fit.coefs), 2), int((rank < forced).sum()))
     movable, beyond = np.split(movable, [most])
 
     # One triangular factor projects the candidates' fit on every leading set of terms at once.
@@ -65,7 +65,7 @@ def sparse_estimate(fit: AveragedFit) -> Estimate:
     worthwhile = int(np.argmin(gaps + _PRICE_OF_A_TERM * np.arange(len(gaps))))
     # Random effects take over from weak terms, of each of which they can stand in for one column.
     error = fit.edf.sum() + min(mode.likelihood.level_df(mode.coefs), len(basis))
-    near_enough = np.count_nonzero(gaps[:-1] > 1 + _LARGEST_GAP * error)
+    near_enough = int((gaps[:-1] > 1 + _LARGEST_GAP * error).sum())
     count = forced + max(worthwhile, near_enough)
     if len(beyond) and count >= len(closed):  # Terms that there was no room for stay if likely.
         count = max(count, 1 + np.flatnonzero(np.append(mode.inclusion, 1.0)[order] > 0.5)[-1])

@@ -194,8 +194,8 @@ class Likelihood:
     def _summed(self, coefs: Floats, expected: bool) -> Quadratic:
         if not self.family.adds_over_rows:
             return summed_quadratic(self.rows, self.family, self.basis, self._shaped(coefs))
-        fit = {"family": self.family, "coefs": self._shaped(coefs), "expected": expected}
-        sums = self.rows.total(partial(cross_products, self.basis, **fit))
+        at = partial(cross_products, self.basis, family=self.family, coefs=self._shaped(coefs))
+        sums = self.rows.total(partial(at, expected=expected))
         gram, squares = sums.grams[0], (float(sums.deviance[0]), float(sums.pearson[0]))
         held = self.rows.observations.take(slice(1))
         fisher = _at_fit(self.basis, self._shaped(coefs), self.family.curvature, held).is_expected

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from addmod.arrays import Bools, Floats
+from addmod.arrays import Bools, Floats, Ints
 from addmod.engine.likelihood import Likelihood
 from addmod.engine.prior import Beliefs, Evidence, Mixture, Sizes, update_beliefs
 from addmod.engine.quadratic import Posterior, Quadratic
@@ -75,7 +75,7 @@ class _Variances:
         basis, self._scales = likelihood.basis, scales
         self.values = given = given.reshape(likelihood.family.predictors, basis.width)
         self.averaging, self.adaptive_df = np.zeros_like(given), 0.0
-        self.inclusion = basis.is_alive * 1.0
+        self.inclusion = basis.is_alive.astype(np.float64)
         self.selects, self.is_fixed, self.design_effects = False, True, np.ones(given.size)
         self._kept: KeptTerms | None = None
         if learn is None:
@@ -111,6 +111,7 @@ class _Variances:
         sizes = Sizes.between(noise, self._scales.signal)
         self.design_effects[:] = design_effects
         inflated = variance * self.design_effects.reshape(variance.shape)
+        own: Ints
         if len(own := self._kept.columns):
             best = self._kept.variances(estimate, inflated, 30 * sizes.variances[-1])
             aim[:, own] = best * (variance / inflated)[:, own]

@@ -84,8 +84,8 @@ class _Part:
 
     def evidence(self, count: int, sizes: Sizes, squares: Floats, variance: Floats) -> Floats:
         """Likelihoods by term, size and spectrum. `squares` are those of the z statistics."""
-        own = (np.ascontiguousarray(each[:, self.columns]) for each in (squares, 1 / variance))
-        self._data = self._bounds, sizes.variances, self.spectra, *own
+        squares, precision = (each.take(self.columns, axis=1) for each in (squares, 1 / variance))
+        self._data = self._bounds, sizes.variances, self.spectra, squares, precision
         logs = np.zeros((count, len(self.spectra), SIZES + 1))
         _add_log_likelihoods(self.terms, *self._data, np.empty(SIZES + 1), logs)
         logs -= logs.max(axis=(1, 2), keepdims=True)
@@ -122,7 +122,7 @@ class Mixture:
         )
         self._line = _Part(columns[line], owner[line], flat, reach[line])
         self._curve = _Part(columns[~line], owner[~line], falling, reach[~line])
-        self._has_curve = np.isin(np.arange(len(terms)), self._curve.terms) * 1.0
+        self._has_curve = np.isin(np.arange(len(terms)), self._curve.terms).astype(np.float64)
         self._group = prior_groups(basis)[terms]
         self.columns = np.concatenate([self._line.columns, self._curve.columns])
 

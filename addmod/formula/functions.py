@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection
 from functools import partial, reduce
 from typing import Any
@@ -38,7 +39,7 @@ ELEMENTWISE: dict[str, tuple[Callable[..., Any], Collection[int]]] = {
     **{name: (getattr(np, name), (1,)) for name in _UNARY.split()},
     **{name: (getattr(np, name), (2,)) for name in _BINARY.split()},
     "as.numeric": (np.positive, (1,)),
-    "log": (lambda x, base=np.e: np.log(x) / np.log(base), (1, 2)),
+    "log": (lambda x, base=math.e: np.log(x) / np.log(base), (1, 2)),
     "maximum": (lambda *values: reduce(np.maximum, values), range(2, 10)),
     "minimum": (lambda *values: reduce(np.minimum, values), range(2, 10)),
     "clip": (np.clip, (3,)),

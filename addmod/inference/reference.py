@@ -207,7 +207,7 @@ def _mean_squares(fit: AveragedFit) -> Floats:
     """By block: the posterior mean of its mean square."""
     mode = fit.mode
     variance = np.where(np.isfinite(mode.variances), mode.variances, 0.0) * (1 - mode.shrinkage)
-    alive = np.append(fit.basis.pieces.gain > 0, np.ones(fit.basis.fixed.width))
+    alive = np.pad(fit.basis.pieces.gain > 0, (0, fit.basis.fixed.width), constant_values=True)
     squares = mode.by_column(mode.coefs**2 + variance + mode.averaging) * alive
     return fit.by_block(squares.ravel()) / len(squares)
 

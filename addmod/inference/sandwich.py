@@ -125,7 +125,8 @@ def summed_squares(
 
 
 def _jackknifed(score: Floats, information: Floats, inverse: Floats) -> Floats:
-    return np.linalg.solve((1 + _LEAST_ROOM) * np.eye(len(score)) - information @ inverse, score)
+    room = (1 + _LEAST_ROOM) * np.eye(len(score)) - information @ inverse
+    return np.asarray(np.linalg.solve(room, score), np.float64)
 
 
 def _batches(sample: RowSample, *, whole: bool) -> Iterator[Ints]:

@@ -54,4 +54,4 @@ def separating_terms(fit: AveragedFit) -> Ints:
         values = fit.basis.values(np.array([block]), fit.coefs, some)
         return (np.abs(values).max(axis=0) > _UNBOUNDED_TERM).sum() / len(certain)
 
-    return fit.terms[[block for block in blocks if share(block) > _LEAST_SHARE]]
+    return fit.terms[[block for block in blocks.tolist() if share(block) > _LEAST_SHARE]]

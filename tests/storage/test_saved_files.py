@@ -1,5 +1,6 @@
-"""Files that addmod 0.1.0 saved open whole.
+"""Files that a release saved open whole.
 
+Those in `saved/format2` come from `every_kind.py`, in 0.2.0. The rest come from 0.1.0.
 Those in `saved` hold each kind's default fit to `table()`. Those in `saved/format1` span the terms
 and families, on simulated data; `expected.json` has what 0.1.0 gave after loading each of them.
 """
@@ -16,9 +17,11 @@ from numpy.testing import assert_allclose
 
 import addmod as am
 from tests.models import REGRESSIONS, answer, table, truth
+from tests.storage.every_kind import numbers
 
 SAVED = Path(__file__).parents[1] / "saved"
 EXPECTED = json.loads((SAVED / "format1" / "expected.json").read_text())
+SECOND = json.loads((SAVED / "format2" / "expected.json").read_text())
 
 
 def observed(results, name, expected):
@@ -70,6 +73,14 @@ def test_a_regression_of_the_first_format_predicts_and_describes_itself(kind):
     assert np.abs(answer(loaded, new) - truth(new)).mean() < 0.1
     assert "s(a)" in str(loaded.summary())
     assert (loaded.effect("s(a)").eval("upper - lower") > 0).all()
+
+
+@pytest.mark.parametrize("file", SECOND)
+def test_a_file_of_the_second_format_gives_what_its_fit_gave(file):
+    loaded = am.load(SAVED / "format2" / f"{file}.addmod")
+    found = numbers(loaded, pd.read_csv(SAVED / "format2" / "rows.csv"))
+    assert_allclose(found, SECOND[file], rtol=1e-7, atol=1e-9)
+    assert "Formula" in str(loaded.summary())
 
 
 @pytest.mark.parametrize("path", sorted(SAVED.glob("*.addmod")), ids=lambda path: path.stem)

@@ -74,4 +74,4 @@ class Reader:
                 f"The response holds {unknown[0]:g} in so few rows that a sample missed it. If it "
                 "is a class, make the response a categorical column."
             )
-        return np.searchsorted(self.classes, response) * 1.0
+        return np.searchsorted(self.classes, response).astype(np.float64)

@@ -392,8 +392,8 @@ class RegressionModel:
         saturated = problem.is_saturated(solutions[-1].mean_deviance, solutions[0].mean_deviance)
         labels = self._rows.frame.terms.labels
         record = path_record(labels, problem, method, solutions, validation, saturated)
-        folds = (None, None) if validation is None else (validation.folds, seed)
-        tuning = Tuning(found.lam, chosen_by, *folds, self._in_own_units(record, solutions))
+        folds, seed = (None, None) if validation is None else (validation.folds, seed)
+        tuning = Tuning(found.lam, chosen_by, folds, seed, self._in_own_units(record, solutions))
         return tuning, partial(self._near, method, solutions)
 
     def _penalized_results(
