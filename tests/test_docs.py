@@ -13,6 +13,7 @@ import addmod as am
 ROOT = Path(__file__).parents[1]
 SCRIPT = runpy.run_path(str(ROOT / "docs" / "make_figures.py"))
 run = SCRIPT["run"]
+NUMBER = re.compile(r"(\d+\.\d+)")
 
 
 def read(*patterns):
@@ -27,7 +28,11 @@ def read(*patterns):
 def test_the_examples_of_a_page_run_and_print_what_it_shows(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(plt, "show", lambda: None)
-    assert run(page) == page.read_text("utf-8"), "Run python docs/make_figures.py"
+    printed, shown = (NUMBER.split(text) for text in (run(page), page.read_text("utf-8")))
+    assert "".join(printed[::2]).split() == "".join(shown[::2]).split(), "Run docs/make_figures.py"
+    for ours, theirs in zip(printed[1::2], shown[1::2], strict=True):
+        last_digit = 10.0 ** -len(theirs.partition(".")[2])  # Another BLAS may round it otherwise.
+        assert float(ours) == pytest.approx(float(theirs), abs=1.5 * last_digit)
 
 
 def test_indented_blocks_run_other_fences_do_not_and_stale_output_is_replaced(tmp_path):
