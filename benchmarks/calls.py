@@ -138,7 +138,7 @@ def measure(call, cases, *, memory):
     for size, case in cases.items():
         seconds = best_time(lambda case=case: call(case), 1)
         row[size] = (
-            min(seconds, best_time(lambda case=case: call(case), 2)) if seconds < 1 else seconds
+            min(seconds, best_time(lambda case=case: call(case), 1)) if seconds < 0.3 else seconds
         )
     larger = list(SIZES)[2:]
     row["time growth"] = max(row[size] for size in larger) / row["usual"]

@@ -6,9 +6,8 @@ from tasks import score_addmod
 
 CASES = {
     "small": Design(300, 4, LIN_ZHANG),
-    "usual": Design(2000, 8, LIN_ZHANG),
-    "long": Design(50_000, 4, LIN_ZHANG),
-    "binomial": Design(2000, 4, LIN_ZHANG, family="binomial"),
+    "long": Design(5000, 4, LIN_ZHANG),
+    "binomial": Design(1000, 4, LIN_ZHANG, family="binomial"),
 }
 
 

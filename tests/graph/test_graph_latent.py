@@ -16,7 +16,7 @@ from addmod.models.graph.refit import Refitter, fit_sparse_graph
     ("strength", "cuts"), [(0.57, (0, 0)), (0.8, (0.9, 0.3)), (-0.4, (1, -0.5))]
 )
 def test_two_binary_columns_get_the_tetrachoric_correlation(chain, strength, cuts):
-    frame = chain(20_000, 2, strength) > cuts
+    frame = chain(20_000, 2, strength) > np.array(cuts)
     corner = stats.norm.ppf(frame.mean())
 
     def excess(r):

@@ -61,7 +61,15 @@ def test_the_cores_are_those_of_the_container_s_quota(monkeypatch, variable, exp
     assert parallel.core_count.__wrapped__() == expected
 
 
-@pytest.mark.usefixtures("_four_cores")
+@pytest.fixture
+def _interruptible():
+    """A process that a shell starts in the background ignores Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("_four_cores", "_interruptible")
 @pytest.mark.parametrize(
     "run",
     [
