@@ -28,12 +28,15 @@ class Evidence:
     df: float
     sandwich: Floats
     groups: int | None = None
+    excess: Floats | None = None  # covariance that the family's account may lack
 
     def pvalue(self, own: Ints, shares: dict[int, float]) -> float:
         """Test the first coefficients of `own`. `shares` parts the level among their counts."""
         square = np.ix_(own, own)
         undo, prior = invert(self.inverse[square]), np.diag(self.precisions[own])
         score, modelled = undo @ self.mean[own], self.dispersion * (undo - prior)
+        if self.excess is not None:
+            modelled = modelled + undo @ self.excess[square] @ undo
         observed = undo @ self.sandwich[square] @ undo - self.dispersion * prior
         floor = 1e-8 * self.dispersion * undo.diagonal()
         pvalues = [

@@ -16,6 +16,7 @@ from addmod.inference.sandwich import RowSample, score_covariance
 
 _MOST_DROPPED = 30
 _MOST_COLUMNS = 1500
+_MOST_ROWS = 5000
 # A column that is shrunk further than this takes too little from the residuals to matter.
 _FITTED = 0.02
 _MOST_SHARE = 0.9  # of its estimate that a doubtful term is taken to keep
@@ -71,6 +72,32 @@ class Reference:
         seen = score_covariance(mode.likelihood, mode.coefs, fitted, inverse, self.sample)
         excess, rows = seen - mode.dispersion * mode.quadratic.block(fitted), self._rows[:, fitted]
         return mode.dispersion * self.inverse + rows @ excess @ rows.T
+
+    def quadratic_excess(self) -> Floats | None:
+        """What the covariance gains if overdispersion grows with the mean, as it often does.
+
+        The few largest counts then carry the noise. The fit follows them, which hides it from both
+        the dispersion and the sandwich, so each row's residual is corrected for its leverage.
+        """
+        mode, basis = self.fit.mode, self.fit.basis
+        if not self.is_overdispersed or self.sample.cluster_count or self.slopes is not None:
+            return None
+        rows = self.sample.rows.thinned(_MOST_ROWS)
+        at_fit = rows.response, rows.predictor(basis, self.fit.coefs), rows.weights
+        family, columns = mode.likelihood.family, basis.columns(np.arange(len(basis) + 1), rows)
+        curvature = family.curvature(*at_fit, expected=True)
+        weights = curvature.weights + 1e-300
+        copies = family.copies(rows.response, rows.weights) * np.ones(len(weights))
+        fitted, each = np.flatnonzero(mode.shrinkage > _FITTED), weights / copies
+        spread = self._posterior.covariance(fitted)[:, fitted] @ columns[fitted]
+        leverage = np.minimum(each * (spread * columns[fitted]).sum(axis=0), _MOST_SHARE)
+        # Halfway from HC2, which rejects too often, to HC3, which loses a third of the power.
+        room = (1 - leverage) ** 1.5
+        pearson = (curvature.score[0] ** 2 / room / weights).sum() / copies.sum()
+        dispersions = 1 + (pearson - 1) * each / np.average(each, weights=copies)
+        excess = weights * np.maximum(np.maximum(dispersions, pearson) - mode.dispersion, 0)
+        influence = self._rows @ columns
+        return (influence * excess) @ influence.T * mode.likelihood.rows.nobs / len(weights)
 
     @cached_property
     def given_prior(self) -> Floats:

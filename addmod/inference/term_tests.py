@@ -37,6 +37,7 @@ def evidence_of(reference: Reference) -> Evidence:
         reference.residual_df if estimated else np.inf,
         reference.sandwich,
         reference.sample.cluster_count,
+        reference.quadratic_excess(),
     )
 
 
