@@ -17,6 +17,7 @@ from addmod.inference.sandwich import RowSample, score_covariance
 _MOST_DROPPED = 30
 _MOST_COLUMNS = 1500
 _MOST_ROWS = 5000
+_MOST_LEVERAGE = 0.9
 # A column that is shrunk further than this takes too little from the residuals to matter.
 _FITTED = 0.02
 _MOST_SHARE = 0.9  # of its estimate that a doubtful term is taken to keep
@@ -90,7 +91,7 @@ class Reference:
         copies = family.copies(rows.response, rows.weights) * np.ones(len(weights))
         fitted, each = np.flatnonzero(mode.shrinkage > _FITTED), weights / copies
         spread = self._posterior.covariance(fitted)[:, fitted] @ columns[fitted]
-        leverage = np.minimum(each * (spread * columns[fitted]).sum(axis=0), _MOST_SHARE)
+        leverage = np.minimum(each * (spread * columns[fitted]).sum(axis=0), _MOST_LEVERAGE)
         # Halfway from HC2, which rejects too often, to HC3, which loses a third of the power.
         room = (1 - leverage) ** 1.5
         pearson = (curvature.score[0] ** 2 / room / weights).sum() / copies.sum()

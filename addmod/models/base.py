@@ -50,6 +50,10 @@ class Results:
 
         write_model(path, self.kind, self._state(), self._versions())
 
+    def detach(self) -> None:
+        """Work out now all that `summary` and `save` need of the training rows."""
+        self._state()
+
     @classmethod
     def from_saved(cls, state: dict[str, Any], context: Any, versions: dict[str, str]) -> Results:
         """What `addmod.load` makes of a file's contents."""

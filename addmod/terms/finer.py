@@ -30,7 +30,8 @@ def finer_splines(frame: DesignFrame, basis: Basis, terms: Ints) -> tuple[Ints, 
     terms = terms[free[frame.terms.option[terms]] & full]
     distinct = [len(np.unique(values)) for values in frame.covariates[basis.variable[terms]]]
     knots = np.minimum(np.array(distinct, np.int64) // _VALUES_PER_KNOT, most)
-    order = np.argsort(knots, kind="stable")[np.sort(knots) > usual]
+    terms, knots = terms[knots > usual], knots[knots > usual]
+    order = np.argsort(knots, kind="stable")  # Terms with equal counts are built together.
     terms, knots = terms[order], knots[order]
     parts = [term_basis(frame, terms[knots == each], each) for each in np.unique(knots).tolist()]
     finer = reduce(Basis.joined, parts, basis.subset(terms[:0]))

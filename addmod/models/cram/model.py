@@ -191,7 +191,7 @@ class CRAM(RegressionModel):
         uncertainty = None if fit is None else fit.uncertainty
         results = CRAMResults(record, own, self._rows.frame.encoder, training, uncertainty)
         if not self._rows.complete:  # These take passes, and the cluster may not be there later.
-            _ = results.tuning, [margin.saved() for margin in results.margins(None).values()]
+            results.detach()
         return results
 
 

@@ -175,10 +175,6 @@ class SpAMResults(AnswerResults):
     def comparison(self) -> tuple[pd.Series, dict[str, str]]:
         return spam_text.comparison(self)
 
-    def detach(self) -> None:
-        """Work out now all that `summary` and `save` need of the training rows."""
-        self._state()
-
     def _state(self) -> dict[str, Any]:
         saved = {name: getattr(self, name) for name in (*self._saved, *_SINCE_FORMAT_2)}
         saved["tested_fit"] = (
