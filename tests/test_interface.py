@@ -37,7 +37,6 @@ def fitted(kind):
 def outputs(results):
     """Every public attribute that is not a method."""
     values = {name: getattr(results, name, None) for name in dir(results) if name[0] != "_"}
-    values.pop("leading_concurvity", None)  # It serves only the summary.
     return {name: value for name, value in values.items() if not callable(value)}
 
 

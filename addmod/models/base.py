@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from addmod.report.methods import Methods, software_versions
@@ -15,6 +16,18 @@ if TYPE_CHECKING:
     from addmod.files import FilePath
     from addmod.report.escaped import Summary
     from addmod.report.tables import Description, Table
+
+
+class cached_table(cached_property):
+    """A cached table that is handed out as a copy, so that no edit reaches the results."""
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        table = super().__get__(instance, owner)
+        return table if instance is None or table is None else table.copy()
+
+    def __set__(self, instance: Any, value: Any) -> None:
+        """Python consults `__get__` before the cache only if this exists."""
+        raise AttributeError(self.attrname)
 
 
 class Results:

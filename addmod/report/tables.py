@@ -20,7 +20,6 @@ class Facts:
     items: Sequence[tuple[str, str]]
 
 
-@storable("table")
 @dataclass(frozen=True, eq=False)
 class Table:
     """A frame under a title.
@@ -36,7 +35,6 @@ class Table:
     footer: int = 0
 
 
-@storable("description")
 @dataclass(frozen=True)
 class Description:
     """Everything in a summary, as plain text and numbers. The writers do the escaping."""
@@ -67,6 +65,11 @@ def with_ends(estimate: float, lower: float, upper: float) -> str:
     places = max(_decimals((upper - lower) / 2, 2), _decimals(max(abs(lower), abs(upper)), 3))
     spec = f",.{places}f"
     return f"{estimate:{spec}} ({lower:{spec}} to {upper:{spec}})"
+
+
+def interval_headings(alpha: float) -> list[str]:
+    """As statsmodels has them: [0.025 and 0.975]."""
+    return [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
 
 
 def pvalue(value: float) -> str:

@@ -105,6 +105,9 @@ def test_inclusion_and_tests_allow_for_all_the_pairs_searched(found):
     assert found.inclusion["ti(x1, x2)"] > 0.99
     text = " ".join(found.summary(inference=True).as_text().split())
     assert "searched 45 pairs" in text and "adjusted for all 55" in text
+    count = len(found.active)
+    assert f"{count} of 55" in text and f"Set to zero: {55 - count} terms" in text
+    assert "The 55 candidate terms" in found.methods()
     data = with_product()
     data["y"] -= 0.8 * data.x1 * data.x2
     named, searched = (

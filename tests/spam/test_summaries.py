@@ -60,6 +60,35 @@ def test_only_a_summary_with_inference_has_tests(fitted):
     assert tested.count("<0.001") >= 4
 
 
+def test_a_summary_gives_the_coefficient_that_allows_for_dropped_confounders(tmp_path):
+    random = np.random.default_rng(0)
+    data = pd.DataFrame(random.normal(size=(300, 10))).add_prefix("z")
+    confounder = data.iloc[:, :4].sum(axis=1)
+    data["x"] = confounder / 2 + 0.7 * random.normal(size=300)
+    data["y"] = 0.5 * data.x + 0.12 * confounder + random.normal(size=300)
+    results = am.spam("y ~ x + s(.)", data).fit()
+    tested = results.inference().loc["x"]
+    assert results.params["x"] - tested["coef"] > tested["std_err"]
+    results.save(tmp_path / "fit")
+    for fit in results, am.load(tmp_path / "fit"):
+        shown = fit.summary().tables[1].block.frame.loc["x"]
+        assert_allclose(shown, tested[["coef", "std_err", "lower", "upper"]])
+        assert f"{tested['coef']:.4f} (" in str(am.compare([fit]))
+
+
+def test_terms_are_sorted_by_their_size_and_only_a_given_k_is_lowered():
+    random = np.random.default_rng(0)
+    data = pd.DataFrame(random.integers([3, 6, 30], size=(900, 3)), columns=["a", "b", "rare"])
+    data["rare"] = np.where(data.rare == 0, "yes", "no")
+    data["y"] = 0.3 * data.a + 0.4 * data.b + 3 * (data.rare == "yes") + random.normal(size=900)
+    results = am.spam("y ~ s(.)", data).fit()
+    summary = results.summary()
+    assert results.norms.idxmax() == "s(b)"
+    assert list(summary.tables[-1].block.frame.index) == ["s(rare)", "s(b)", "s(a)"]
+    assert "lowered" not in str(summary) and "three values: s(a)." in str(summary)
+    assert "s(b) to 6" in str(am.spam("y ~ s(b, k=8)", data).fit().summary())
+
+
 def test_a_wide_summary_stays_one_screen_and_its_file_small(tmp_path):
     model = am.spam("y ~ s(.)", Scenario(200, 1000).draw(0).data)
     results = model.fit(lam=0.1)

@@ -169,7 +169,7 @@ class ClassResults(VariantResults):
             self.plot_calibration(),
         )
 
-    def _class_facts(self) -> list[tuple[str, str]]:
+    def family_facts(self) -> list[tuple[str, str]]:
         counts = self.class_counts
         sizes = f"{counts.min():,.0f} to {counts.max():,.0f} rows"
         return [("Classes", f"{len(counts)} ({sizes})")]

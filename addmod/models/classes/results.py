@@ -27,8 +27,7 @@ from addmod.models.regression.fit_record import FitRecord
 from addmod.models.regression.results import used_index
 from addmod.models.regression.training import Training
 from addmod.models.spam.residual_checks import knot_table
-from addmod.models.spam.variants import check_table
-from addmod.report.tables import Description, Table
+from addmod.report.tables import Description, Table, interval_headings
 from addmod.runtime.parallel import single_threaded_blas
 
 
@@ -39,7 +38,7 @@ class MultinomialResults(ClassResults):
     `params` and their errors set each class against the first, as statsmodels does.
     """
 
-    kind = "multinomial"
+    kind = _noun = "multinomial"
 
     @property
     def params(self) -> pd.DataFrame:
@@ -148,10 +147,8 @@ class MultinomialResults(ClassResults):
     def _term_columns(self, labels: list[str]) -> pd.Index:
         return pd.MultiIndex.from_product([labels, self.classes], names=["term", "class"])
 
-    def _describe(self, **options: Any) -> Description:  # type: ignore[override]
-        notes = [f"Coefficients set each class against {self.classes[0]}."] * bool(self.params.size)
-        usual = super()._describe(**options)
-        return self._reworded(usual, "multinomial", self._class_facts(), (), notes)
+    def family_notes(self) -> list[str]:
+        return [f"Coefficients set each class against {self.classes[0]}."] * bool(self.params.size)
 
 
 @dataclass(frozen=True)
@@ -171,7 +168,7 @@ class _OnePredictor(Family):
 class OrdinalResults(ClassResults):
     """A fitted model of ordered classes. A positive effect makes the higher classes likelier."""
 
-    kind = "ordinal"
+    kind = _noun = "ordinal"
     _saved = (*ClassResults._saved, "threshold_errors")
 
     def __init__(self, record: FitRecord, encoder: Encoder, training: Training | None) -> None:
@@ -264,15 +261,17 @@ class OrdinalResults(ClassResults):
 
     def _describe(self, *, alpha: float = 0.05, **options: Any) -> Description:  # type: ignore[override]
         usual = super()._describe(alpha=alpha, **options)
-        names = ["estimate", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+        names = ["estimate", "std err", *interval_headings(alpha)]
         frame = self._threshold_table(alpha).set_axis(names, axis=1).rename_axis(None)
         table = Table("Thresholds", frame, dict.fromkeys(frame, ",.3f"))
-        notes = ["A positive effect, or a ratio above one, makes the higher classes likelier."]
-        return self._reworded(usual, "ordinal", self._class_facts(), [table], notes)
+        return replace(usual, blocks=[*usual.blocks, table])
+
+    def family_notes(self) -> list[str]:
+        return ["A positive effect, or a ratio above one, makes the higher classes likelier."]
 
     def _diagnostics(self) -> Sequence[Table]:
-        tables = list(super()._diagnostics())
-        if self.has_rows and len(tests := self.check_proportional()):
-            title = "Does an effect differ by threshold? (yes, if the p-value is small)"
-            tables.append(check_table(title, tests))
-        return tables
+        question = "Does an effect differ by threshold?"
+        return [
+            *super()._diagnostics(),
+            *self._proportional_tables(self.check_proportional, question),
+        ]

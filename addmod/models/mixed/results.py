@@ -17,6 +17,7 @@ from addmod.errors import check_choice, check_flag, check_number
 from addmod.formula import NewRows
 from addmod.formula.tables import is_dask, open_table
 from addmod.inference.fit import Linear
+from addmod.models.base import cached_table
 from addmod.models.mixed import level_effects, plots, tables, text
 from addmod.models.mixed.factor_results import FactorResults
 from addmod.models.mixed.parts import LEAST_CLUSTERS, cluster_group, cluster_labels
@@ -49,7 +50,7 @@ class MixedResults(FactorResults):
     @property
     def variance_components(self) -> pd.DataFrame:
         """By `group` and `term`: the standard deviation `sd`, and the ends of its 95% interval."""
-        return self.components.copy()
+        return self.components
 
     @property
     def random_correlations(self) -> pd.DataFrame:
@@ -248,7 +249,12 @@ class MixedResults(FactorResults):
         group = cluster_group(layout)
         return group if layout.with_role("random") and group.levels >= LEAST_CLUSTERS else None
 
-    @cached_property
+    @property
+    def model_name(self) -> str:
+        has_random = bool(self._record.layout.with_role("random"))
+        return super().model_name.replace("model", "mixed model" if has_random else "model")
+
+    @cached_table
     def components(self) -> pd.DataFrame:
         with single_threaded_blas():
             return tables.variance_table(self.training, self._record, self.scale)
@@ -333,8 +339,8 @@ class MixedResults(FactorResults):
     def _describe(self, **options: Any) -> Description:
         return text.with_random_effects(super()._describe(**options), self)
 
-    def _figures(self, **options: Any) -> Iterator[tuple[str, Figure]]:
-        yield from super()._figures(**options)
+    def _figures(self) -> Iterator[tuple[str, Figure]]:
+        yield from super()._figures()
         if self._record.layout.with_role("random"):
             yield "The levels' effects in order, with 95% intervals.", self.plot_random_effects()
 

@@ -38,8 +38,7 @@ def with_random_effects(description: Description, results: Mixed) -> Description
     items.pop("Adj. R-squared", None)
     items["Variances"] = "REML" if record.family.is_linear else "Laplace"
     blocks = [Facts(list(items.items())), *tables, _component_table(results)]
-    title = description.title.replace("model", "mixed model")
-    return Description(title, blocks, [*_notes(results), *description.notes])  # type: ignore[arg-type]
+    return Description(description.title, blocks, [*_notes(results), *description.notes])  # type: ignore[arg-type]
 
 
 def _component_table(results: Mixed) -> Table:

@@ -199,9 +199,14 @@ class AdditiveResults(Results):
         """Of all smooth terms."""
         return pd.Index(self._record.terms.labels, name="term")
 
+    @property
+    def candidate_count(self) -> int:
+        """How many smooth terms the fit chose among."""
+        return len(self._record.terms)
+
     def __repr__(self) -> str:
         record = self._record
-        size = f"{len(record.active):,} of {len(record.terms):,} smooth terms"
+        size = f"{len(record.active):,} of {self.candidate_count:,} smooth terms"
         lam = "" if record.is_default or record.chosen_by == "none" else f", lambda {self.lam:.4g}"
         return f"<{type(self).__name__}: {size}{lam}, {record.nobs:,} rows>"
 
@@ -279,9 +284,9 @@ def used_index(frame: DesignFrame) -> pd.Index:
 
 def on_all_rows(frame: DesignFrame, values: Floats) -> Floats:
     """From the used rows to all of the table's, with NaN for the others."""
-    spread = np.full((*values.shape[:-1], len(frame.index)), np.nan)
-    spread[..., frame.positions] = values
-    return spread
+    padded = np.full((*values.shape[:-1], len(frame.index)), np.nan)
+    padded[..., frame.positions] = values
+    return padded
 
 
 def _fitted(record: FitRecord, frame: DesignFrame, eta: Floats) -> Floats:

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from addmod.arrays import Ints
-from addmod.formula import SmoothOptions
 from addmod.models.effects import has_missing_level
 from addmod.models.regression.fit_record import FitRecord
 from addmod.models.regression.path import Tuning
@@ -19,7 +18,7 @@ MOST_ROWS = 25
 _SLIGHT_BEND = 0.01  # as a share of a term's mean square
 _MONOTONE = 0.95  # a curve's net change, as a share of all its ups and downs
 
-_CRITERIA = {"cp": "Cp", "gcv": "GCV", "aic": "AIC", "bic": "BIC", "ebic": "extended BIC"}
+CRITERIA = {"cp": "Cp", "gcv": "GCV", "aic": "AIC", "bic": "BIC", "ebic": "extended BIC"}
 _SMOOTHERS = {
     Kind.LINEAR: "straight lines",
     Kind.SPLINE: "natural cubic splines",
@@ -34,7 +33,7 @@ _LOCAL = {"kernel": "Nadaraya-Watson smoothers", "loclin": "local linear smoothe
 def chosen_by(tuning: Tuning) -> str:
     if tuning.chosen_by == "cv":
         return f"{tuning.folds}-fold CV"
-    return _CRITERIA.get(tuning.chosen_by, tuning.chosen_by)
+    return CRITERIA.get(tuning.chosen_by, tuning.chosen_by)
 
 
 def row_facts(record: FitRecord) -> list[tuple[str, str]]:
@@ -46,7 +45,7 @@ def tuning_facts(results: AdditiveResults) -> list[tuple[str, str]]:
     record = results.record
     if len(record.terms) == 0:
         return []
-    facts = [("Smooth terms", f"{len(record.active):,} of {len(record.terms):,}")]
+    facts = [("Smooth terms", f"{len(record.active):,} of {results.candidate_count:,}")]
     if record.chosen_by == "none":
         return [*facts, ("Smoothness", "REML" if record.relax else "fixed")]
     if record.is_default:
@@ -95,7 +94,7 @@ def leading_blocks(record: FitRecord, norms: pd.Series) -> Ints:
 def term_table(
     record: FitRecord, norms: pd.Series, size: pd.Series | None = None, **extra: pd.Series
 ) -> Table:
-    """A row for each leading term. All Series are by label, and `size` stands in for the norm."""
+    """The leading terms, largest first. Series are by label, and `size` stands in for the norm."""
     blocks = leading_blocks(record, norms)
     labels = pd.Index([record.terms.labels[term] for term in record.active[blocks]])
     size = norms.rename("norm") if size is None else size
@@ -106,38 +105,33 @@ def term_table(
             record.basis.keep[blocks], "kept", np.array(chances, object)
         )
     columns |= {name: values.reindex(labels) for name, values in extra.items()}
-    return Table("Smooth terms", pd.DataFrame(columns, labels), {"edf": ".2f", "pvalue": "pvalue"})
+    frame = pd.DataFrame(columns, labels).sort_values(size.name, ascending=False, kind="stable")
+    return Table("Smooth terms", frame, {"edf": ".2f"})
 
 
-def term_notes(record: FitRecord) -> list[str]:
-    notes, labels = list(record.notes), record.terms.labels
+def term_notes(record: FitRecord, rejected_pairs: int = 0) -> list[str]:
+    """`rejected_pairs` were searched, and are zero without being among the record's terms."""
+    notes, terms = list(record.notes), record.terms
     if len(record.active) > MOST_ROWS:
         notes.append(f"{len(record.active) - MOST_ROWS:,} smaller terms are not shown: see .norms.")
-    zero = np.ones(len(labels), bool)
-    zero[record.active] = False
+    zero, knots = np.ones(len(terms), bool), np.zeros(len(terms), int)
+    zero[record.active], knots[record.active] = False, record.basis.pieces.cell_count + 1
     one_level = [at for at, levels in record.variables.levels.items() if len(levels) == 1]
-    constant = zero & ((record.kinds == Kind.CONSTANT) | np.isin(record.terms.variable, one_level))
-    asked = np.array([options.bs != "linear" for options in record.terms.options], bool)
-    two_values = (record.kinds == Kind.LINEAR) & asked[record.terms.option] & ~zero
-    for chosen, what in (
-        (zero & ~constant, "Set to zero"),
-        (constant, "Zero, having one value"),
-        (two_values, "Linear, having two values"),
+    constant = zero & ((record.kinds == Kind.CONSTANT) | np.isin(terms.variable, one_level))
+    is_line = np.array([each.bs == "linear" for each in terms.options], bool)[terms.option]
+    k = np.array([each.k or len(each.knots or ()) for each in terms.options], int)[terms.option]
+    is_spline = ~zero & (record.kinds == Kind.SPLINE)
+    for chosen, unnamed, what in (
+        (zero & ~constant, rejected_pairs, "Set to zero"),
+        (constant, 0, "Zero, having one value"),
+        (~zero & ~is_line & (record.kinds == Kind.LINEAR), 0, "Linear, having two values"),
+        (is_spline & (knots == 3) & (k == 0), 0, "Three knots, having three values"),
     ):
-        if chosen.any():
-            notes.append(
-                f"{what}: {some([labels[at] for at in np.flatnonzero(chosen)[:6]], chosen.sum())}."
-            )
-    pieces = record.basis.pieces
-    wanted = [record.terms.options[at] for at in record.terms.option[record.active]]
-    knots = pieces.cell_count + 1
-    lowered = [
-        f"{labels[term]} to {count}"
-        for term, kind, count, options in zip(record.active, pieces.kind, knots, wanted)
-        if kind == Kind.SPLINE and options.knots is None and count < _knots_asked(record, options)
-    ]
-    if lowered:
-        notes.append(f"k was lowered, for lack of distinct values: {some(lowered, len(lowered))}.")
+        if names := [terms.labels[at] for at in np.flatnonzero(chosen)]:
+            notes.append(f"{what}: {brief_list(names, unnamed)}.")
+    lowered = np.flatnonzero(is_spline & (knots < k))
+    if names := [f"{terms.labels[at]} to {knots[at]}" for at in lowered]:
+        notes.append(f"k was lowered, for lack of distinct values: {brief_list(names)}.")
     return notes
 
 
@@ -155,10 +149,10 @@ def tuning_notes(record: FitRecord) -> list[str]:
     return notes
 
 
-def some(names: list[str], count: int) -> str:
-    if count <= 6:
+def brief_list(names: list[str], unnamed: int = 0) -> str:
+    if len(names) <= 6 and not unnamed:
         return ", ".join(names)
-    return f"{count:,} terms, such as {', '.join(names[:3])}"
+    return f"{len(names) + unnamed:,} terms, such as {', '.join(names[:3])}"
 
 
 def dropped_sentence(record: FitRecord) -> str:
@@ -166,14 +160,7 @@ def dropped_sentence(record: FitRecord) -> str:
     return f"Rows left out: {counts}." if counts else ""
 
 
-def _knots_asked(record: FitRecord, options: SmoothOptions) -> int:
-    grows = isinstance(record, FitRecord)  # CCA's record is read here too.
-    return knot_count(
-        options, default_knots(record.nobs, len(record.terms)) if grows else DEFAULT_KNOTS
-    )
-
-
-def smoother_sentence(record: FitRecord) -> str:
+def smoother_sentence(record: FitRecord, rejected_pairs: int = 0) -> str:
     kinds, terms = record.kinds, record.terms
     is_surface = np.array([each.bs == "surface" for each in terms.options], bool)[terms.option]
     names = [name for kind, name in _SMOOTHERS.items() if (kinds[~is_surface] == kind).any()]
@@ -182,12 +169,13 @@ def smoother_sentence(record: FitRecord) -> str:
         bs = terms.options[option].bs
         names.append(_LOCAL.get(bs if isinstance(bs, str) else "", "a user-defined smoother"))
     splines = np.unique(terms.option[kinds == Kind.SPLINE])
-    knots = {_knots_asked(record, terms.options[at]) for at in splines}
-    if knots:
+    grows = isinstance(record, FitRecord)  # CCA's record is read here too.
+    usual = default_knots(record.nobs, len(terms)) if grows else DEFAULT_KNOTS
+    if knots := {knot_count(terms.options[at], usual) for at in splines}:
         knots |= set(record.basis.pieces.cell_count[record.basis.pieces.kind == Kind.SPLINE] + 1)
         names[names.index(_SMOOTHERS[Kind.SPLINE])] += f" (up to {max(knots)} knots)"
     listed = " and ".join(", ".join(dict.fromkeys(names)).rsplit(", ", 1))
-    return f"The {len(terms):,} candidate terms were {listed}." if names else ""
+    return f"The {len(terms) + rejected_pairs:,} candidate terms were {listed}." if names else ""
 
 
 def tuning_sentence(tuning: Tuning) -> str:

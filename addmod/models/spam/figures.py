@@ -13,7 +13,7 @@ from addmod.arrays import Floats
 from addmod.errors import OptionError, check_choice, check_count
 from addmod.models.regression.fit_record import FitRecord
 from addmod.models.regression.results import AdditiveResults
-from addmod.models.regression.text import is_curved
+from addmod.models.regression.text import CRITERIA, is_curved
 from addmod.models.spam.curves import EffectOptions
 from addmod.models.spam.inputs import ParametricTerm, parametric_terms
 from addmod.models.spam.pair_figures import draw_pair
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 
 MOST_PANELS = 12
 
-_CRITERIA = {"gcv": "GCV", "cp": "Cp", "aic": "AIC", "bic": "BIC", "ebic": "Extended BIC"}
 _CURVE_POINTS = 300
 # An axis is logarithmic if half the knots lie within this share of the range.
 _CROWDED = 0.09
@@ -127,11 +126,12 @@ def plot_risk(
 ) -> Figure:
     """Draw a column of `risk`: by default the one that chose lambda, or else GCV."""
     record, risk = results.record, results.risk
-    known = [name for name in ("cv", *_CRITERIA) if name in risk]
+    known = [name for name in ("cv", *CRITERIA) if name in risk]
     default = results.tuning.chosen_by if results.tuning.chosen_by in known else "gcv"
     column = check_choice("criterion", default if criterion is None else criterion, known)
     loss = "mean squared error" if record.family.is_linear else "mean deviance"
-    label = _CRITERIA.get(column, f"Cross-validated {loss}")
+    label = CRITERIA.get(column, f"cross-validated {loss}")
+    label = label[0].upper() + label[1:]
     return path_plots.plot_risk(risk, ax, column=column, label=label, chosen=results.lam)
 
 

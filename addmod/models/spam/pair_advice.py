@@ -25,7 +25,11 @@ def missed_pairs(training: Training) -> tuple[str, ...]:
     terms, names = frame.terms, frame.variables.names
     variables = np.union1d(terms.variable, np.append(terms.partner, terms.by)).astype(np.int64)
     variables = variables[variables >= 0]
-    if "ti(.)" in frame.formula or len(variables) < 2 or not training.rows.complete:
+    if (
+        "ti(.)" in frame.formula.replace(" ", "")
+        or len(variables) < 2
+        or not training.rows.complete
+    ):
         return ()
     second = np.maximum(terms.partner, terms.by)
     written = set(zip(terms.variable[second >= 0].tolist(), second[second >= 0].tolist()))

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-# These are None in a model that release 0.1.0 saved.
-_SINCE_FORMAT_2 = (
+# These are None in a file that lacks them, as those of release 0.1.0 do.
+_OPTIONAL = (
     "all_terms_fit",
     "column_ranges",
     "leading_ranges",
@@ -32,6 +32,7 @@ _SINCE_FORMAT_2 = (
     "group_column",
     "pair_support",
     "missed_pairs",
+    "rejected_pairs",
 )
 
 
@@ -176,7 +177,7 @@ class SpAMResults(AnswerResults):
         return spam_text.comparison(self)
 
     def _state(self) -> dict[str, Any]:
-        saved = {name: getattr(self, name) for name in (*self._saved, *_SINCE_FORMAT_2)}
+        saved = {name: getattr(self, name) for name in (*self._saved, *_OPTIONAL)}
         saved["tested_fit"] = (
             self.tested_fit if self.selects and self._record.parametric_names else None
         )
@@ -189,7 +190,7 @@ class SpAMResults(AnswerResults):
     @classmethod
     def _restore(cls, state: dict[str, Any], context: Any) -> SpAMResults:
         results = cls(state["record"], state["encoder"].with_functions(context), None)
-        vars(results).update({name: state.get(name) for name in (*_SINCE_FORMAT_2, "tested_fit")})
+        vars(results).update({name: state.get(name) for name in (*_OPTIONAL, "tested_fit")})
         vars(results).update({name: state[name] for name in cls._saved})
         return results
 

@@ -17,7 +17,7 @@ from addmod.inference.shape_check import Contradiction, contradictions
 from addmod.models.effects import Grid, grid_on
 from addmod.models.regression.fit_record import FitRecord
 from addmod.models.regression.shapes import shaped_terms
-from addmod.models.regression.text import some
+from addmod.models.regression.text import brief_list
 from addmod.models.spam.curves import EffectOptions, inner_slopes, smooth_effect
 from addmod.models.spam.tables import TableResults
 from addmod.report.tables import number
@@ -99,7 +99,7 @@ def shape_notes(results: TableResults) -> list[str]:
     found.sort(key=lambda each: -each.errors)
     notes = [_contradiction_note(record, each) for each in found[:_MOST_NOTES]]
     if others := [record.terms.labels[each.term] for each in found[_MOST_NOTES:]]:
-        notes.append(f"They also contradict the shape of {some(others, len(others))}.")
+        notes.append(f"They also contradict the shape of {brief_list(others)}.")
     if found:
         notes.append("Bands, tests and chances of inclusion come from the free fit.")
     return notes
@@ -129,5 +129,5 @@ def shape_sentence(record: FitRecord) -> str:
     for term in shaped_terms(record.terms):
         words = " and ".join(shape_of(record, term))
         by_shape.setdefault(words, []).append(record.terms.labels[term])
-    parts = [f"{some(labels, len(labels))} to be {words}" for words, labels in by_shape.items()]
+    parts = [f"{brief_list(labels)} to be {words}" for words, labels in by_shape.items()]
     return f"We constrained {'; '.join(parts)}, at the posterior mode." if parts else ""

@@ -29,12 +29,14 @@ from addmod.inference.quantile_residuals import quantile_residuals
 from addmod.inference.reference import Reference, band_fit, reference_for, term_fit, term_sizes
 from addmod.inference.term_tests import selection_tests, usual_tests
 from addmod.models import effects
+from addmod.models.base import cached_table
 from addmod.models.regression.results import EXTRAPOLATIONS, on_all_rows, used_index
 from addmod.models.regression.text import leading_blocks
 from addmod.models.spam import controls, inference_tables, inputs, residual_checks
 from addmod.models.spam.likelihood_results import LikelihoodResults, SelectionError
 from addmod.models.spam.pair_advice import missed_pairs
 from addmod.models.spam.prediction import Prediction, linear_predictor
+from addmod.report.tables import number
 from addmod.runtime.parallel import limited_threads, single_threaded_blas
 
 _CLEAR_FAILURE = 0.001
@@ -222,6 +224,29 @@ class TableResults(LikelihoodResults):
         return None
 
     @property
+    def model_name(self) -> str:
+        """As it stands in a sentence."""
+        if self.selects:
+            return "sparse additive model"
+        kind = "additive" if len(self._record.terms) else "linear"
+        return f"{kind} model" if self._record.family.is_linear else f"generalised {kind} model"
+
+    @property
+    def event_count(self) -> int | None:
+        """The total of counts. Under weights that are not trials or exposures, there is none."""
+        total = self.statistics.events
+        if not isinstance(self._record.family, CountFamily) or total is None:
+            return None
+        return round(total) if abs(total - round(total)) < 1e-6 else None
+
+    def family_facts(self) -> list[tuple[str, str]]:
+        """What a summary says of the response, beyond its name."""
+        return [] if self.event_count is None else [("Events", number(self.event_count))]
+
+    def family_notes(self) -> list[str]:
+        return []
+
+    @property
     def ratio_name(self) -> str | None:
         """What the exponential of an effect is called, if the link gives it a meaning."""
         family = self._record.family
@@ -291,6 +316,15 @@ class TableResults(LikelihoodResults):
         return inputs.column_ranges(self.training.rows.frame, self._record.needed)
 
     @cached_property
+    def rejected_pairs(self) -> int | None:
+        """How many pairs ti(.) searched and did not add to the terms."""
+        return self.training.rows.rejected_pairs
+
+    @property
+    def candidate_count(self) -> int:
+        return super().candidate_count + (self.rejected_pairs or 0)
+
+    @cached_property
     def missed_pairs(self) -> tuple[str, ...] | None:
         return missed_pairs(self.training)
 
@@ -334,7 +368,7 @@ class TableResults(LikelihoodResults):
     def ranges(self) -> Floats:
         return effects.variable_ranges(self.training.basis, len(self._record.variables))
 
-    @cached_property
+    @cached_table
     def usual_tests(self) -> pd.DataFrame | None:
         return None if self.selects else self.usual_tests_for(None)
 
@@ -348,7 +382,7 @@ class TableResults(LikelihoodResults):
         table.loc[table.index.isin(self.separation[1]), ["F", "pvalue"]] = np.nan
         return table
 
-    @cached_property
+    @cached_table
     def leading_concurvity(self) -> pd.DataFrame:
         """Of the terms that the summary shows."""
         return self._concurvity(leading_blocks(self._record, self.norms))

@@ -7,60 +7,49 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from addmod.families.counts import CountFamily
 from addmod.formula.wording import shorten
+from addmod.inference.fit import Linear
 from addmod.models.effects import has_missing_level
 from addmod.models.regression import text
-from addmod.models.spam.inference_tables import coefficient_rows
 from addmod.models.spam.pair_advice import pair_advice, search_sentence
 from addmod.models.spam.shaped import shape_notes, shape_sentence
 from addmod.models.spam.tables import TableResults
 from addmod.report.methods import Methods
-from addmod.report.tables import Description, Facts, Table, number, shared_format
+from addmod.report.tables import Description, Facts, Table, interval_headings, number, shared_format
 
 _LONGEST_FORMULA = 200
 _MOST_COEFFICIENTS = 30
 _HIGH_CONCURVITY = 0.8
 
 
-def fit_facts(results: TableResults) -> list[tuple[str, str]]:
-    record = results.record
-    if record.family.is_linear:
-        quality = [("R-squared", results.rsquared), ("Adj. R-squared", results.rsquared_adj)]
-        spread = ("Residual SD", number(results.scale**0.5))
-    else:
-        quality = [("Deviance explained", results.rsquared)]
-        spread = ("Dispersion", number(results.scale))
-    facts = [(label, f"{value:.3f}") for label, value in quality if value == value]
-    facts += [spread, ("Effective df", f"{record.edf.sum():.1f}")]
+def _facts(results: TableResults) -> list[tuple[str, str]]:
+    """Those of a summary and of a comparison."""
+    record, family = results.record, results.record.family
+    facts = [("Response", results.response_label), ("Family", family.label)]
+    facts += [*text.row_facts(record), *results.family_facts(), *text.tuning_facts(results)]
+    if family.is_linear:
+        shares = {"R-squared": results.rsquared, "Adj. R-squared": results.rsquared_adj}
+    else:  # A partial likelihood's deviance grows with the risk sets, so its share means little.
+        shares = {} if family.needs_all_rows else {"Deviance explained": results.rsquared}
+    facts += [(label, f"{share:.3f}") for label, share in shares.items() if not np.isnan(share)]
+    if family.is_linear:
+        facts.append(("Residual SD", number(results.scale**0.5)))
+    elif family.adds_over_rows or results.scale != 1:
+        facts.append(("Dispersion", number(results.scale)))
+    facts.append(("Effective df", f"{record.edf.sum():.1f}"))
     if not results.selects and np.isfinite(results.aic):
         facts.append(("AIC", f"{results.aic:,.1f}"))
     if record.chosen_by == "cv":
-        loss = "CV mean squared error" if record.family.is_linear else "CV mean deviance"
+        loss = "CV mean squared error" if family.is_linear else "CV mean deviance"
         facts.append((loss, number(results.risk["cv"].loc[results.lam])))
     return facts
-
-
-def event_facts(results: TableResults) -> list[tuple[str, str]]:
-    """Under weights that are not trials or exposures, the total is no count."""
-    events = results.statistics.events
-    if not isinstance(results.record.family, CountFamily) or events is None:
-        return []
-    return [("Events", number(round(events)))] * (abs(events - round(events)) < 1e-6)
 
 
 def describe(
     results: TableResults, *, exp: bool, inference: bool, alpha: float, groups: Any
 ) -> Description:
     record = results.record
-    facts = [("Formula", shorten(record.formula, _LONGEST_FORMULA))]
-    facts += [("Response", results.response_label), ("Family", record.family.label)]
-    facts += [
-        *text.row_facts(record),
-        *event_facts(results),
-        *text.tuning_facts(results),
-        *fit_facts(results),
-    ]
+    facts = [("Formula", shorten(record.formula, _LONGEST_FORMULA)), *_facts(results)]
     blocks: list[Facts | Table] = [Facts(facts)]
     tests = (
         results.inference(alpha=alpha, groups=groups) if inference or groups is not None else None
@@ -72,51 +61,49 @@ def describe(
     notes = [
         *_size_notes(results),
         *shape_notes(results),
-        *text.term_notes(record),
+        *text.term_notes(record, results.rejected_pairs or 0),
         *_parametric_notes(results),
         *concurvity_notes(results),
         *pair_advice(record.formula, results.missed_pairs),
         *_data_notes(results),
-        *_test_notes(results, tests, alpha, exp),
+        *_test_notes(results, tests, alpha),
         *_cluster_notes(results, groups),
         *text.tuning_notes(record),
+        *results.family_notes(),
     ]
-    return Description(_title(results), blocks, notes)
+    return Description(results.model_name[0].upper() + results.model_name[1:], blocks, notes)
 
 
-def _title(results: TableResults) -> str:
-    if results.selects:
-        return "Sparse additive model"
-    kind = "additive" if len(results.record.terms) else "linear"
-    return (
-        f"{kind.title()} model" if results.record.family.is_linear else f"Generalised {kind} model"
-    )
+def _coefficients(results: TableResults) -> Linear | None:
+    """With valid errors, if they can be had. After selection they are not `params`.
+
+    Those take over the effects of the confounders that were shrunk or dropped.
+    """
+    if not results.selects:
+        return results.usual_params
+    if results.has_joint_covariance and results.record.parametric_names:
+        return results.params_of(results.tested_fit)
+    return None
 
 
 def _parametric_table(
     results: TableResults, tests: pd.DataFrame | None, alpha: float, exp: bool
 ) -> Table:
-    params, ends = results.flat_params, [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    params, ends = results.flat_params, interval_headings(alpha)
     names = ["coef", "std err", *ends, "p-value"]
     if tests is not None:
         frame = tests.iloc[: len(tests) - len(results.record.terms), :-1]
         frame = frame.set_axis(names, axis=1).rename_axis(None)
-    elif not results.selects:
-        found = results.usual_params
-        columns = (
-            params,
-            found.std_err,
-            params / found.std_err,
-            found.pvalue,
-            *found.interval(alpha),
-        )
-        names = ["coef", "std err", "t" if results.use_t else "z", "p-value", *ends]
-        frame = pd.DataFrame(dict(zip(names, columns)))
-    elif exp and _has_intervals(results):
-        frame = coefficient_rows(results.params_of(results.tested_fit), params.index, alpha)
-        frame = frame.iloc[:, :-1].set_axis(names, axis=1)
-    else:
+    elif (found := _coefficients(results)) is None:
         frame = params.to_frame("coef")
+    else:
+        columns = found.estimate, found.std_err, *found.interval(alpha), found.pvalue
+        frame = pd.DataFrame(dict(zip(names, columns)), params.index)
+        if not results.selects:
+            frame.insert(2, "t" if results.use_t else "z", frame["coef"] / frame["std err"])
+            frame.insert(3, "p-value", frame.pop("p-value"))
+        elif not exp:
+            del frame["p-value"]
     frame = frame.head(_MOST_COEFFICIENTS)
     values = frame.filter(["coef", "std err", *ends])
     if exp:
@@ -125,10 +112,6 @@ def _parametric_table(
         frame = values.join(frame.filter(["p-value"]))
     formats = dict.fromkeys(values, shared_format(values.to_numpy().ravel().tolist()))
     return Table("Parametric terms", frame, formats | {"p-value": "pvalue", "t": ".2f", "z": ".2f"})
-
-
-def _has_intervals(results: TableResults) -> bool:
-    return results.has_joint_covariance and bool(results.record.parametric_names)
 
 
 def _smooth_table(results: TableResults, tests: pd.DataFrame | None) -> Table:
@@ -182,7 +165,7 @@ def _parametric_notes(results: TableResults) -> list[str]:
     if aliased := list(params.index[params.isna()]):
         notes.append(
             "No coefficient (NaN), being constant or a combination of earlier columns: "
-            f"{text.some(aliased, len(aliased))}."
+            f"{text.brief_list(aliased)}."
         )
     return notes
 
@@ -214,12 +197,12 @@ def _data_notes(results: TableResults) -> list[str]:
         notes.append(f"The response {name} is constant, so there is nothing to explain.")
     if names := [*results.flat_params.index[params], *results.labels[terms]]:
         notes.append(
-            f"Separation: {text.some(names, len(names))} can fit some rows perfectly, as where a "
+            f"Separation: {text.brief_list(names)} can fit some rows perfectly, as where a "
             "level has no events. The best effect is infinite, so it has no standard error or test."
         )
     if coarse := results.coarse_terms:
         notes.append(
-            f"The residuals show a pattern between the knots of {text.some(coarse, len(coarse))}. "
+            f"The residuals show a pattern between the knots of {text.brief_list(coarse)}. "
             "Try a larger k, and see .check_k()."
         )
     if results.dominant_row is not None:
@@ -237,30 +220,26 @@ def _cluster_notes(results: TableResults, groups: Any) -> list[str]:
     return [f"Errors and tests allow for dependence within {count:,} groups."] if count else []
 
 
-def _test_notes(
-    results: TableResults, tests: pd.DataFrame | None, alpha: float, exp: bool
-) -> list[str]:
-    if tests is None:
-        if results.selects and exp and _has_intervals(results):
-            return [
-                "Ratios and their intervals allow for the selection, and for confounders that it "
-                "dropped. Tests of smooth terms need summary(inference=True)."
-            ]
-        if results.selects:
-            return ["Terms were selected, so tests need summary(inference=True)."]
-        note = (
+def _test_notes(results: TableResults, tests: pd.DataFrame | None, alpha: float) -> list[str]:
+    notes = []
+    if results.selects and _coefficients(results) is not None:
+        notes.append(
+            "Coefficients allow for the selection, and for confounders that it dropped, so they "
+            "differ from .params."
+        )
+    if tests is not None and len(results.labels):
+        count, pvalues = results.candidate_count, tests["pvalue"].tail(len(results.labels))
+        allow = "allow for the selection, and " * results.selects
+        notes.append(f"P-values of smooth terms {allow}are adjusted for all {count:,} (Holm).")
+        if missed := list(pvalues.index[(pvalues < alpha) & (results.norms == 0)]):
+            notes.append(f"Significant, though set to zero: {text.brief_list(missed)}.")
+    elif results.selects:
+        notes.append("Terms were selected, so tests need summary(inference=True).")
+    elif results.is_overdispersed:
+        notes.append(
             "The counts are overdispersed, so standard errors are the larger of the "
             "quasi-likelihood and the sandwich estimates."
         )
-        return [note] * results.is_overdispersed
-    source = "Tests and coefficients allow for the selection, and for confounders that it dropped. "
-    notes = [
-        f"{source * results.selects}P-values of smooth terms are adjusted for all "
-        f"{len(results.labels) + results.training.rows.rejected_pairs:,} (Holm)."
-    ]
-    pvalues = tests["pvalue"].tail(len(results.labels))
-    if missed := list(pvalues.index[(pvalues < alpha) & (results.norms == 0)]):
-        notes.append(f"Significant, though set to zero: {text.some(missed, len(missed))}.")
     return notes
 
 
@@ -285,10 +264,13 @@ def diagnostics(results: TableResults) -> list[Table]:
 
 def comparison(results: TableResults) -> tuple[pd.Series, dict[str, str]]:
     record, params = results.record, results.flat_params
-    cells = {name: number(value) or "aliased" for name, value in params.items()}
-    if not results.selects:
-        errors = pd.Series(results.usual_params.std_err, params.index).dropna()
-        cells |= {name: f"{cells[name]} ({number(error, 3)})" for name, error in errors.items()}
+    values, errors = params, np.full(len(params), np.nan)
+    if (found := _coefficients(results)) is not None:
+        values, errors = found.estimate, found.std_err
+    cells = {
+        name: (number(value) or "aliased") + ("" if np.isnan(error) else f" ({number(error, 3)})")
+        for name, value, error in zip(params.index, values, errors)
+    }
     sizes = _sizes(results)
     name = "size"
     if sizes is None or len(sizes) < len(record.active):
@@ -298,29 +280,23 @@ def comparison(results: TableResults) -> tuple[pd.Series, dict[str, str]]:
         for label, edf in zip(results.active, record.edf)
     }
     meaning = (
-        "Parametric terms show their coefficient (standard error, where nothing was selected); "
-        f"smooth terms show their {name} [effective df]."
+        "Parametric terms show their coefficient (standard error), and smooth terms their "
+        f"{name} [effective df]."
     )
-    facts = [("Response", results.response_label), ("Family", record.family.label)]
-    facts += [
-        *text.row_facts(record)[:1],
-        *event_facts(results),
-        *text.tuning_facts(results),
-        *fit_facts(results),
-    ]
-    return pd.Series(cells, name=meaning, dtype=object).rename_axis("term"), dict(facts)
+    facts = {label: value for label, value in _facts(results) if label != "Rows dropped"}
+    return pd.Series(cells, name=meaning, dtype=object).rename_axis("term"), facts
 
 
 def methods(results: TableResults) -> Methods:
     record, selects = results.record, results.selects
-    title, citations = _title(results).lower(), ["spam"] * selects
-    article = "an" if title.startswith("a") else "a"
+    name, citations = results.model_name, ["spam"] * selects
+    article = "an" if name[0] in "aeiou" else "a"
     sentences = [
-        f"We fitted {article} {title}{' (Ravikumar et al., 2009)' * selects} "
+        f"We fitted {article} {name}{' (Ravikumar et al., 2009)' * selects} "
         f"of {results.response_label}, in the {record.family.label} family, to "
         f"{record.nobs:,} {'weighted ' * record.weighted}rows.",
         text.dropped_sentence(record),
-        text.smoother_sentence(record),
+        text.smoother_sentence(record, results.rejected_pairs or 0),
         search_sentence(record.formula),
         shape_sentence(record),
         *_data_sentences(results),
@@ -365,8 +341,10 @@ def methods(results: TableResults) -> Methods:
 
 def _data_sentences(results: TableResults) -> list[str]:
     record, encoder, sentences = results.record, results.encoder, []
-    if events := event_facts(results):
-        sentences.append(f"There were {events[0][1]} events.")
+    if results.event_count is not None:
+        sentences.append(f"There were {results.event_count:,} events.")
+    if encoder.strata is not None:
+        sentences.append(f"Each stratum of {encoder.strata.label} had its own baseline hazard.")
     if offsets := [recipe.label for recipe in encoder.offsets] + ["given"] * encoder.needs_offset:
         sentences.append(f"The offset was {' + '.join(offsets)}.")
     if encoder.weights:
@@ -374,9 +352,7 @@ def _data_sentences(results: TableResults) -> list[str]:
     if record.parametric_terms:
         names = list(record.parametric_terms)
         always = ", and never subject to selection" * results.selects
-        sentences.append(
-            f"Parametric terms ({text.some(names, len(names))}) were unpenalised{always}."
-        )
+        sentences.append(f"Parametric terms ({text.brief_list(names)}) were unpenalised{always}.")
     filled = any(factor.fill is not None for factor in encoder.design.factors)
     if filled or any(has_missing_level(record.basis, at) for at in range(len(record.active))):
         sentences.append("A missing value of a covariate was given an effect of its own.")

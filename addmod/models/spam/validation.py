@@ -18,7 +18,7 @@ from addmod.models.spam.residual_checks import calibration_table
 from addmod.models.spam.scores import HeldOut, Score, risk_ranks, with_optimism
 from addmod.report.figures import panel_grid, single_axes
 from addmod.report.summary import make_summary
-from addmod.report.tables import Description, Facts, Table, number
+from addmod.report.tables import Description, Facts, Table, interval_headings, number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -128,7 +128,7 @@ class Validation:
     # These, with `rows` and `by_name`, serve the package's own modules.
 
     def table(self) -> Table:
-        ends = [f"[{self.alpha / 2:g}", f"{1 - self.alpha / 2:g}]"]
+        ends = interval_headings(self.alpha)
         frame = self.scores.set_axis(["estimate", *ends, "null model"], axis=1).rename_axis(None)
         in_range = 0.01 < frame["estimate"].iloc[0] < 1000
         spec = ",.3f" if in_range else "3 digits"

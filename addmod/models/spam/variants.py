@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from typing import NoReturn
+from typing import ClassVar, NoReturn
 
 import pandas as pd
 
@@ -13,7 +13,7 @@ from addmod.errors import AddmodError
 from addmod.formula import NewRows
 from addmod.inference.score_tests import Directions
 from addmod.models.spam.results import SpAMResults
-from addmod.report.tables import Description, Facts, Table
+from addmod.report.tables import Table
 
 
 class UndefinedError(AddmodError, AttributeError):
@@ -21,6 +21,13 @@ class UndefinedError(AddmodError, AttributeError):
 
 
 class VariantResults(SpAMResults):
+    _noun: ClassVar[str]
+
+    @property
+    def model_name(self) -> str:
+        kind = "sparse additive " if self.selects else "additive " * bool(len(self._record.terms))
+        return f"{kind}{self._noun} model"
+
     @property
     def resid_pearson(self) -> pd.Series:
         self._undefined("resid_pearson", "resid")
@@ -49,28 +56,10 @@ class VariantResults(SpAMResults):
         smooths = dict(zip(self.active, record.active.tolist()))
         return Directions.of(self.training.average, rows, record.parametric_terms, smooths)
 
-    def _reworded(
-        self,
-        description: Description,
-        noun: str,
-        facts: Sequence[tuple[str, str]],
-        tables: Sequence[Table] = (),
-        notes: Sequence[str] = (),
-    ) -> Description:
-        """With more `facts` in place of the dispersion, which is one unless it was given.
-
-        A partial likelihood's deviance grows with the risk sets, so its share means little.
-        """
-        first, *blocks = description.blocks
-        assert isinstance(first, Facts)
-        hidden = {"Dispersion": self.scale == 1, "Deviance explained": self.kind == "cox"}
-        own = [item for item in first.items if not hidden.get(item[0])]
-        kind = "Sparse additive " if self.selects else "Additive " * bool(len(self._record.terms))
-        title = f"{kind}{noun} model"
-        blocks = [Facts([*own[:4], *facts, *own[4:]]), *blocks, *tables]
-        return Description(title[0].upper() + title[1:], blocks, [*description.notes, *notes])
-
-
-def check_table(title: str, tests: pd.DataFrame) -> Table:
-    frame = tests.rename(columns={"pvalue": "p-value"})
-    return Table(title, frame, {"chi2": ".2f", "p-value": "pvalue"})
+    def _proportional_tables(self, check: Callable[[], pd.DataFrame], question: str) -> list[Table]:
+        """`check_proportional` for the report, if it has anything to test."""
+        if not self.has_rows or (tests := check()).empty:
+            return []
+        title = f"{question} (yes, if the p-value is small)"
+        frame = tests.rename(columns={"pvalue": "p-value"})
+        return [Table(title, frame, {"chi2": ".2f", "p-value": "pvalue"})]

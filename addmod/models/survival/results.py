@@ -19,12 +19,11 @@ from addmod.models.regression.results import EXTRAPOLATIONS, used_index
 from addmod.models.regression.training import Training
 from addmod.models.spam.prediction import Prediction
 from addmod.models.spam.scores import HeldOut, Score
-from addmod.models.spam.variants import VariantResults, check_table
+from addmod.models.spam.variants import VariantResults
 from addmod.models.survival import hazards
 from addmod.models.survival.baseline import Baseline, fit_baseline
 from addmod.models.survival.concordance import concordance
-from addmod.report.methods import Methods
-from addmod.report.tables import Description, Table, number
+from addmod.report.tables import Table, number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -49,7 +48,7 @@ class HazardPrediction(Prediction):
 class CoxResults(VariantResults):
     """A fitted model of the hazard. `predict` gives it relative to that of the average row."""
 
-    kind = "cox"
+    kind, _noun = "cox", "Cox"
     _saved = (*VariantResults._saved, "baseline", "events", "concordance", "is_robust")
 
     def __init__(self, record: FitRecord, encoder: Encoder, training: Training | None) -> None:
@@ -216,6 +215,19 @@ class CoxResults(VariantResults):
     def response_label(self) -> str:
         return f"Surv({', '.join(self._record.response_names[:-1])})"
 
+    @property
+    def event_count(self) -> int:
+        return self.events
+
+    def family_facts(self) -> list[tuple[str, str]]:
+        facts = [*super().family_facts(), ("Concordance", f"{self.concordance:.3f}")]
+        if self._encoder.strata is not None:
+            facts.append(("Strata", number(len(self.baseline.last))))
+        return facts
+
+    def family_notes(self) -> list[str]:
+        return ["Weights are not whole numbers, so errors are sandwich estimates."] * self.is_robust
+
     def held_out_scores(self, rows: HeldOut) -> dict[str, Score]:
         own = {"concordance": concordance(rows.y, rows.eta[0], rows.weights)}
         return own | super().held_out_scores(rows)
@@ -263,31 +275,13 @@ class CoxResults(VariantResults):
             ).strata  # type: ignore[assignment]
         return rows, times, *self.baseline.places(strata, values)
 
-    def _describe(self, **options: Any) -> Description:  # type: ignore[override]
-        facts = [("Events", number(self.events)), ("Concordance", f"{self.concordance:.3f}")]
-        if self._encoder.strata is not None:
-            facts.append(("Strata", number(len(self.baseline.last))))
-        notes = ["Weights are not whole numbers, so errors are sandwich estimates."]
-        return self._reworded(
-            super()._describe(**options), "Cox", facts, (), notes * self.is_robust
-        )
-
     def _diagnostics(self) -> Sequence[Table]:
-        tables = list(super()._diagnostics())
-        if self.has_rows and len(tests := self.check_proportional()):
-            title = "Does an effect change with time? (yes, if the p-value is small)"
-            tables.append(check_table(title, tests))
-        return tables
+        own = self._proportional_tables(self.check_proportional, "Does an effect change with time?")
+        return [*super()._diagnostics(), *own]
 
     def diagnostic_figures(self) -> Iterator[tuple[str, Figure]]:
         caption = "Each effect against time. Under proportional hazards it stays at one."
         yield caption, self.plot_proportional()
-
-    def _methods(self, *args: Any, **options: Any) -> Methods:
-        usual, strata = super()._methods(*args, **options), len(self.baseline.last)
-        own = f" There were {self.events:,} events."
-        own += f" Each of {strata:,} strata had its own baseline hazard." * (strata > 1)
-        return replace(usual, text=usual.text + own)
 
 
 def _needs_sandwich(training: Training) -> bool:
