@@ -20,9 +20,10 @@ from addmod.terms.basis import Basis
 from addmod.terms.pieces import Kind
 
 SIZES = 15
-# A curve's variances fall with roughness: as its fourth root (jagged), its root (a random walk),
-# itself (a cubic spline), faster still; or not until the fourth frequency, and then fast (waves).
-_SPECTRA = ((0.0, 0.25), (0.0, 0.5), (0.0, 1.0), (0.0, 1.5), (16.0, 1.5))
+# A curve's variances fall with roughness: as its root (a random walk), as itself (a cubic spline),
+# faster still; or not until the fourth frequency, and then fast (waves). Any rougher than a random
+# walk would be no curve at all, and would take up whatever neighbouring rows have in common.
+_SPECTRA = ((0.0, 0.5), (0.0, 1.0), (0.0, 1.5), (16.0, 1.5))
 # How many terms' worth of belief stands behind each choice before any term is seen.
 _PRIOR_COUNT = 2.0
 _STRAIGHT = 0.3  # the prior chance that a term that matters has no curve
@@ -128,7 +129,7 @@ class Mixture:
 
     def first_variances(self, size: float) -> Floats:
         """By column of `columns`."""
-        return size * np.concatenate([self._line.spectra[0], self._curve.spectra[2] / 3])
+        return size * np.concatenate([self._line.spectra[0], self._curve.spectra[1] / 3])
 
     def evidence(self, sizes: Sizes, estimate: Floats, variance: Floats) -> Evidence:
         data = len(self.terms), sizes, estimate**2 / variance, variance

@@ -14,22 +14,24 @@ from addmod.terms.constraints import without_columns
 from addmod.terms.pieces import Kind
 
 _MOST_KNOTS = 48
-_ROWS_PER_KNOT = 8
-# With fewer, a spline can pass through each value's own mean, and swings in the gaps between them.
-_VALUES_PER_KNOT = 3
+# Distinct values. With fewer, a spline follows each value's own mean, and swings between them.
+_VALUES_PER_KNOT = 8
 
 
 def finer_splines(frame: DesignFrame, basis: Basis, terms: Ints) -> tuple[Ints, Basis]:
     """Those of `terms` that can take more knots and were given no count, and their new basis."""
-    most, pieces = min(_MOST_KNOTS, frame.nobs // _ROWS_PER_KNOT), basis.pieces
-    usual, options = default_knots(frame.nobs, len(basis)), frame.terms.options
+    pieces, usual, options = (
+        basis.pieces,
+        default_knots(frame.nobs, len(basis)),
+        frame.terms.options,
+    )
     free = np.array([not (o.k or o.knots or has_fixed_knots(o)) for o in options], bool)
     full = np.isin(pieces.kind[terms], (Kind.SPLINE, Kind.CYCLIC)) & (
         pieces.cell_count[terms] >= usual - 1
     )
     terms = terms[free[frame.terms.option[terms]] & full]
     distinct = [len(np.unique(values)) for values in frame.covariates[basis.variable[terms]]]
-    knots = np.minimum(np.array(distinct, np.int64) // _VALUES_PER_KNOT, most)
+    knots = np.minimum(np.array(distinct, np.int64) // _VALUES_PER_KNOT, _MOST_KNOTS)
     terms, knots = terms[knots > usual], knots[knots > usual]
     order = np.argsort(knots, kind="stable")  # Terms with equal counts are built together.
     terms, knots = terms[order], knots[order]

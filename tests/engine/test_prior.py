@@ -118,3 +118,8 @@ def test_a_jagged_curve_gets_more_knots_and_a_smooth_one_does_not():
     data["y"] = 2 * (data.x0 > 0.3) + data.x1 + random.normal(size=1000) / 3
     assert am.spam("y ~ s(x0) + s(x1)", data).fit().check_k()["k"].tolist() == [48, 10]
     assert am.spam("y ~ s(x0, k=10) + x1", data).fit().check_k()["k"].tolist() == [10]
+
+
+def test_curves_do_not_chase_the_towns_of_boston():
+    results = am.spam("value ~ s(crime) + s(tax)", am.datasets.load("boston")).fit()
+    assert results.edf.between(2, 9).all()
