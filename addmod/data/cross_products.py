@@ -9,6 +9,7 @@ import numpy as np
 from addmod.arrays import Floats, Ints
 from addmod.data.observations import Observations
 from addmod.families.base import Family
+from addmod.runtime.grams import weighted_gram
 from addmod.runtime.parallel import in_slices, single_threaded_blas
 from addmod.terms.basis import Basis
 from addmod.terms.cell_pairs import cell_cross_products
@@ -96,11 +97,29 @@ def cross_products(
     return sum(others, first)
 
 
+def column_products(basis: Basis, rows: Observations, columns: Floats, weights: Floats) -> Floats:
+    """`weighted_gram` of all the basis's `columns` on `rows`, from tables where that is quicker."""
+    tabled = _tabled_terms(basis, len(weights))
+    if len(tabled) == 0:
+        return weighted_gram(columns, weights)
+    pieces, own = basis.pieces.take(tabled), basis.positions(tabled)
+    rest, gram = np.setdiff1d(np.arange(basis.width), own), np.empty((basis.width, basis.width))
+
+    def add(begin: int, end: int) -> Floats:
+        x, others = rows.covariates[basis.variable[tabled], begin:end], columns[rest, begin:end]
+        return cell_cross_products(pieces, x, np.arange(len(x)), weights[begin:end].copy(), others)
+
+    top = np.sum(in_slices(add, len(weights), work=len(weights) * len(tabled)), axis=0)
+    gram[np.ix_(own, np.r_[own, rest])] = top
+    gram[np.ix_(rest, own)] = top[:, len(own) :].T
+    gram[np.ix_(rest, rest)] = weighted_gram(columns[rest], weights)
+    return gram
+
+
 def _tabled_terms(basis: Basis, rows: int) -> Ints:
     """The terms whose cross-products are quicker from tables than from dense columns."""
     pieces = basis.pieces
-    tabled = np.flatnonzero(
-        (pieces.width >= 6) & (pieces.cell_count > 0) & (pieces.cell_count <= 50)
-    )
+    has_table = (pieces.cell_count > 0) & (pieces.cell_count <= 50)
+    tabled = np.flatnonzero(has_table & (pieces.width >= 6))
     few_others = basis.width - pieces.width[tabled].sum() <= 100
     return tabled if few_others and rows >= _ROWS_IN_TABLES[0] // 4 else tabled[:0]

@@ -15,6 +15,7 @@ from addmod.engine.design import Design
 from addmod.engine.problem import Problem
 from addmod.families.base import Family
 from addmod.families.gaussian import Gaussian
+from addmod.runtime.grams import gram_root
 from addmod.runtime.parallel import in_slices
 from addmod.terms.basis import Basis
 from addmod.terms.pieces import Kind
@@ -59,12 +60,7 @@ def compressed_problem(
 
 
 def _root(gram: Floats) -> Floats:
-    """A matrix R, with as few columns as can be, such that R R' = `gram`."""
-    from scipy.linalg.lapack import dpstrf
-
+    """Whatever the columns' units."""
     scale = np.sqrt(gram.diagonal())
     scale = np.where(scale > 0, scale, 1.0)
-    factor, pivots, rank, _ = dpstrf(gram / np.outer(scale, scale), lower=1)
-    root = np.empty((len(gram), rank))
-    root[pivots - 1] = np.tril(factor)[:, :rank]
-    return root * scale[:, None]
+    return gram_root(gram / scale / scale[:, None]) * scale[:, None]

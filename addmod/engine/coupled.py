@@ -10,14 +10,13 @@ import numpy as np
 from addmod.arrays import Floats, Ints
 from addmod.data.observations import Observations, Rows
 from addmod.engine.quadratic import Posterior, Quadratic, inverse_root
-from addmod.families.base import Family
+from addmod.families.base import Family, Products
 from addmod.families.multinomial import ClassCurvature
 from addmod.terms.basis import Basis, Fixed
 from addmod.terms.term import orthonormal_mixing
 
 _ROWS_AT_ONCE = 4096
-# The largest system that is solved whole at every step, and the largest for a covariance.
-MOST_JOINT, _MOST_EXACT = 600, 4000
+_MOST_EXACT = 4000  # the largest system that is solved whole for a covariance
 _MOST_ITERATIONS = 300
 
 
@@ -58,22 +57,29 @@ def _joint_sums(family: Family, basis: Basis, coefs: Floats, rows: Observations)
     return total
 
 
+def pays_to_join(size: int, width: int, rows: int) -> bool:
+    """Whether factoring the whole system of `size` costs less than iterating over the columns."""
+    return size <= 600 or size**3 <= 400 * width * rows
+
+
 @dataclass(frozen=True)
 class ClassQuadratic(Quadratic):
     """For many classes or columns: the information is kept as its factors, and never formed."""
 
     curvature: ClassCurvature = field(kw_only=True)
     columns: Floats = field(kw_only=True)
+    products: Products = field(kw_only=True)
 
     @cached_property
     def parts(self) -> list[Quadratic]:
         """The model of each predictor while the others stay."""
         zero, parts = np.zeros(len(self.columns)), []
         for at in range(len(self.curvature.score)):
-            root = self.columns * np.sqrt(self.curvature.between(at, at))
-            by_rows = len(root) > 1.5 * root.shape[1]
-            factors = (None, root) if by_rows else (root @ root.T, None)
-            parts.append(Quadratic(zero, zero, 0.0, 0.0, *factors))
+            weights, part = self.curvature.between(at, at), Quadratic(zero, zero, 0.0, 0.0)
+            if len(zero) > 1.5 * len(weights):
+                parts.append(replace(part, root=self.columns * np.sqrt(weights)))
+            else:
+                parts.append(replace(part, gram=self.products(weights)))
         return parts
 
     @cached_property

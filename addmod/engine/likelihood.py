@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from addmod.arrays import Floats, Ints
-from addmod.data.cross_products import MOST_COLUMNS, cross_products
+from addmod.data.cross_products import MOST_COLUMNS, column_products, cross_products
 from addmod.data.observations import Observations, Rows
-from addmod.engine.coupled import MOST_JOINT, ClassQuadratic, summed_quadratic
+from addmod.engine.coupled import ClassQuadratic, pays_to_join, summed_quadratic
 from addmod.engine.quadratic import Quadratic
 from addmod.families.base import Curvature, Family
 from addmod.families.gaussian import Gaussian
@@ -50,14 +50,16 @@ class Likelihood:
         curvature = family.curvature(*data, expected=expected)
         by_rows = len(columns) > 1.5 * len(held.weights)
         score, deviance = (curvature.score @ columns.T).ravel(), float(family.deviance(*data).sum())
-        if isinstance(curvature, ClassCurvature) and len(coefs) > MOST_JOINT:
-            return ClassQuadratic(coefs, score, deviance, 0.0, curvature=curvature, columns=columns)
+        products = partial(column_products, self.basis, held, columns)
+        if isinstance(curvature, ClassCurvature) and not pays_to_join(len(coefs), *columns.shape):
+            factors = {"curvature": curvature, "columns": columns, "products": products}
+            return ClassQuadratic(coefs, score, deviance, 0.0, **factors)  # type: ignore[arg-type]
         return Quadratic(
             coefs,
             score,
             deviance,
             family.pearson(*data),
-            None if by_rows else curvature.gram(columns),
+            None if by_rows else curvature.gram(columns, products),
             curvature.root(columns) if by_rows else None,
             expected or curvature.is_expected,
         )

@@ -22,6 +22,7 @@ _STEP = 1e-2  # in the log of the variances
 # The evidence's slope falls about as this power of the variances, wherever the bias matters.
 _ELASTICITY = 0.25
 _WIDEST = 30.0
+_LEAST_DF_PER_ROW = 0.01  # The bias is of the order of this ratio.
 
 
 def widened(fit: AveragedFit) -> AveragedFit:
@@ -29,7 +30,8 @@ def widened(fit: AveragedFit) -> AveragedFit:
     mode, basis = fit.mode, fit.basis
     learnt = np.pad(basis.is_candidate[basis.pieces.owner], (0, basis.fixed.width))
     learnt = np.tile(learnt, len(fit.coefs))
-    if not mode.likelihood.family.widens_prior or not learnt.any():
+    is_biased = fit.edf.sum() > _LEAST_DF_PER_ROW * mode.likelihood.rows.nobs
+    if not (mode.likelihood.family.widens_prior and is_biased and learnt.any()):
         return fit
     factor = min(max(_slope_ratio(mode, learnt), 1.0) ** (1 / _ELASTICITY), _WIDEST)
     variances = mode.variances * np.where(learnt, factor, 1.0)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,17 +16,20 @@ from addmod.arrays import Bools, Floats, Ints
 from addmod.errors import DataError
 from addmod.formula import DesignFrame
 from addmod.formula.wording import quote
+from addmod.runtime.grams import weighted_gram
 
 # Adds `function(y, eta, weights)` over all training rows, at the present fit.
 Total = Callable[[Callable[[Floats, Floats, Floats], Any]], Any]
+# Gives the cross-products of some columns under any weights by row.
+Products = Callable[[Floats], Floats]
 
 
 @dataclass(frozen=True)
 class Curvature:
     """The log likelihood's slope and curvature in the linear predictors, row weights included.
 
-    A family whose rows or predictors are coupled overrides `root`. Its `weights` are then a
-    diagonal stand-in, which only steers the backfitting sweeps.
+    A family whose rows or predictors are coupled overrides `root` and `_gram`. Its `weights` are
+    then a diagonal stand-in, which only steers the backfitting sweeps.
     """
 
     score: Floats  # predictor by row
@@ -39,9 +43,12 @@ class Curvature:
         """
         return columns * np.sqrt(self.weights)
 
-    def gram(self, columns: Floats) -> Floats:
-        root = self.root(columns)
-        return root @ root.T
+    def gram(self, columns: Floats, products: Products | None = None) -> Floats:
+        """R R', for which a caller may know a quicker way to the columns' `products`."""
+        return self._gram(columns, products or partial(weighted_gram, columns))
+
+    def _gram(self, columns: Floats, products: Products) -> Floats:
+        return products(self.weights)
 
     def joint_gram(self, columns: Floats) -> Floats:
         """With the parameters that `gram` profiles out as further columns, so that it adds up."""

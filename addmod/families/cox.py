@@ -8,11 +8,12 @@ import numpy as np
 
 from addmod.arrays import Bools, Floats, Ints
 from addmod.errors import DataError, FormulaError
-from addmod.families.base import Curvature, Family, refuse_rows
+from addmod.families.base import Curvature, Family, Products, refuse_rows
 from addmod.families.risk_sets import RiskSets, Times, with_slots
 from addmod.formula import DesignFrame
 from addmod.formula.wording import quote, spelling
 from addmod.records import storable
+from addmod.runtime.grams import gram_root
 
 R_CODING = ("1", "2")  # the response's levels, where 1 is censored and 2 an event
 
@@ -23,15 +24,13 @@ class CoxCurvature(Curvature):
 
     risk_sets: RiskSets = field(kw_only=True)
 
-    def gram(self, columns: Floats) -> Floats:
-        return self.risk_sets.gram(columns)
+    def _gram(self, columns: Floats, products: Products) -> Floats:
+        return products(self.risk_sets.expected()) - self.risk_sets.gram_of_means(columns)
 
     def root(self, columns: Floats) -> Floats:
         """For more columns than rows, beside which a factor over the rows costs little."""
-        from scipy.linalg.lapack import dpstrf
-
-        factor, pivots, rank, _ = dpstrf(self.gram(np.eye(columns.shape[1])), lower=1)
-        return columns[:, pivots - 1] @ np.tril(factor)[:, : max(rank, 1)]
+        root = gram_root(self.gram(np.eye(columns.shape[1])))
+        return columns @ root if root.size else np.zeros((len(columns), 1))
 
     def row_scores(self, columns: Floats) -> Floats:
         return self.risk_sets.row_scores(columns)

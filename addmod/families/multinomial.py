@@ -14,7 +14,7 @@ import numpy as np
 
 from addmod.arrays import Bools, Floats
 from addmod.errors import OptionError
-from addmod.families.base import Curvature, Family
+from addmod.families.base import Curvature, Family, Products
 from addmod.families.classes import class_codes, class_weights, read_classes
 from addmod.formula import DesignFrame
 from addmod.records import storable
@@ -36,11 +36,11 @@ class ClassCurvature(Curvature):
         by_class = self.contrasts.T @ change - (self._means * change).sum(axis=0)
         return self.contrasts @ (by_class * self.chances) * self.row_weights
 
-    def gram(self, columns: Floats) -> Floats:
+    def _gram(self, columns: Floats, products: Products) -> Floats:
         count, width = len(self.contrasts), len(columns)
         gram = np.empty((count, width, count, width))
         for first, second in combinations_with_replacement(range(count), 2):
-            block = (columns * self.between(first, second)) @ columns.T
+            block = products(self.between(first, second))
             gram[first, :, second] = gram[second, :, first] = block
         return gram.reshape(count * width, count * width)
 

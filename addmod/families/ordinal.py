@@ -9,11 +9,12 @@ import numpy as np
 
 from addmod.arrays import Bools, Floats, Ints
 from addmod.errors import DataError
-from addmod.families.base import Curvature, Family, Total
+from addmod.families.base import Curvature, Family, Products, Total
 from addmod.families.classes import class_codes, class_weights, read_classes
 from addmod.formula import DesignFrame
 from addmod.formula.wording import listing, quote
 from addmod.records import storable
+from addmod.runtime.grams import weighted_gram
 
 _MOST_STEPS = 50
 _TOLERANCE = 1e-16  # of the fall in deviance that a step promises, relative to the deviance
@@ -55,12 +56,12 @@ class OrdinalCurvature(Curvature):
         return -self.by_threshold(self.bends[0] + self.bends[1], self.bends[1] + self.bends[2])
 
     def joint_gram(self, columns: Floats) -> Floats:
-        cross, own = self.shared @ columns.T, super().root(columns)
-        return np.block([[own @ own.T, cross.T], [cross, self.threshold_information()]])
+        cross, own = self.shared @ columns.T, weighted_gram(columns, self.weights)
+        return np.block([[own, cross.T], [cross, self.threshold_information()]])
 
-    def gram(self, columns: Floats) -> Floats:
-        own, explained = super().root(columns), self._whitened @ columns.T
-        return own @ own.T - explained.T @ explained
+    def _gram(self, columns: Floats, products: Products) -> Floats:
+        explained = self._whitened @ columns.T
+        return products(self.weights) - explained.T @ explained
 
     def root(self, columns: Floats) -> Floats:
         _, sizes, axes = np.linalg.svd(self._whitened / np.sqrt(self.weights), full_matrices=False)

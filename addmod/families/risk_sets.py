@@ -13,6 +13,8 @@ import numpy as np
 
 from addmod.arrays import Bools, Floats, Ints
 from addmod.runtime.compiled import kernel
+from addmod.runtime.grams import weighted_gram
+from addmod.runtime.parallel import in_slices
 
 # Times that differ by less than this share of the largest differ only by rounding.
 _SAME_TIME = 1e-11
@@ -82,19 +84,19 @@ class RiskSets:
         own = self.hazard**2 * self.over_follow_up(whole, 2 * cross - tied)[0]
         return np.maximum(expected - own, 0.0)
 
-    def gram(self, columns: Floats, by_slot: Floats | None = None) -> Floats:
-        """The information about the columns' coefficients. `by_slot` may not be negative."""
-        factor = np.ones(len(self.deaths)) if by_slot is None else by_slot
+    def gram(self, columns: Floats, by_slot: Floats | float = 1.0) -> Floats:
+        """The information about the columns' coefficients, with each slot's times `by_slot`."""
+        return weighted_gram(columns, self.expected(by_slot)) - self.gram_of_means(columns, by_slot)
+
+    def gram_of_means(self, columns: Floats, by_slot: Floats | float = 1.0) -> Floats:
+        """What centring the columns within each risk set takes from their cross-products."""
         at_risk, dying = self.over_risk_sets(columns)
         whole, cross, tied = self.moments[2:]
         share = cross / np.where(whole > 0, whole, 1.0)
-        rest, has_ties = np.maximum(tied - share * cross, 0.0) * factor, np.flatnonzero(tied)
+        rest, has_ties = np.maximum(tied - share * cross, 0.0) * by_slot, np.flatnonzero(tied)
         dying = dying[:, has_ties]
         at_risk[:, has_ties] -= share[has_ties] * dying
-        at_risk *= np.sqrt(whole * factor)
-        dying *= np.sqrt(rest[has_ties])
-        rooted = columns * np.sqrt(np.maximum(self.expected(factor), 0.0))
-        return rooted @ rooted.T - at_risk @ at_risk.T - dying @ dying.T
+        return weighted_gram(at_risk, whole * by_slot) + weighted_gram(dying, rest[has_ties])
 
     def schoenfeld(self, columns: Floats) -> Floats:
         """Column by row: its value less the risk set's mean. Only rows with an event count."""
@@ -119,10 +121,16 @@ class RiskSets:
         return whole * at_risk - cross * dying, cross * at_risk - tied * dying
 
     def over_risk_sets(self, columns: Floats) -> tuple[Floats, Floats]:
-        """Column by slot: its sum, times the hazards, over those at risk and over the events."""
+        """Column by slot: its sum, times the hazards, over those at risk and over tied events."""
         at_risk, dying = np.zeros((2, len(columns), len(self.deaths)))
-        rows = self.entry, self.exit, self.hazard, self.events
-        _over_risk_sets(np.ascontiguousarray(columns), *rows, self.opens, at_risk, dying)
+        is_tied = (self.events > 0) & (np.append(0.0, self.moments[1])[self.exit] > 0)
+        rows = self.entry, self.exit, self.hazard, is_tied, self.opens
+
+        def add(begin: int, end: int) -> None:
+            some = np.ascontiguousarray(columns[begin:end])
+            _over_risk_sets(some, *rows, at_risk[begin:end], dying[begin:end])
+
+        in_slices(add, len(columns), work=columns.size)
         return at_risk, dying
 
     def over_follow_up(self, whole: Floats, tied: Floats) -> Floats:
@@ -148,15 +156,8 @@ def _efron(
     logs: Floats,
 ) -> None:
     slots = len(deaths)
-    work = np.zeros((6, slots))
-    joining, leaving, dying, ties, joiners, leavers = (
-        work[0],
-        work[1],
-        work[2],
-        work[3],
-        work[4],
-        work[5],
-    )
+    joining, leaving, dying = np.zeros(slots), np.zeros(slots), np.zeros(slots)
+    joiners, leavers, ties = np.zeros(slots), np.zeros(slots), np.zeros(slots)
     for i in range(len(entry)):
         first, last = entry[i], exit[i] - 1
         if hazard[i] > 0 and first <= last:
@@ -194,7 +195,7 @@ def _over_risk_sets(
     entry: Ints,
     exit: Ints,
     hazard: Floats,
-    events: Floats,
+    is_tied: Bools,
     opens: Bools,
     at_risk: Floats,
     dying: Floats,
@@ -207,11 +208,12 @@ def _over_risk_sets(
                 changes[last] += value
                 if not opens[first]:
                     changes[first - 1] -= value
-                if events[i] > 0:
+                if is_tied[i]:
                     dying[a, last] += value
-        for j in range(len(opens) - 1, 0, -1):
-            if not opens[j]:
-                changes[j - 1] += changes[j]
+        total = 0.0
+        for j in range(len(opens) - 1, -1, -1):
+            changes[j] = total = total + changes[j]
+            total = 0.0 if opens[j] else total
 
 
 @kernel

@@ -13,6 +13,7 @@ import numpy as np
 from addmod.arrays import Floats, Ints
 from addmod.errors import FormulaError, OptionError
 from addmod.formula import SmoothOptions
+from addmod.runtime.grams import gram_root
 from addmod.terms.cells import orthonormalize
 from addmod.terms.kernels import Kernel
 from addmod.terms.local import cell_roots
@@ -158,8 +159,6 @@ def _interpolate(kernel: Kernel, edges: Floats, mass: Floats, label: str) -> tup
 
 def _eigenfunctions(gram: Floats, sums: Floats, label: str) -> tuple[Floats, Floats]:
     """Function by cell by power, and the eigenvalues, from the largest down to rounding error."""
-    from scipy.linalg.lapack import dpstrf
-
     cells, size = len(sums), np.abs(gram).max()
     places = _node_places(cells)
     shares = np.bincount(places.ravel(), (sums[:, :4] @ _TO_CUBIC).ravel())
@@ -168,9 +167,7 @@ def _eigenfunctions(gram: Floats, sums: Floats, label: str) -> tuple[Floats, Flo
     gram -= (gram @ shares)[:, None]
     if np.abs(gram).max() <= _ROUNDING * size:
         return np.zeros((0, len(sums), 4)), np.zeros(0)
-    triangle, pivots, rank, _ = dpstrf(gram, tol=_ROUNDING * size / 10, lower=1)
-    root = np.empty((len(gram), rank))
-    root[pivots - 1] = np.tril(triangle)[:, :rank]
+    root = gram_root(gram, _ROUNDING * size / 10)
     if np.abs(root @ root.T - gram).max() > 1e-6 * size:
         raise OptionError(f"The kernel is not positive semidefinite over the range of {label}.")
 

@@ -12,6 +12,7 @@ import numpy as np
 from addmod.arrays import Floats, Ints
 from addmod.errors import LimitError, OptionError
 from addmod.runtime.compiled import bare_kernel
+from addmod.runtime.grams import gram_root
 from addmod.terms.pieces import Kind, Pieces, blank_on_edges
 
 _CELLS_PER_BANDWIDTH = 2
@@ -142,7 +143,7 @@ def _kernel_operator(
         kernel *= 1 - mean * distance / (variance + 1e-7 * mean**2 + 1e-12)
     on_nodes = np.zeros((4 * cells, 4 * cells))
     on_nodes[:, heavy] = kernel
-    reading = np.einsum("acn,cpn->acp", on_nodes.reshape(-1, cells, 4), lagrange)
+    reading = (lagrange @ on_nodes.T.reshape(cells, 4, -1)).reshape(4 * cells, -1).T
     matrix = lagrange @ reading.reshape(cells, 4, -1)
     for gap in np.flatnonzero(widths > 1.01 * bandwidth / _CELLS_PER_BANDWIDTH):
         matrix[gap] = 0.0
@@ -194,10 +195,11 @@ def _factorize(edges: Floats, missing: bool, sums: Floats, matrix: Floats) -> Pi
         return (roots @ cubics.reshape(cells, 4, -1)).reshape(4 * cells, -1)
 
     outputs = rooted(matrix.T).T
-    squares, vectors = np.linalg.eigh((whole := rooted(outputs)).T @ whole)
+    root = gram_root((whole := rooted(outputs)).T @ whole, 1e-4 * _SMALLEST_GAIN**2)
+    squares, vectors = np.linalg.eigh(root.T @ root)
     kept = np.flatnonzero(squares > _SMALLEST_GAIN**2)[::-1]
     gains = np.sqrt(squares[kept])
-    cubics = outputs @ (vectors[:, kept] / gains)
+    cubics = outputs @ (root @ vectors[:, kept] / gains**2)
     reading = rooted(cubics).T @ rooted(matrix)
     feedback = rooted(reading.T).T @ rooted(cubics) - np.eye(len(kept))
 

@@ -75,7 +75,7 @@ def test_effects_add_up_over_the_classes(data):
 def test_solving_class_by_class_gives_the_same_optimum(data, monkeypatch):
     model = am.spam("rating ~ s(a, keep=True, df=4) + g", data, family="multinomial")
     whole = model.fit()
-    monkeypatch.setattr(likelihood, "MOST_JOINT", 0)
+    monkeypatch.setattr(likelihood, "pays_to_join", lambda *_: False)
     apart = model.fit()
     assert_allclose(apart.predict(), whole.predict(), atol=1e-5)
     assert_allclose(apart.bse, whole.bse, rtol=1e-4)
