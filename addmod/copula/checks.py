@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from addmod.arrays import Bools, Floats, Ints
+from addmod.arrays import Bools, Floats
 from addmod.copula.correlations import standardise
 from addmod.copula.estimate import LEAST_ROWS
 from addmod.copula.ranks import midranks
 from addmod.copula.scores import is_coarse
+from addmod.data.copies import row_hashes
 from addmod.errors import DataError
 from addmod.formula.wording import listing, quote, spelling
 from addmod.limits import check_memory
@@ -105,32 +106,23 @@ def copied_rows(values: Floats) -> Bools:
     Where rows are equal by chance, as with a few binary variables, still more of them differ in
     just one variable. Copies from a join or a resample have no such near twins.
     """
-    copied = np.zeros(values.shape[1], bool)
-    if (np.diff(np.sort(values[:3], axis=1)) > 0).all(axis=1).any():
-        return copied
-    cells = _cell_hashes(values)
+    if (np.diff(np.sort(values[:3], axis=1)) > 0).all(axis=1).any():  # a variable with no ties
+        return np.zeros(values.shape[1], bool)
+    # A row's hash is the sum of its cells', so that leaving a variable out is a subtraction.
+    multipliers = np.random.default_rng(0).integers(2**62, size=(len(values), 1)) | 1
+    cells = multipliers * row_hashes(values.reshape(1, -1)).reshape(values.shape)
     keys = pd.Index(cells.sum(axis=0))
-    # Many may give the lowest answer to everything, or the highest, or skip most questions.
+    distinct, missing = ~keys.duplicated(), np.isnan(values)
+    copied = ~distinct & (missing.mean(axis=0) < 0.5)
+    # Many may give the lowest answer to everything, or the highest.
     for extreme in (np.fmin, np.fmax):
-        at_end = (values == extreme.reduce(values, axis=1, keepdims=True)) | np.isnan(values)
-        copied |= at_end.all(axis=0)
-    copied = keys.duplicated() & ~copied & (np.isnan(values).mean(axis=0) < 0.5)
-    distinct = ~keys.duplicated()
-    repeated = keys[copied].nunique()
-    if not repeated or distinct.sum() < _LEAST_DISTINCT_ROWS:
+        copied &= ~((values == extreme.reduce(values, axis=1, keepdims=True)) | missing).all(axis=0)
+    if not copied.any() or distinct.sum() < _LEAST_DISTINCT_ROWS:
         return np.zeros(len(keys), bool)
     has_twin = np.zeros(distinct.sum(), bool)
     for own in cells[:, distinct]:
         has_twin |= pd.Index(keys.to_numpy()[distinct] - own).duplicated(keep=False)
-    return np.asarray(copied & (repeated > has_twin.sum()))
-
-
-def _cell_hashes(values: Floats) -> Ints:
-    """A row's hash is the sum of its cells', so that leaving a variable out is a subtraction."""
-    plain = np.where(np.isnan(values), np.inf, values + 0.0).ravel()
-    variables = pd.util.hash_array(np.arange(len(values)))[:, None]
-    mixed = pd.util.hash_array(plain, categorize=False).reshape(values.shape) + variables
-    return np.asarray(pd.util.hash_array(mixed.ravel(), categorize=False).reshape(values.shape))
+    return np.asarray(copied & (keys[copied].nunique() > has_twin.sum()))
 
 
 def check_no_sum(values: Floats, names: Sequence[str]) -> None:

@@ -25,7 +25,7 @@ class Completion:
         self.scores = np.where(missing, 0.0, scores).T
         self.batches = _batches(missing.T)
 
-    def expect(self, precision: Floats) -> tuple[Floats, Floats]:
+    def _expect(self, precision: Floats) -> tuple[Floats, Floats]:
         """The rows with each missing score at its conditional mean, and the summed covariances."""
         size = len(precision)
         filled, gradients = self.scores.copy(), self.scores @ precision
@@ -43,7 +43,7 @@ class Completion:
 
     def correlation(self, precision: Floats) -> Repaired:
         """Expect the missing scores given the others, under `precision`."""
-        filled, leftover = self.expect(precision)
+        filled, leftover = self._expect(precision)
         filled -= filled.mean(axis=0)
         matrix = unit_diagonal(filled.T @ filled + leftover)[0]
         # The offset leads back to the chosen method, but is itself pairwise, and may not fit.

@@ -28,7 +28,7 @@ def kendall_tau(values: Floats) -> Floats:
         _count_by_bits(levels, net)
     else:
         _share_triangle(lambda rows: _count_by_tree(levels, orders, rows, net), size, 20 * count)
-    _mirror_lower(net)
+    net += np.tril(net, -1).T
     with np.errstate(divide="ignore", invalid="ignore"):
         if (levels < 0).any():
             untied = _untied_pairs(levels, orders)
@@ -89,13 +89,6 @@ def _count_by_tree(levels: Ints, orders: Ints, rows: Ints, net: Floats) -> None:
                     node &= node - 1
                 total += 2 * smaller + equal[other[place]] - entered
             net[a, b] = total
-
-
-@kernel
-def _mirror_lower(matrix: Floats) -> None:
-    for a in range(len(matrix)):
-        for b in range(a):
-            matrix[b, a] = matrix[a, b]
 
 
 @kernel

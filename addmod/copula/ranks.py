@@ -1,10 +1,16 @@
-"""Ranks of each variable among its observed values."""
+"""Ranks of each variable among its observed values, and samples of rows that follow the ranks."""
 
 from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from addmod.arrays import Floats, Ints
+from addmod.data.folds import make_folds
+from addmod.errors import OptionError
+from addmod.formula import DesignFrame
 from addmod.runtime.compiled import kernel
 from addmod.runtime.parallel import in_slices
 
@@ -28,10 +34,20 @@ def shuffled_rows(values: Floats, seed: int, count: int) -> list[Ints]:
     np.nan_to_num(ranks, copy=False)
     # Centred ranks are multiples of a half, so that these sums are the same in any order.
     distances, squares = np.abs(ranks).sum(axis=0), np.square(ranks).sum(axis=0)
-    leanings = np.round(ranks @ distances / len(distances)) @ ranks
-    canonical = np.lexsort([*ranks[:50], leanings, squares, distances])
+    # This key tells a row from its mirror image, whichever way each variable is coded.
+    sides = np.round(ranks @ distances / len(distances)) @ ranks
+    canonical = np.lexsort([*ranks[:50], sides, squares, distances])
     rng = np.random.default_rng(seed)
     return [canonical[rng.permutation(len(canonical))] for _ in range(count)]
+
+
+def training_rows(frame: DesignFrame, folds: Any, seed: int) -> list[Ints]:
+    """Each fold's training rows, which no increasing change of a variable alters."""
+    ranked = replace(frame, covariates=midranks(frame.covariates))
+    splits = make_folds(ranked, folds, seed, stratified=False).train
+    if len(splits) < 2:
+        raise OptionError("folds gives one split, and cross-validation needs at least two.")
+    return [np.flatnonzero(rows) for rows in splits]
 
 
 @kernel

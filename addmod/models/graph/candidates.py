@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from addmod.arrays import Floats
+from addmod.arrays import Floats, Ints
 from addmod.copula.estimate import LEAST_ROWS, CorrelationEstimate
 from addmod.copula.repair import Repaired
 from addmod.errors import DataError, warn_unconverged
 from addmod.formula import DesignFrame
-from addmod.models.graph.components import Linkage, link_nodes
 from addmod.models.graph.ebic import log_likelihood
 from addmod.models.graph.glasso import (
     FIT_TOLERANCE,
@@ -51,6 +50,10 @@ class Candidates:
     frame: DesignFrame | None = None
     serial: float = 0.0
 
+    def take(self, rows: Ints) -> Candidates:
+        """The same problem on some of the rows."""
+        return replace(self, estimate=self.estimate.take(rows), frame=None)
+
     @cached_property
     def weights(self) -> Floats:
         """Nothing is known of a pair that shares next to no rows, so it is forbidden too."""
@@ -63,15 +66,14 @@ class Candidates:
     @cached_property
     def source(self) -> GraphSource:
         options, estimate = self.options, self.estimate
+        has_gaps = estimate.shared is not None
         return GraphSource(
             formula=options.formula,
             names=options.names,
             method=estimate.method,
             nobs=estimate.nobs,
             pair_nobs=estimate.pair_nobs + estimate.covariate_count,
-            least_pair_nobs=estimate.nobs
-            if estimate.shared is None
-            else int(estimate.shared.min()),
+            least_pair_nobs=int(estimate.counts.min() if has_gaps else estimate.nobs),
             dropped=dict(self.frame.dropped) if self.frame else {},
             repair=estimate.repaired.change,
             penalize_diagonal=options.penalize_diagonal,
@@ -94,21 +96,19 @@ class Candidates:
         return GlassoProblem(self.target.matrix, self.weights, self.options.penalize_diagonal)
 
     @cached_property
-    def linkage(self) -> Linkage:
-        return link_nodes(self.problem.correlation, self.weights)
-
-    @cached_property
     def stepwise(self) -> Stepwise:
-        return Stepwise(self.estimate, self.weights, self.options.latent, self.linkage.order)
+        return Stepwise(
+            self.estimate, self.weights, self.options.latent, self.problem.linkage.order
+        )
 
     def grid(self, count: int = GRID_SIZE, min_ratio: float | None = None) -> Floats:
         size, nobs = self.estimate.size, self.estimate.pair_nobs
-        return automatic_lams(self.linkage.largest_lam, size, nobs, count, min_ratio)
+        return automatic_lams(self.problem.linkage.largest_lam, size, nobs, count, min_ratio)
 
     def solve(self, lams: Sequence[float] | Floats, tol: float) -> Iterator[GlassoSolution]:
         if min(lams) == 0 and self.estimate.repaired.singular and not len(self.weights):
             raise DataError("The correlation matrix is singular, so lam must be above 0.")
-        path = glasso_path(self.problem, lams, tol=tol, linkage=self.linkage)
+        path = glasso_path(self.problem, lams, tol)
         return progress(path, "Graphical lasso", len(lams))
 
     @property

@@ -31,9 +31,8 @@ def ranges_from_starts(starts: Ints, count: int) -> Ints:
     return np.ascontiguousarray(ranges[ranges[:, 1] - ranges[:, 0] > 1], dtype=np.int64)
 
 
-def link_nodes(correlation: Floats, weights: Floats = NO_WEIGHTS) -> Linkage:
-    order, links, largest = _grow_spanning_tree(correlation, weights)
-    return Linkage(order, links, largest)
+def link_nodes(correlation: Floats, weights: Floats) -> Linkage:
+    return Linkage(*_grow_spanning_tree(correlation, weights))
 
 
 @kernel

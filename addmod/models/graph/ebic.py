@@ -41,8 +41,8 @@ def score_path(
         loglik = ebic = np.nan
         if refit is not None and refit.converged and solution.converged:
             loss = refit.loss - search.fitter.ridge * refit.precision.diagonal.sum()
-            loglik = log_likelihood(loss, search.size, search.evidence.nobs)
-            ebic = search.penalty(gamma) * search.edge_count(edges) - 2 * loglik
+            loglik = log_likelihood(loss, search.size, search.nobs)
+            ebic = search.penalty(gamma) * search.scales_at(edges).sum() - 2 * loglik
         solutions.append(solution)
         logliks.append(loglik)
         ebics.append(ebic)
@@ -50,8 +50,8 @@ def score_path(
             best, best_edges, stale = ebic, len(edges), 0
         elif not repeated:
             stale += 1
-        swollen = stale > 0 and len(edges) > 1.5 * best_edges + search.size / 2
+        far_denser = stale > 0 and len(edges) > 1.5 * best_edges + search.size / 2
         full = len(edges) == search.size * (search.size - 1) // 2
-        if len(solutions) >= least and (stale >= _PATIENCE or swollen or full):
+        if len(solutions) >= least and (stale >= _PATIENCE or far_denser or full):
             break
     return ScoredPath(solutions, np.array(logliks), np.array(ebics))

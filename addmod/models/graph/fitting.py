@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from addmod.arrays import Floats, Ints
-from addmod.copula.ranks import midranks, shuffled_rows
-from addmod.data.folds import make_folds
+from addmod.arrays import Floats
+from addmod.copula.ranks import shuffled_rows, training_rows
 from addmod.errors import DataError, OptionError
-from addmod.formula import DesignFrame
 from addmod.models.graph import resampling
 from addmod.models.graph.candidates import Candidates
 from addmod.models.graph.ebic import PATH_GAMMA, score_path
@@ -50,7 +48,7 @@ class Selected:
 
 def select_graph(candidates: Candidates, options: FitOptions) -> Selected:
     is_default = options.refine and options.criterion == "ebic" and options.lams is None
-    nodewise = is_default and options.lam is None and candidates.stepwise.is_entangled
+    nodewise = is_default and options.lam is None and candidates.stepwise.needs_nodewise
     if options.lam is not None or nodewise:
         # A nodewise search finds its way from the empty graph sooner than the lasso would.
         lam = candidates.grid()[0] if options.lam is None else options.lam
@@ -107,12 +105,12 @@ def _by_ebic(candidates: Candidates, lams: Floats, least: int, options: FitOptio
 
 
 def _by_stars(candidates: Candidates, lams: Floats, least: int, options: FitOptions) -> Selected:
-    frame, resampler = _resampler(candidates, "stars")
-    rows = resampling.subsample_size(frame.nobs)
+    _check_resampling(candidates, "stars")
+    rows = resampling.subsample_size(candidates.estimate.nobs)
     _check_training_rows(rows, "stars")
-    orders = shuffled_rows(frame.covariates, options.seed, options.subsamples)
+    orders = shuffled_rows(candidates.estimate.values, options.seed, options.subsamples)
     subsamples = [order[:rows] for order in orders]
-    stars = resampling.stars(resampler, lams, subsamples, options.cutoff, options.n_jobs)
+    stars = resampling.stars(candidates, lams, subsamples, options.cutoff, options.n_jobs)
     solutions = list(candidates.solve(lams[: len(stars.instability)], candidates.tolerance))
     settings = {
         "subsamples": options.subsamples,
@@ -125,10 +123,11 @@ def _by_stars(candidates: Candidates, lams: Floats, least: int, options: FitOpti
 
 
 def _by_cv(candidates: Candidates, lams: Floats, least: int, options: FitOptions) -> Selected:
-    frame, resampler = _resampler(candidates, "cv")
-    training = _training_rows(frame, options.folds, options.seed)
+    _check_resampling(candidates, "cv")
+    assert candidates.frame is not None
+    training = training_rows(candidates.frame, options.folds, options.seed)
     _check_training_rows(min(map(len, training)), "cv")
-    losses = resampling.cross_validate(resampler, lams, training, options.n_jobs)
+    losses = resampling.cross_validate(candidates, lams, training, options.n_jobs)
     solutions = list(candidates.solve(lams[: losses.shape[1]], candidates.tolerance))
     means, errors = losses.mean(axis=0), losses.std(axis=0, ddof=1) / np.sqrt(len(losses))
     settings = {"folds": len(training), "seed": options.seed}
@@ -168,27 +167,14 @@ def _refine(
     )
 
 
-def _resampler(candidates: Candidates, criterion: str) -> tuple[DesignFrame, resampling.Resampler]:
-    frame, problem = candidates.frame, candidates.problem
-    if frame is None:
+def _check_resampling(candidates: Candidates, criterion: str) -> None:
+    if not candidates.estimate.has_rows:
         raise OptionError(
             f"criterion={criterion!r} resamples rows, and a correlation matrix has none. "
             "Use 'ebic', or give am.graph the observations."
         )
     if candidates.source.latent:
         raise OptionError(f"criterion={criterion!r} does not allow for latent=. Use 'ebic'.")
-    return frame, resampling.Resampler(
-        candidates.estimate, problem.weights, problem.penalize_diagonal
-    )
-
-
-def _training_rows(frame: DesignFrame, folds: Any, seed: int) -> list[Ints]:
-    ranked = replace(frame, covariates=midranks(frame.covariates))  # as the fit, blind to units
-    splits = make_folds(ranked, folds, seed, stratified=False)
-    training: list[Ints] = [np.flatnonzero(rows) for rows in splits.train]
-    if len(training) < 2:
-        raise OptionError("folds gives one split, and cross-validation needs at least two.")
-    return training
 
 
 def _check_training_rows(rows: int, criterion: str) -> None:

@@ -7,14 +7,15 @@ over-relaxation. It stops on the largest violation of the optimality conditions 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg, sparse
 
 from addmod.arrays import Floats, Ints
 from addmod.errors import DataError
-from addmod.models.graph.components import NO_WEIGHTS, Linkage, link_nodes
+from addmod.models.graph.components import Linkage, link_nodes
 from addmod.models.graph.precision import SparsePrecision, from_regressions, working_matrix
 from addmod.models.graph.sweeps import (
     NOT_POSITIVE,
@@ -35,23 +36,26 @@ _LONGEST_STRIDE = 0.7  # a ratio of lambdas; longer steps go by way of rough sol
 _MOST_NODES_EXACT = 800
 _ROUNDING = 1e-14  # a change to W that no further sweep improves on
 _NEGLIGIBLE = 1e-5  # a residual that passes, where rounding keeps a tighter one out of reach
-_STRETCH = 1.45
+_STRETCH = 1.45  # the factor of over-relaxation
 _WORK_PER_CALL = 2**22
 
 
 @dataclass(frozen=True)
 class GlassoProblem:
     correlation: Floats  # positive semidefinite, with a unit diagonal
-    weights: Floats = field(default_factory=lambda: NO_WEIGHTS)  # 0 is known, inf forbidden
-    penalize_diagonal: bool = False
+    weights: Floats  # on lambda: 0 for a known edge, inf for a forbidden one; empty if all are 1
+    penalize_diagonal: bool
+
+    @cached_property
+    def linkage(self) -> Linkage:
+        return link_nodes(self.correlation, self.weights)
 
     def variances(self, lam: float) -> Floats:
         """The diagonal of W."""
+        ones = np.ones(len(self.correlation))
         if not self.penalize_diagonal:
-            return np.ones(len(self.correlation))
-        return 1 + lam * (
-            self.weights.diagonal() if len(self.weights) else np.ones(len(self.correlation))
-        )
+            return ones
+        return 1 + lam * (self.weights.diagonal() if len(self.weights) else ones)
 
 
 @dataclass(frozen=True)
@@ -63,14 +67,10 @@ class GlassoSolution:
 
 
 def glasso_path(
-    problem: GlassoProblem,
-    lams: Iterable[float],
-    *,
-    tol: float = PATH_TOLERANCE,
-    linkage: Linkage | None = None,
+    problem: GlassoProblem, lams: Iterable[float], tol: float
 ) -> Iterator[GlassoSolution]:
     """Solve at each of the decreasing `lams`, starting from the solution before."""
-    descent = _Descent(problem, linkage or link_nodes(problem.correlation, problem.weights))
+    descent = _Descent(problem)
     for lam in lams:
         while lam < _LONGEST_STRIDE**2 * descent.lam and descent.lam > 1e-3:
             descent.solve(_LONGEST_STRIDE * descent.lam, 10 * PATH_TOLERANCE)
@@ -80,10 +80,10 @@ def glasso_path(
 class _Descent:
     """What changes along a path: W, and each node's regression on its neighbours."""
 
-    def __init__(self, problem: GlassoProblem, linkage: Linkage) -> None:
-        size = len(linkage.order)
-        self.problem, self.linkage = problem, linkage
-        self.lam = linkage.largest_lam
+    def __init__(self, problem: GlassoProblem) -> None:
+        size = len(problem.correlation)
+        self.problem, self.linkage = problem, problem.linkage
+        self.lam = problem.linkage.largest_lam
         self.covariance = working_matrix(size)
         self.neighbours = np.zeros((size, min(size, 32)), np.int32)
         self.slopes = np.zeros(self.neighbours.shape)
@@ -95,24 +95,21 @@ class _Descent:
         blocks = self.linkage.blocks(lam)
         ratio = lam / self.lam if lam < self.lam else 1.0
         self.lam = min(lam, self.lam)
-        # Should W stop being positive definite, start again nearer to S, and with more care.
-        for care, share in enumerate([ratio, 0.0, 0.0, 0.0]):
-            shrink_towards(*self._layout(blocks), share)
-            if care:
-                shrinkage = min(lam, 0.1) * 0.03 ** (care - 1)
-                self.covariance *= 1 - shrinkage
-            self.variance[:] = self.problem.variances(lam)[self.linkage.order]
+        order = self.linkage.order
+        # Should W stop being positive definite, start again from S, shrunk less each time.
+        for attempt, share in enumerate([ratio, 0.0, 0.0, 0.0]):
+            shrink_towards(self.problem.correlation, order, blocks, self.covariance, share)
+            if attempt:
+                self.covariance *= 1 - min(lam, 0.1) * 0.03 ** (attempt - 1)
+            self.variance[:] = self.problem.variances(lam)[order]
             np.fill_diagonal(self.covariance, self.variance)
-            solution = self._iterate(lam, tol, blocks, careful=care > 0)
+            solution = self._iterate(lam, tol, blocks, careful=attempt > 0)
             if solution is not None:
                 return solution
         raise DataError(
             f"The correlation matrix is singular, and at lam={lam:g} no precision matrix fits it. "
             "Raise lam, or penalise more of the edges."
         )
-
-    def _layout(self, blocks: Ints) -> tuple[Floats, Ints, Ints, Floats]:
-        return self.problem.correlation, self.linkage.order, blocks, self.covariance
 
     def _iterate(
         self, lam: float, tol: float, blocks: Ints, *, careful: bool
@@ -149,7 +146,7 @@ class _Descent:
             # Ctrl-C is heard only between kernels, and a lasso's work grows with its room squared.
             last = first + max(_WORK_PER_CALL // self.slopes.shape[1] ** 2, 1)
             part = lasso_sweep(
-                *self._penalised(lam, blocks),
+                *self._arguments(lam, blocks),
                 self.neighbours,
                 self.slopes,
                 self.degree,
@@ -169,16 +166,17 @@ class _Descent:
             changes, first = np.maximum(changes, part), last
         return changes
 
-    def _penalised(
+    def _arguments(
         self, lam: float, blocks: Ints
     ) -> tuple[Floats, Floats, Ints, float, Ints, Floats]:
-        correlation, order, blocks, covariance = self._layout(blocks)
-        return correlation, self.problem.weights, order, lam, blocks, covariance
+        """Those that the kernels begin with."""
+        problem, order = self.problem, self.linkage.order
+        return problem.correlation, problem.weights, order, lam, blocks, self.covariance
 
     def _residual(self, lam: float, tol: float, blocks: Ints, matrix: sparse.csr_array) -> float:
         """Bound each block's residual cheaply, and invert those of middling size that fail."""
         pattern = matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32)
-        bounds = optimality_bounds(*self._penalised(lam, blocks), *pattern, matrix.data)
+        bounds = optimality_bounds(*self._arguments(lam, blocks), *pattern, matrix.data)
         sizes = blocks[:, 1] - blocks[:, 0]
         # The bound may be a hundred times too high, and so ask for sweeps that cost more.
         for block in np.flatnonzero((bounds > tol) & (sizes > 32) & (sizes <= _MOST_NODES_EXACT)):

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.stats import rankdata
+import pandas as pd
 
 from addmod.arrays import Floats, Ints
 from addmod.copula.estimate import LEAST_ROWS, CorrelationEstimate
@@ -117,5 +117,5 @@ def _heterogeneity(estimates: Floats, weights: Floats) -> Floats:
 
 def _any_difference(totals: Sequence[tuple[float, float]]) -> float:
     """The sum finds many small differences, and the maximum one large one. Take the rarer."""
-    rarity = rankdata(-np.array(totals), method="max", axis=0).min(axis=1)
+    rarity = pd.DataFrame(totals).rank(method="max", ascending=False).to_numpy().min(axis=1)
     return float(np.mean(rarity <= rarity[0]))

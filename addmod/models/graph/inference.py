@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import sparse
+from scipy.special import stdtr, stdtrit
 
 from addmod.arrays import Floats
 from addmod.copula.estimate import LEAST_ROWS, CorrelationEstimate
@@ -83,7 +84,7 @@ class PairEstimates:
     def intervals(self, alpha: float) -> tuple[Floats, Floats]:
         """Symmetric on Fisher's scale."""
         levels, which = np.unique(self.freedom, return_inverse=True)
-        reach = stats.t.isf(alpha / 2, levels)[which] * self.errors / (1 - self.estimates**2)
+        reach = -stdtrit(levels, alpha / 2)[which] * self.errors / (1 - self.estimates**2)
         centre = np.arctanh(self.estimates)
         return np.tanh(centre - reach), np.tanh(centre + reach)
 
@@ -91,7 +92,7 @@ class PairEstimates:
         z = np.abs(np.arctanh(self.estimates)) * (1 - self.estimates**2) / self.errors
         # Fisher's scale is not meant for a pair that is all but collinear.
         z = np.where(np.abs(self.estimates) > 0.9, np.abs(self.estimates) / self.errors, z)
-        return np.asarray(2 * stats.t.sf(z, self.freedom))
+        return np.asarray(2 * stdtr(self.freedom, -z))
 
 
 def estimate_pairs(estimate: CorrelationEstimate, pilot: Pilot) -> PairEstimates:
@@ -153,8 +154,7 @@ def _influences(estimate: CorrelationEstimate, pilot: Pilot) -> Iterator[Floats]
     else:
         margins, reach = -(values[None] ** 2) / 2, with_s[None]
     scale, partial = np.sqrt(pilot.precision.diagonal()), pilot.partial_correlations
-    weights = pilot.weights * (1 / scale)[:, None]
-    weights = sparse.csr_array(weights) if sparse.issparse(weights) else weights
+    weights = sparse.diags_array(1 / scale) @ pilot.weights
     dense = sparse.csr_array(weights).toarray()
     diagonals = np.empty(values.shape)
     for node in reversed(range(size)):

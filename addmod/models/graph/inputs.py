@@ -103,13 +103,16 @@ def read_penalties(matrix: Any, names: Sequence[str], option: str) -> Floats:
     return np.minimum(weights, weights.T, out=weights)
 
 
+def with_constraints(weights: Floats, others: Floats) -> Floats:
+    """`others`, but 0 where `weights` marks a known edge and inf where a forbidden one."""
+    return np.where((weights == 0) | np.isinf(weights), weights, others) if len(weights) else others
+
+
 def with_penalties(weights: Floats, matrix: Any, names: Sequence[str]) -> Floats:
     """The weights times a matrix given as `lam`. Known and forbidden edges stay so."""
     penalties = read_penalties(matrix, names, "lam")
-    if not len(weights):
-        return penalties
-    fixed = (weights == 0) | np.isinf(weights)
-    return np.where(fixed, weights, penalties * np.where(fixed, 1, weights))
+    with np.errstate(invalid="ignore"):
+        return with_constraints(weights, penalties * weights if len(weights) else penalties)
 
 
 def read_lams(lams: Any) -> Floats:

@@ -19,7 +19,7 @@ from addmod.models.graph.sweeps import (
 
 MOST_SWEEPS = 1000
 _NEGLIGIBLE = 1e-4
-_STRETCH = 1.4
+_STRETCH = 1.4  # the factor of over-relaxation
 _MOST_STRETCH = 1.85
 _SWEEPS_WATCHED = 8
 # After this many operations, the few slowest of thousands of nodes are held to a looser tolerance.
@@ -106,7 +106,7 @@ class Refitter:
         neighbours = self._neighbours(edges)
         blocks = ranges_from_starts(self._starts(), len(self.order))
         refit = self._iterate(edges, neighbours, blocks, tol, _STRETCH)
-        # The last W may be no start for this graph, whereas S always is.
+        # From the last W, a sweep on this graph may lose definiteness. From S it cannot.
         for overshoot in (_STRETCH, 1.0):
             if refit is not None:
                 break
@@ -149,7 +149,9 @@ class Refitter:
         size = len(self.order)
         first, second = (self.position[end] for end in np.divmod(edges, size))
         neighbours = Neighbours.from_ends(first, second, size)
-        np.maximum.at(self.furthest, neighbours.rows, neighbours.columns)
+        joined = np.flatnonzero(np.diff(neighbours.pointers))
+        last = neighbours.columns[neighbours.pointers[joined + 1] - 1]
+        self.furthest[joined] = np.maximum(self.furthest[joined], last)
         return neighbours
 
     def _starts(self) -> Ints:

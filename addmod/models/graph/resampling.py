@@ -9,25 +9,12 @@ from functools import partial
 import numpy as np
 
 from addmod.arrays import Floats, Ints
-from addmod.copula.estimate import CorrelationEstimate
-from addmod.copula.repair import repair
-from addmod.models.graph.glasso import GlassoProblem, glasso_path
+from addmod.models.graph.candidates import Candidates
+from addmod.models.graph.glasso import PATH_TOLERANCE, glasso_path
 from addmod.runtime.parallel import run_jobs
 from addmod.runtime.progress import progress
 
 _LAMS_PER_PASS = 5  # after the first pass; the criterion decides whether another is needed
-
-
-@dataclass(frozen=True)
-class Resampler:
-    """All that a job needs to solve the path on some of the rows."""
-
-    estimate: CorrelationEstimate
-    weights: Floats
-    penalize_diagonal: bool
-
-    def problem(self, correlation: Floats) -> GlassoProblem:
-        return GlassoProblem(correlation, self.weights, self.penalize_diagonal)
 
 
 @dataclass(frozen=True)
@@ -50,19 +37,19 @@ def subsample_size(nobs: int) -> int:
 
 
 def stars(
-    resampler: Resampler,
+    candidates: Candidates,
     lams: Floats,
     subsamples: Sequence[Ints],
     cutoff: float,
     n_jobs: int | None,
 ) -> Stars:
     """The smallest lambda before the instability first passes `cutoff`."""
-    size = resampler.estimate.size
+    size = candidates.estimate.size
     instability: list[float] = []
     tallies: list[tuple[Ints, Floats]] = []
     first = _count_above_noise(lams, len(subsamples[0]))
     for part in progress(_passes(lams, first), "StARS"):
-        graphs = run_jobs(partial(_subsample_edges, resampler, part), subsamples, n_jobs=n_jobs)
+        graphs = run_jobs(partial(_subsample_edges, candidates, part), subsamples, n_jobs=n_jobs)
         for found in zip(*progress(graphs, "Subsamples", len(subsamples)), strict=True):
             edges, counts = np.unique(np.concatenate(found), return_counts=True)
             shares = counts / len(subsamples)
@@ -75,14 +62,14 @@ def stars(
 
 
 def cross_validate(
-    resampler: Resampler, lams: Floats, training: Sequence[Ints], n_jobs: int | None
+    candidates: Candidates, lams: Floats, training: Sequence[Ints], n_jobs: int | None
 ) -> Floats:
     """Each fold's held-out loss, at one lambda after another until their mean turns."""
-    whole = resampler.estimate.matrix()
+    whole = candidates.estimate.matrix()
     first = _count_above_noise(lams, len(training[0]))
     losses = np.empty((len(training), 0))
     for part in progress(_passes(lams, first), "Cross-validation"):
-        folds = run_jobs(partial(_fold_losses, resampler, whole, part), training, n_jobs=n_jobs)
+        folds = run_jobs(partial(_fold_losses, candidates, whole, part), training, n_jobs=n_jobs)
         losses = np.hstack([losses, list(progress(folds, "Folds", len(training)))])
         means = np.nan_to_num(losses.mean(axis=0), nan=np.inf)
         if np.argmin(means) < len(means) - 2:
@@ -99,15 +86,15 @@ def _passes(lams: Floats, first: int) -> list[Floats]:
     return np.split(lams, range(first, len(lams), _LAMS_PER_PASS))
 
 
-def _subsample_edges(resampler: Resampler, lams: Floats, rows: Ints) -> list[Ints]:
-    correlation = resampler.estimate.take(rows).repaired.matrix
-    return [point.precision.edges for point in glasso_path(resampler.problem(correlation), lams)]
+def _subsample_edges(candidates: Candidates, lams: Floats, rows: Ints) -> list[Ints]:
+    path = glasso_path(candidates.take(rows).problem, lams, PATH_TOLERANCE)
+    return [point.precision.edges for point in path]
 
 
-def _fold_losses(resampler: Resampler, whole: Floats, lams: Floats, rows: Ints) -> list[float]:
-    training = resampler.estimate.take(rows).matrix()
+def _fold_losses(candidates: Candidates, whole: Floats, lams: Floats, rows: Ints) -> list[float]:
+    fold, nobs = candidates.take(rows), candidates.estimate.nobs
+    training = fold.estimate.matrix()
     # What the held-out rows add to the estimate. Ranks within a small fold would be biased.
-    nobs = resampler.estimate.nobs
     held_out = training + (whole - training) * (nobs / (nobs - len(rows)))
-    path = glasso_path(resampler.problem(repair(training, len(rows)).matrix), lams)
+    path = glasso_path(fold.problem, lams, PATH_TOLERANCE)
     return [point.precision.loss(held_out) if point.converged else np.nan for point in path]

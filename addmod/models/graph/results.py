@@ -21,7 +21,7 @@ from addmod.models.graph.glasso import GlassoSolution
 from addmod.models.graph.layout import layout_nodes
 from addmod.models.graph.path import GraphPath
 from addmod.models.graph.record import GraphChoice, GraphRecords
-from addmod.models.graph.stability import GraphStability, assess_stability, refitting
+from addmod.models.graph.stability import GraphStability, assess_stability
 from addmod.models.graph.training import Training
 
 if TYPE_CHECKING:
@@ -215,9 +215,9 @@ class GraphResults(Results):
             raise OptionError("stability() resamples rows. Give am.graph the observations.")
         refined = None if self._choice.search is None else training.refined
         return assess_stability(
-            refitting(candidates, refined, self.lam),
+            candidates,
+            refined or self.lam,
             self._precision,
-            candidates.estimate.values,
             self.nodes["predictability"],
             subsamples=check_count("subsamples", subsamples, least=20),
             alpha=check_number("alpha", alpha, 0.0, 1.0, strict=True),

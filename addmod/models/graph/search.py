@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import chdtrc, chdtri
 
 from addmod.arrays import Bools, Floats, Ints
+from addmod.copula.estimate import RANK_INFLATION
 from addmod.models.graph.refit import GraphFitter, Refit
 from addmod.models.graph.signs import SignPattern, learn_signs
 from addmod.models.graph.target import Target
@@ -18,29 +19,11 @@ from addmod.runtime.progress import progress
 
 GAMMAS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1.0)
 
-_MOST_FALSE_EDGES = 400  # that the loosest stage of the search may expect
+_MOST_FALSE_EDGES = 400  # that the first, lenient stage of the search may expect
 _MOST_WORK = 4e10  # for one descent: some ten seconds, counted so as to be repeatable
 _LEAST_ROUNDS = 2
-_MOST_REFUSALS = 4
+_MOST_REFUSALS = 4  # best moves that a refit may show to be no gain, before a descent ends
 _MOST_EM_STEPS = 4
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """How much the data say about each edge."""
-
-    nobs: float  # behind a typical correlation
-    inflation: float  # nobs times the variance of a correlation between independent variables
-    scales: Floats  # of each pair's price: 0 if known, inf if forbidden; empty if all are 1
-
-
-def price_scales(weights: Floats, shared: Floats | None, nobs: float) -> Floats:
-    """A known edge costs 0, a forbidden one infinity, and one with fewer shared rows more."""
-    scales = np.empty((0, 0)) if shared is None else nobs / np.maximum(shared, 1)
-    if len(weights):
-        fixed = (weights == 0) | np.isinf(weights)
-        return np.where(fixed, weights, scales if len(scales) else 1.0)
-    return scales
 
 
 @dataclass(frozen=True)
@@ -74,31 +57,35 @@ class Stage:
 
     @property
     def merit(self) -> float:
-        """True less false edges is edges less twice the false ones; the rest allows for chance."""
+        """A cautious estimate of true less false edges, which is edges less twice the false."""
         return float(len(self.refit.edges) - 2.5 * self.false_edges - 2 * self.false_edges**0.5)
 
 
 class EdgeSearch:
-    """Refits graphs, and moves between them."""
+    """Refits graphs, and moves between them.
+
+    `nobs` rows lie behind a typical correlation. `scales` multiplies each pair's price: by 0 if its
+    edge is known, and by infinity if it is forbidden. It is empty if all are 1.
+    """
 
     def __init__(
-        self, fitter: GraphFitter, target: Target, evidence: Evidence, *, rough: bool
+        self, fitter: GraphFitter, target: Target, nobs: float, scales: Floats, *, rough: bool
     ) -> None:
-        self.fitter, self.target, self.evidence = fitter, target, evidence
+        self.fitter, self.target, self.nobs, self.scales = fitter, target, nobs, scales
         self.size = len(target.matrix)
         self.pairs = self.size * (self.size - 1) // 2
         self.cut_short = False
         # The loss is second order in the error, which this holds far below one unit of EBIC.
-        self.tol = min(3e-3, 0.3 / np.sqrt(evidence.nobs * self.size))
+        self.tol = min(3e-3, 0.3 / np.sqrt(self.nobs * self.size))
         if rough:  # A search needs only that errors in W are small beside the sampling error.
-            self.tol = 0.02 * np.sqrt(min(self.size, 400) / evidence.nobs)
+            self.tol = 0.02 * np.sqrt(min(self.size, 400) / self.nobs)
 
     def refit(self, edges: Ints) -> Refit | None:
         return self.fitter.fit(edges, self.tol)
 
     def penalty(self, gamma: float) -> float:
         """What the extended BIC charges for an edge."""
-        return float(np.log(self.evidence.nobs) + 4 * gamma * np.log(self.size))
+        return float(np.log(self.nobs) + 4 * gamma * np.log(self.size))
 
     @property
     def loosest(self) -> float:
@@ -106,9 +93,8 @@ class EdgeSearch:
         chance = min(0.05, min(2 * self.size, _MOST_FALSE_EDGES) / self.pairs)
         return float(chdtri(1, chance) * self._null_scale(0))
 
-    def edge_count(self, edges: Ints) -> float:
-        scales = self.evidence.scales
-        return float(scales.ravel()[edges].sum()) if len(scales) else len(edges)
+    def scales_at(self, edges: Ints) -> Floats:
+        return self.scales.ravel()[edges] if len(self.scales) else np.ones(len(edges))
 
     def stages(self, start: Refit, gamma: float | None) -> list[Stage]:
         """Search at a rising gamma: edges that mask each other enter early, and the weak leave."""
@@ -133,10 +119,9 @@ class EdgeSearch:
 
     def learn_prices(self, current: Refit, reliabilities: Floats) -> Prices:
         """A price for each pair, between those of gamma 0 and 1, at which an edge has even odds."""
-        scored = self.fitter.score_edges(current, 0.0, self.evidence.scales)
-        scale = self._null_scale(len(current.edges)) / self.evidence.inflation
-        scales = self.evidence.scales.ravel()[scored.edges] if len(self.evidence.scales) else 1.0
-        ratios = self.evidence.nobs * scored.ratios / scale / np.maximum(scales, 1e-9)
+        scored = self.fitter.score_edges(current, 0.0, self.scales)
+        scale = self._null_scale(len(current.edges)) / RANK_INFLATION
+        ratios = self.nobs * scored.ratios / scale / np.maximum(self.scales_at(scored.edges), 1e-9)
         information = np.outer(reliabilities, reliabilities)
         found = information.ravel()[scored.edges]
         bars = scale * learn_thresholds(np.sqrt(ratios), found, self.pairs, information)
@@ -166,7 +151,7 @@ class EdgeSearch:
             change = self.target.update(current.precision)
             self.fitter.aim_at(self.target.matrix, self.target.ridge)
             current = self.refit(current.edges) or current
-            if change < 0.02 / np.sqrt(self.evidence.nobs):
+            if change < 0.02 / np.sqrt(self.nobs):
                 break
         return current
 
@@ -201,19 +186,18 @@ class EdgeSearch:
 
     def _moves(self, current: Refit, prices: Prices) -> Ints:
         """The edges that promise to be worth adding or dropping, best first."""
-        nobs = self.evidence.nobs
-        scored = self.fitter.score_edges(current, prices.by_sign.min() / nobs, self.evidence.scales)
+        nobs = self.nobs
+        scored = self.fitter.score_edges(current, prices.by_sign.min() / nobs, self.scales)
         worth = nobs * scored.ratios - self._costs(scored.edges, scored.positive, prices)
         savings = np.where(scored.present, -worth, worth)
         return scored.edges[np.argsort(-savings, kind="stable")[: np.count_nonzero(savings > 0)]]
 
     def _costs(self, edges: Ints, positive: Bools, prices: Prices) -> Floats:
-        scales = self.evidence.scales
-        return prices.charges(edges, positive) * (scales.ravel()[edges] if len(scales) else 1.0)
+        return prices.charges(edges, positive) * self.scales_at(edges)
 
     def criterion(self, refit: Refit, prices: Prices) -> float:
         costs = self._costs(refit.precision.edges, refit.precision.values < 0, prices)
-        return float(self.evidence.nobs * refit.loss + costs.sum())
+        return float(self.nobs * refit.loss + costs.sum())
 
     def _false_edges(self, refit: Refit, prices: Prices) -> float:
         absent = self.pairs - len(refit.edges)
@@ -223,17 +207,19 @@ class EdgeSearch:
         """Join no two nodes that both have so many neighbours that few rows are left to judge."""
         degree = current.precision.degree
         first, second = np.divmod(moves, self.size)
-        roomy = np.minimum(degree[first], degree[second]) < max(1, self.evidence.nobs / 5 - 1)
+        roomy = np.minimum(degree[first], degree[second]) < max(1, self.nobs / 5 - 1)
         return moves[roomy | np.isin(moves, current.edges)]
 
     def _null_scale(self, edges: int) -> float:
         """The mean of an absent edge's likelihood ratio statistic, with Bartlett's correction."""
-        nobs = self.evidence.nobs
-        return self.evidence.inflation * nobs / max(nobs - 2.5 - 2 * edges / self.size, 1.0)
+        nobs = self.nobs
+        return RANK_INFLATION * nobs / max(nobs - 2.5 - 2 * edges / self.size, 1.0)
 
 
 def _batches(moves: Ints, size: int) -> Iterator[Ints]:
     """Ever smaller sets of moves to try at once. Moves that share a node disturb each other."""
+    if len(moves) > 2 * size:  # At one move a node, a dense start would take dozens of rounds.
+        yield moves[: len(moves) // 4]
     first, second = np.divmod(moves, size)
     rank, best = np.arange(len(moves)), np.full(size, len(moves))
     np.minimum.at(best, first, rank)

@@ -6,7 +6,6 @@ half varies about the whole sample as much as the whole sample does about the tr
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -20,9 +19,10 @@ from addmod.copula.ranks import shuffled_rows
 from addmod.errors import DataError
 from addmod.models.graph import plots, tables
 from addmod.models.graph.candidates import Candidates
-from addmod.models.graph.glasso import PATH_TOLERANCE
+from addmod.models.graph.glasso import PATH_TOLERANCE, GlassoSolution
 from addmod.models.graph.precision import SparsePrecision
-from addmod.models.graph.stepwise import Refined, Stepwise
+from addmod.models.graph.refit import Refit
+from addmod.models.graph.stepwise import Refined
 from addmod.report.summary import make_summary
 from addmod.report.tables import Description, Facts, Table
 from addmod.runtime.parallel import run_jobs
@@ -40,8 +40,6 @@ _CERTAINTY = 0.95
 
 _MOST_NODES_PATHS = 100  # shortest paths are too slow to repeat in larger graphs
 _LEAST_ROWS = 20
-
-Refitting = Callable[[Ints], SparsePrecision | None]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,27 +99,10 @@ class GraphStability:
         return plots.plot_case_dropping(self.case_dropping, LEAST_CORRELATION)
 
 
-def refitting(candidates: Candidates, refined: Refined | None, lam: float) -> Refitting:
-    """The fit on some of the rows, at the penalty that all rows chose."""
-    if refined is None:
-        return partial(_lasso, candidates, lam)
-    return partial(_stepwise, candidates.stepwise, refined)
-
-
-def _lasso(candidates: Candidates, lam: float, rows: Ints) -> SparsePrecision:
-    part = replace(candidates, estimate=candidates.estimate.take(rows))
-    return next(part.solve([lam], PATH_TOLERANCE)).precision
-
-
-def _stepwise(stepwise: Stepwise, whole: Refined, rows: Ints) -> SparsePrecision | None:
-    fit = replace(stepwise, estimate=stepwise.estimate.take(rows)).repeat(whole)
-    return fit.precision if fit else None
-
-
 def assess_stability(
-    refit: Refitting,
+    candidates: Candidates,
+    chosen: Refined | float,
     fitted: SparsePrecision,
-    values: Floats,
     predictability: pd.Series,
     *,
     subsamples: int,
@@ -129,7 +110,8 @@ def assess_stability(
     seed: int,
     n_jobs: int | None,
 ) -> GraphStability:
-    nobs, names = values.shape[1], predictability.index
+    """Fit subsamples at the penalty that all rows chose: a stepwise search's, or a lambda."""
+    values, nobs, names = candidates.estimate.values, candidates.estimate.nobs, predictability.index
     if nobs < _LEAST_ROWS:
         raise DataError(f"stability() needs at least {_LEAST_ROWS} rows, and there are {nobs}.")
     repeats = subsamples // (2 * len(DROPPED_SHARES))
@@ -138,7 +120,7 @@ def assess_stability(
     samples = [half for order in orders[:pairs] for half in np.array_split(order, 2)]
     shares = np.repeat(DROPPED_SHARES, repeats)
     samples += [order[round(share * nobs) :] for order, share in zip(orders, shares)]
-    jobs = run_jobs(partial(_measure, refit), samples, n_jobs=n_jobs)
+    jobs = run_jobs(partial(_measure, candidates, chosen), samples, n_jobs=n_jobs)
     graphs, found = zip(*progress(jobs, "Subsamples", len(samples)), strict=True)
     whole, measured = _centralities(fitted), np.array(found)
     measures = pd.Index(tables.CENTRALITIES[: len(whole)], name="measure")
@@ -154,14 +136,18 @@ def assess_stability(
     )
 
 
-def _measure(refit: Refitting, rows: Ints) -> tuple[Ints, Floats]:
-    precision = refit(rows)
-    if precision is None:
+def _measure(candidates: Candidates, chosen: Refined | float, rows: Ints) -> tuple[Ints, Floats]:
+    fit: Refit | GlassoSolution | None
+    if isinstance(chosen, Refined):
+        fit = replace(candidates.stepwise, estimate=candidates.estimate.take(rows)).repeat(chosen)
+    else:
+        fit = next(candidates.take(rows).solve([chosen], PATH_TOLERANCE))
+    if fit is None:
         raise DataError(
             f"The graph is too dense to refit on {len(rows):,} rows. Fit a sparser one with a "
             "larger gamma, or use fit(lam=...)."
         )
-    return precision.edges, _centralities(precision)
+    return fit.precision.edges, _centralities(fit.precision)
 
 
 def _centralities(precision: SparsePrecision) -> Floats:

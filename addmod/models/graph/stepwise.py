@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from addmod.arrays import Floats, Ints
 from addmod.copula.correlations import unit_diagonal
-from addmod.copula.estimate import RANK_INFLATION, CorrelationEstimate
+from addmod.copula.estimate import CorrelationEstimate
 from addmod.copula.repair import Repaired, repair
+from addmod.models.graph.components import NO_WEIGHTS
 from addmod.models.graph.glasso import FIT_TOLERANCE
+from addmod.models.graph.inputs import with_constraints
 from addmod.models.graph.nodewise import NodewiseFitter
 from addmod.models.graph.noisy import MOST_PARAMETERS, NoisyFitter
 from addmod.models.graph.refit import GraphFitter, Refit, Refitter, fit_sparse_graph
-from addmod.models.graph.search import EdgeSearch, Evidence, Prices, Stage, price_scales
+from addmod.models.graph.search import EdgeSearch, Prices, Stage
 from addmod.models.graph.target import Target
 
 _LEAST_NODES_NODEWISE = 300
@@ -43,7 +46,7 @@ class Stepwise:
     order: Ints  # of the nodes in the solver
 
     @property
-    def is_entangled(self) -> bool:
+    def needs_nodewise(self) -> bool:
         """Whether the likelihood is too slow to search, and the pseudo-likelihood can stand in.
 
         Refits crawl when variables outnumber rows and each shares its variance with many others.
@@ -68,7 +71,7 @@ class Stepwise:
             if nodewise
             else Refitter(target.matrix, self.order, target.ridge)
         )
-        return EdgeSearch(fitter, target, self._evidence(), rough=rough)
+        return EdgeSearch(fitter, target, estimate.pair_nobs, self._scales, rough=rough)
 
     def refine(self, edges: Ints, gamma: float | None, nodewise: bool) -> Refined | None:
         """Search from `edges`. None if they are too many to fit without a penalty."""
@@ -110,7 +113,7 @@ class Stepwise:
         return fit and self._latent_weights(search.target, fit)
 
     def _starts(self, fit: Refit) -> list[Ints]:
-        """A factor can take the place of some edges, and stay there. So start without it too."""
+        """A factor can mimic a hub's edges, a local optimum. So start from a plain graph too."""
         if not self.factors or self.estimate.size > _MOST_NODES_RESTARTED:
             return [fit.edges]
         plain = replace(self, factors=0).search()
@@ -128,10 +131,16 @@ class Stepwise:
         final = fit_sparse_graph(target.matrix, target.ridge, fit.edges, _LOOSE_TOLERANCE)
         return final and final.with_unit_variances(target.ridge)
 
-    def _evidence(self) -> Evidence:
-        estimate = self.estimate
-        scales = price_scales(self.weights, estimate.shared, estimate.pair_nobs)
-        return Evidence(estimate.pair_nobs, RANK_INFLATION, scales)
+    @cached_property
+    def _scales(self) -> Floats:
+        """A known edge costs 0, a forbidden one infinity, and one with fewer rows more."""
+        estimate, weights = self.estimate, self.weights
+        if estimate.shared is None and not len(weights):
+            return NO_WEIGHTS
+        scales = np.ones(estimate.counts.shape)
+        if estimate.shared is not None:
+            scales = estimate.pair_nobs / np.maximum(estimate.shared, 1)
+        return with_constraints(weights, scales)
 
     def _latent_target(self, observed: Target) -> Target:
         """The covariance of latent variables plus noise, with missing values expected once."""
@@ -152,9 +161,9 @@ class Stepwise:
 
     def _with_noise(self, observed: Target, fit: Refit) -> tuple[EdgeSearch, NoisyFitter, Refit]:
         """A search by the full likelihood on the latent scale, and its fit on the same edges."""
-        target, evidence = self._latent_target(observed), self._evidence()
-        fitter = NoisyFitter(target, evidence.nobs, fit.precision)
-        search = EdgeSearch(fitter, target, evidence, rough=True)
+        target, nobs = self._latent_target(observed), self.estimate.pair_nobs
+        fitter = NoisyFitter(target, nobs, fit.precision)
+        search = EdgeSearch(fitter, target, nobs, self._scales, rough=True)
         return search, fitter, search.refit(fit.edges) or fit
 
     def _latent_weights(self, observed: Target, fit: Refit) -> Refit:
@@ -176,13 +185,13 @@ def _search_latent(
     search: EdgeSearch, starts: list[Ints], gamma: float | None
 ) -> tuple[Refit, Prices]:
     """From the best of the starts, learn each pair's price and descend, and then once more."""
-    fits = [fit for fit in map(search.refit, starts[:1]) if fit]
+    best = starts[0]
     if len(starts) > 1:
         prices = Prices(max(search.loosest, search.penalty(0.0)))
         fits = [search.settle(start, prices) for start in map(search.refit, starts) if start]
-        best = min(fits, key=lambda each: search.criterion(each, prices))
-        fits = [search.refit(best.edges) or best]
-    fit = fits[0]
+        best = min(fits, key=lambda each: search.criterion(each, prices)).edges
+    fit = search.refit(best)
+    assert fit is not None  # The likelihood with noise has a maximum on every graph.
     reliabilities = 1 / search.target.total.matrix.diagonal()
     for _ in range(2):
         if gamma is None:

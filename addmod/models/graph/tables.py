@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy.special import ndtr
 
 from addmod.arrays import Floats, Ints
 from addmod.copula.margins import Margins, spread_over
@@ -103,7 +103,7 @@ def difference_pvalues(
     first, second = (table.set_axis(_edge_keys(table, names)) for table in inferences)
     gaps = first["partial_correlation"] - second["partial_correlation"]
     z = gaps.abs() / np.sqrt(first["std_err"] ** 2 + second["std_err"] ** 2)
-    pvalues = pd.Series(holm(2 * stats.norm.sf(z)), z.index)
+    pvalues = pd.Series(holm(2 * ndtr(-z.to_numpy())), z.index)
     return np.asarray(pvalues.reindex(_edge_keys(edges, names)))
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,8 @@ from addmod.arrays import Floats
 from addmod.copula.checks import check_observations
 from addmod.copula.correlations import METHODS
 from addmod.copula.estimate import CorrelationEstimate
-from addmod.copula.ranks import midranks
+from addmod.copula.ranks import training_rows
 from addmod.copula.repair import leading_axes
-from addmod.data.folds import make_folds
 from addmod.errors import OptionError, check_choice, check_count, check_flag
 from addmod.formula import build_frame
 from addmod.limits import check_memory
@@ -152,17 +150,13 @@ class PCA:
         return PCAResults(record, frame.encoder, frame)
 
     def _training_matrices(self, folds: Any, seed: int) -> list[tuple[Floats, int]]:
-        frame, estimate = self._frame, self._estimate
-        ranked = replace(frame, covariates=midranks(frame.covariates))  # as the fit, blind to units
-        splits = make_folds(ranked, folds, seed, stratified=False).train
-        if len(splits) < 2:
-            raise OptionError("folds gives one split, and cross-validation needs at least two.")
+        estimate, splits = self._estimate, training_rows(self._frame, folds, seed)
         check_memory(
             (4 * len(splits) + 32) * estimate.size**2,
             f"Cross-validating {estimate.size:,} variables",
             "Give nonzeros=, or keep fewer variables.",
         )
-        parts = (estimate.take(np.flatnonzero(rows)) for rows in splits)
+        parts = map(estimate.take, splits)
         return [(part.latent().astype(np.float32), part.nobs) for part in parts]  # type: ignore[misc]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy import linalg
 from scipy.special import ndtri
 
 from addmod.arrays import Floats
@@ -36,15 +37,16 @@ def _noise_eigenvalues(estimate: CorrelationEstimate, count: int, seed: int) -> 
     draws = np.zeros((int(np.clip(_OPERATIONS / (size * rank**2), 4, 50)), max(count, rank)))
     for draw in draws:
         # Bartlett's factor of a Wishart matrix costs nothing for each row.
-        factor = np.tril(rng.standard_normal((size, rank)), -1)
+        factor = np.tril(rng.standard_normal((size, rank), np.float32), -1)
         np.fill_diagonal(factor, np.sqrt(rng.chisquare(freedom - np.arange(rank))))
         factor *= widths / np.linalg.norm(factor, axis=1, keepdims=True)
         if rank < size:
-            gram = factor.T @ factor - (np.mean(widths**2) - 1) * np.eye(rank)
+            gram = factor.T @ factor
+            gram[np.diag_indices(rank)] -= np.mean(widths**2) - 1
         else:
             gram = factor @ factor.T
             np.fill_diagonal(gram, 1.0)
-        draw[:rank] = np.linalg.eigvalsh(gram)[::-1]
+        draw[:rank] = linalg.eigvalsh(gram, check_finite=False, driver="ev")[::-1]
     bars = draws.mean(axis=0) + ndtri(_LEVEL) * draws.std(axis=0, ddof=1)
     return np.asarray(np.maximum(bars[:count], 0.0))
 
