@@ -17,6 +17,7 @@ from addmod.engine.likelihood import Likelihood
 from addmod.engine.newton import Learning, Mode, Scales, find_mode
 from addmod.engine.prior import prior_groups
 from addmod.terms.basis import Basis
+from addmod.terms.finer import pattern_between_knots
 
 NO_TERMS = np.zeros(0, np.int64)
 
@@ -30,6 +31,8 @@ _MOST_ROUNDS = 12
 _LITTLE_DF = 0.8
 # A spline needs more knots if the data keep this share of its roughest column.
 _UNRESOLVED = 0.2
+# Or if a pattern between its knots is twice what chance gives, and this share of the noise.
+_LEAST_PATTERN = 0.002
 
 
 @dataclass(frozen=True)
@@ -242,12 +245,31 @@ def ranked_terms(
     return terms[np.argsort(-total[terms] / np.sqrt(variance[terms]), kind="stable")]
 
 
+def _unresolved(fit: AveragedFit) -> Ints:
+    """The terms that need more knots.
+
+    Kept terms, by= terms and those of tall data must show it in their residuals: the first two so
+    as to agree with mgcv where it is right, and the last because a second fit takes long.
+    """
+    basis, mode, rows = fit.basis, fit.mode, fit.mode.likelihood.rows
+    roughest = mode.by_column(mode.shrinkage).max(axis=0)[basis.pieces.starts[1:] - 1]
+    must_show = (basis.keep & ~basis.pieces.shape.any(axis=1)) | (basis.other >= 0)
+    must_show |= rows.nobs > MOST_SAMPLED_ROWS
+    unresolved = (roughest > _UNRESOLVED) & ~must_show
+    if len(doubtful := np.flatnonzero(must_show & (fit.edf[:-1] > 0.5))):
+        curvature = mode.likelihood.curvature(mode.coefs)
+        residuals = rows.observations, curvature.score, curvature.weights * mode.dispersion
+        for block in doubtful.tolist():
+            statistic, df = pattern_between_knots(basis, block, *residuals)
+            unresolved[block] = statistic > max(2 * df, _LEAST_PATTERN * rows.nobs)
+    return fit.terms[unresolved]
+
+
 def _with_finer_terms(fit: AveragedFit, candidates: Candidates, required: Ints) -> AveragedFit:
     basis, mode = fit.basis, fit.mode
-    roughest = mode.by_column(mode.shrinkage).max(axis=0)[basis.pieces.starts[1:] - 1]
-    if candidates.finer is None or not (unresolved := roughest > _UNRESOLVED).any():
+    if candidates.finer is None or len(unresolved := _unresolved(fit)) == 0:
         return fit
-    finer, finer_basis = candidates.finer(fit.terms[unresolved])
+    finer, finer_basis = candidates.finer(unresolved)
     if len(finer) == 0:
         return fit
     stays = basis.keep | np.isin(fit.terms, required)

@@ -10,14 +10,7 @@ from addmod.engine.quadratic import invert
 from addmod.families.base import Family
 from addmod.inference.block_tests import Evidence
 from addmod.inference.sandwich import RowSample, summed_squares
-from addmod.terms.basis import Basis
-from addmod.terms.pieces import Kind, Pieces
-
-
-def spline_of(basis: Basis, block: int) -> Pieces | None:
-    """The term's spline, if it is one in a single variable, with or without by=."""
-    first, *others = basis.margins(block)
-    return first if not others and first.kind[0] in (Kind.SPLINE, Kind.CYCLIC) else None
+from addmod.terms.pieces import Pieces
 
 
 def between_knot_pvalues(
@@ -32,8 +25,7 @@ def between_knot_pvalues(
     rounding = 1e-26 * np.sum((eta * root) ** 2) + 1e-200
     for at, (block, spline) in enumerate(splines.items()):
         extra = _bumps_and_waves(spline, rows.covariates[basis.variable[block]])
-        if block in basis.products:
-            extra *= basis.products[block].covers(rows.covariates[basis.other[block]])
+        extra *= basis.covers(block, rows)
         own = basis.columns(np.array([block]), rows)
         rooted = np.vstack([extra, own, np.ones(len(root))]) * root
         # A weak prior on the extra columns leaves their test as it is, and the residuals whole.

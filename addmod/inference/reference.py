@@ -74,6 +74,7 @@ class Reference:
         excess, rows = seen - mode.dispersion * mode.quadratic.block(fitted), self._rows[:, fitted]
         return mode.dispersion * self.inverse + rows @ excess @ rows.T
 
+    @cached_property
     def quadratic_excess(self) -> Floats | None:
         """What the covariance gains if overdispersion grows with the mean, as it often does.
 
@@ -110,6 +111,8 @@ class Reference:
             return self.sandwich
         if not self.is_overdispersed:
             return modelled
+        if self.quadratic_excess is not None:
+            modelled += self.quadratic_excess
         # The sandwich is noisy, so it may only raise a variance. Scaling keeps the correlations.
         to_params = _to_params(self.fit, len(self.places))
         own, seen = (to_params @ each @ to_params.T for each in (modelled, self.sandwich))

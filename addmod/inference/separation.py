@@ -37,14 +37,14 @@ def separated_params(fit: AveragedFit, mixing: Floats | None = None) -> Bools:
     return (moves > 0.05 * moves.max()).ravel()
 
 
-def separating_terms(fit: AveragedFit) -> Ints:
+def separating_terms(fit: AveragedFit, bound: float = _UNBOUNDED_TERM) -> Ints:
     """The terms that, on some share of the rows, leave no doubt about the outcome."""
     likelihood = fit.mode.likelihood
     rows, family = likelihood.rows.observations, likelihood.family
     if family.is_linear or not np.isfinite(family.largest_variance) or len(fit.terms) == 0:
         return fit.terms[:0]
     weights = likelihood.curvature(fit.mode.coefs).weights / rows.weights
-    certain = weights < np.exp(-_UNBOUNDED_TERM) * fit.scales.information / rows.weights.sum() * 4
+    certain = weights < np.exp(-bound) * fit.scales.information / rows.weights.sum() * 4
     if certain.mean() < _LEAST_SHARE:
         return fit.terms[:0]
     some = rows.take(np.flatnonzero(certain))
@@ -52,6 +52,6 @@ def separating_terms(fit: AveragedFit) -> Ints:
 
     def share(block: int) -> Floats:
         values = fit.basis.values(np.array([block]), fit.coefs, some)
-        return (np.abs(values).max(axis=0) > _UNBOUNDED_TERM).sum() / len(certain)
+        return (np.abs(values).max(axis=0) > bound).sum() / len(certain)
 
     return fit.terms[[block for block in blocks.tolist() if share(block) > _LEAST_SHARE]]

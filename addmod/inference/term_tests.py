@@ -24,6 +24,8 @@ _SHARES = {1: 0.4, 2: 0.2, 4: 0.25, 10**9: 0.15}
 _ROWS_PER_TERM = 15
 _MOST_COLUMNS = 2000
 _RUNNERS_UP = 10
+# On the link scale. Beyond it Wald's statistic may fall as the effect grows (Hauck and Donner).
+_LARGE_EFFECT = 4.0
 
 
 def evidence_of(reference: Reference) -> Evidence:
@@ -37,7 +39,7 @@ def evidence_of(reference: Reference) -> Evidence:
         reference.residual_df if estimated else np.inf,
         reference.sandwich,
         reference.sample.cluster_count,
-        reference.quadratic_excess(),
+        reference.quadratic_excess,
     )
 
 
@@ -46,7 +48,8 @@ def selection_tests(
 ) -> tuple[Ints, Floats]:
     """The terms that were tested, and their unadjusted p-values. The others stood no chance."""
     tested, pvalues = _wald_tests(fit, whole, sample, n_jobs)
-    for term in np.intersect1d(separating_terms(fit), tested):
+    large = separating_terms(fit) if sample.cluster_count else separating_terms(fit, _LARGE_EFFECT)
+    for term in np.intersect1d(large, tested):
         pvalues[np.searchsorted(tested, term)] = _score_test(fit, term, sample)
     return tested, pvalues
 

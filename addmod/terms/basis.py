@@ -11,7 +11,7 @@ import numpy as np
 from addmod.arrays import Bools, Floats, Ints
 from addmod.records import storable
 from addmod.runtime.parallel import in_slices
-from addmod.terms.pieces import Pieces, runs
+from addmod.terms.pieces import Kind, Pieces, runs
 from addmod.terms.term import Term
 
 # Rows are evaluated in blocks of this many, so that temporary arrays stay in the cache.
@@ -190,6 +190,17 @@ class Basis:
         if term in self.products:
             return self.products[term].margins
         return (self.pieces.take(np.array([term])),)
+
+    def spline_of(self, term: int) -> Pieces | None:
+        """The term's spline, if it is one in a single variable, with or without by=."""
+        first, *others = self.margins(term)
+        return first if not others and first.kind[0] in (Kind.SPLINE, Kind.CYCLIC) else None
+
+    def covers(self, term: int, rows: Rows) -> Floats:
+        """By row: what multiplies that spline."""
+        if term in self.products:
+            return self.products[term].covers(rows.covariates[self.other[term]])
+        return np.ones(rows.covariates.shape[1])
 
     def knot_variances(self) -> Floats:
         """By column of the terms: see `Pieces.knot_variances`."""

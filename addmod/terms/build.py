@@ -63,16 +63,12 @@ def default_knots(nobs: int, terms: int) -> int:
     return knots if nobs <= 50_000 else min(knots, max(DEFAULT_KNOTS, 1500 // max(terms, 1)))
 
 
-def has_fixed_knots(options: SmoothOptions) -> bool:
-    """A kept spline has mgcv's ten; but with a shape it cannot overshoot, and may need more."""
-    return options.fx or options.df is not None or (options.keep and not options.shape)
-
-
 def knot_count(options: SmoothOptions, default: int) -> int:
     """`default` serves only where the data choose the smoothness."""
     if options.bs == "linear":
         return 2
-    fixed = has_fixed_knots(options)
+    # A kept spline starts from mgcv's ten; but with a shape it cannot overshoot, and may need more.
+    fixed = options.fx or options.df is not None or (options.keep and not options.shape)
     return options.k or max(DEFAULT_KNOTS if fixed else default, int(options.df or 0) + 2)
 
 
@@ -104,18 +100,6 @@ def build_basis(
     fx = np.array([options.fx for options in terms.options], bool)[terms.option]
     variable = terms.variable.astype(np.int64)
     return Basis(pieces, products, _fixed_block(frame, weights), variable, other, keep, keep & fx)
-
-
-def term_basis(frame: DesignFrame, terms: Ints, knots: int) -> Basis:
-    """Of some of the frame's terms, with another default number of knots."""
-    own = {
-        name: getattr(frame.terms, name)[terms]
-        for name in ("variable", "partner", "by", "level", "option", "left")
-    }
-    labels = tuple(frame.terms.labels[term] for term in terms)
-    return build_basis(
-        replace(frame, terms=replace(frame.terms, labels=labels, **own)), knots=knots
-    )
 
 
 def _assemble(batches: list[_Batch], count: int, rows: int) -> Pieces:

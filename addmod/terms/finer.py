@@ -2,44 +2,75 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
-from addmod.arrays import Ints
+from addmod.arrays import Floats, Ints
 from addmod.formula import DesignFrame
 from addmod.terms.basis import Basis
-from addmod.terms.build import default_knots, has_fixed_knots, term_basis
-from addmod.terms.constraints import without_columns
-from addmod.terms.pieces import Kind
+from addmod.terms.build import build_basis
+from addmod.terms.constraints import constrained, without_columns
+from addmod.terms.local import cell_roots
 
 _MOST_KNOTS = 48
 # Distinct values. With fewer, a spline follows each value's own mean, and swings between them.
 _VALUES_PER_KNOT = 8
 
 
-def finer_splines(frame: DesignFrame, basis: Basis, terms: Ints) -> tuple[Ints, Basis]:
+def finer_splines(
+    frame: DesignFrame, total: Callable[..., Any], basis: Basis, terms: Ints
+) -> tuple[Ints, Basis]:
     """Those of `terms` that can take more knots and were given no count, and their new basis."""
-    pieces, usual, options = (
-        basis.pieces,
-        default_knots(frame.nobs, len(basis)),
-        frame.terms.options,
-    )
-    free = np.array([not (o.k or o.knots or has_fixed_knots(o)) for o in options], bool)
-    full = np.isin(pieces.kind[terms], (Kind.SPLINE, Kind.CYCLIC)) & (
-        pieces.cell_count[terms] >= usual - 1
-    )
-    terms = terms[free[frame.terms.option[terms]] & full]
-    distinct = [len(np.unique(values)) for values in frame.covariates[basis.variable[terms]]]
-    knots = np.minimum(np.array(distinct, np.int64) // _VALUES_PER_KNOT, _MOST_KNOTS)
-    terms, knots = terms[knots > usual], knots[knots > usual]
-    order = np.argsort(knots, kind="stable")  # Terms with equal counts are built together.
-    terms, knots = terms[order], knots[order]
-    parts = [term_basis(frame, terms[knots == each], each) for each in np.unique(knots).tolist()]
-    finer = reduce(Basis.joined, parts, basis.subset(terms[:0]))
+    knots = np.array([_finer_count(frame, basis, term) for term in terms.tolist()], np.int64)
+    order = np.argsort(knots, kind="stable")[np.count_nonzero(knots == 0) :]
+    terms, knots = terms[order], knots[order]  # Terms with equal counts are built together.
+    frames = (_with_knots(frame, terms[knots == each], each) for each in np.unique(knots).tolist())
+    parts = (constrained(build_basis(each), each, total) for each in frames)
+    finer, pieces = reduce(Basis.joined, parts, basis.subset(terms[:0])), basis.pieces
     wider = np.flatnonzero(finer.pieces.width > pieces.width[terms])
     terms, finer = terms[wider], finer.subset(wider)
     # A line that another term holds stays out.
-    old, new = (b.positions(t) for b, t in ((basis, terms), (finer, np.arange(len(terms)))))
-    lines = new[finer.pieces.roughness == 0]
+    old, lines = basis.positions(terms), np.flatnonzero(finer.pieces.roughness == 0)
     return terms, without_columns(finer, lines[pieces.gain[old[pieces.roughness[old] == 0]] == 0])
+
+
+def _finer_count(frame: DesignFrame, basis: Basis, term: int) -> int:
+    """Zero if the term keeps the knots that it has."""
+    options, spline = frame.terms.options[frame.terms.option[term]], basis.spline_of(term)
+    if spline is None or options.k or options.knots or options.fx or options.df is not None:
+        return 0
+    x = frame.covariates[basis.variable[term]]
+    distinct = np.unique(x[basis.covers(term, frame) != 0])
+    knots = min(len(distinct) // _VALUES_PER_KNOT, _MOST_KNOTS)
+    return knots if knots > spline.cell_count[0] + 1 else 0
+
+
+def _with_knots(frame: DesignFrame, terms: Ints, knots: int) -> DesignFrame:
+    own = {
+        name: getattr(frame.terms, name)[terms]
+        for name in ("variable", "partner", "by", "level", "option", "left")
+    }
+    labels = tuple(frame.terms.labels[term] for term in terms)
+    options = tuple(replace(each, k=knots) for each in frame.terms.options)
+    return replace(frame, terms=replace(frame.terms, labels=labels, options=options, **own))
+
+
+def pattern_between_knots(
+    basis: Basis, term: int, rows: Any, score: Floats, weights: Floats
+) -> tuple[float, int]:
+    """The score statistic for a free cubic in each span of a spline, and its degrees of freedom.
+
+    `score` is predictor by row, and `weights` are the rows' information.
+    """
+    spline, first = basis.spline_of(term), np.zeros(1, np.int64)
+    if spline is None:
+        return 0.0, 0
+    covers, place = basis.covers(term, rows), (first, rows.covariates, basis.variable[first + term])
+    roots = cell_roots(spline.power_sums(*place, weights * covers**2))
+    whiten = np.linalg.pinv(roots, 1e-5).transpose(0, 2, 1)
+    moments = np.stack([spline.power_sums(*place, each * covers)[:, :4] for each in score], axis=2)
+    return float(np.square(whiten @ moments).sum()), moments.size

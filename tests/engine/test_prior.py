@@ -123,3 +123,23 @@ def test_a_jagged_curve_gets_more_knots_and_a_smooth_one_does_not():
 def test_curves_do_not_chase_the_towns_of_boston():
     results = am.spam("value ~ s(crime) + s(tax)", am.datasets.load("boston")).fit()
     assert results.edf.between(2, 9).all()
+
+
+@pytest.mark.parametrize(
+    ("formula", "rows", "waves"),
+    [
+        ("y ~ s(x0, keep=True)", 500, 30),
+        ("y ~ g + s(x0, by=g)", 1000, 30),
+        ("y ~ g + s(x0, keep=True) + s(x0, by=g, keep=True)", 1000, 30),
+        ("y ~ s(x0, by=z)", 500, 30),
+        ("y ~ s(x0)", 60_000, 60),
+    ],
+)
+def test_every_kind_of_spline_gets_the_knots_that_its_residuals_ask_for(formula, rows, waves):
+    random = np.random.default_rng(0)
+    x, z, g = random.random(rows), random.normal(1, 0.1, rows), random.choice(["a", "b"], rows)
+    data, noise = pd.DataFrame({"x0": x, "z": z, "g": g}), random.normal(size=rows) / 2
+    wavy = am.spam(formula, data.assign(y=np.sin(waves * x) + noise)).fit()
+    assert np.std(wavy.predict() - np.sin(waves * x)) < 0.2
+    gentle = am.spam(formula, data.assign(y=np.sin(3 * x) + noise)).fit()
+    assert gentle.check_k()["k"].max() <= 18

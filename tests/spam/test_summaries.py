@@ -40,7 +40,7 @@ def test_check_k_holds_its_level_and_finds_a_fast_wave(frequency, least, most):
         random = np.random.default_rng(seed)
         data = pd.DataFrame(random.uniform(size=(300, 2)), columns=["a", "b"])
         data["y"] = np.sin(frequency * data.a) + 3 * data.a + data.b + random.normal(size=300) / 2
-        rejections += am.spam("y ~ s(., keep=True)", data).fit().check_k().pvalue.min() < 0.05
+        rejections += am.spam("y ~ s(., keep=True, k=10)", data).fit().check_k().pvalue.min() < 0.05
     assert least <= rejections <= most
 
 

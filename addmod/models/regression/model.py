@@ -11,7 +11,6 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from addmod.arrays import Floats, Ints
-from addmod.data.observations import MOST_SAMPLED_ROWS
 from addmod.data.rows import TrainingRows
 from addmod.data.tables import open_rows
 from addmod.engine import path as paths
@@ -255,8 +254,8 @@ class RegressionModel:
     def _candidates(self, *, finer: bool) -> Candidates:
         frame = self._rows.frame
         df_given = np.array([options.df is not None for options in frame.terms.options], bool)
-        finer &= self._rows.nobs <= MOST_SAMPLED_ROWS and self._rows.complete
-        more_knots = partial(finer_splines, frame, self._basis) if finer else None
+        finer &= self._rows.complete
+        more_knots = partial(finer_splines, frame, self._rows.total, self._basis) if finer else None
         rejected = {PAIR_GROUP: float(self._rows.rejected_pairs)}
         return Candidates(self._basis, df_given[frame.terms.option], more_knots, rejected)
 

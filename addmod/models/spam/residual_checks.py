@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from addmod.arrays import Floats, Ints
-from addmod.inference.basis_check import between_knot_pvalues, spline_of
+from addmod.inference.basis_check import between_knot_pvalues
 from addmod.inference.concurvity import joint_concurvity, nearest_terms
 from addmod.inference.sandwich import RowSample
 from addmod.models.regression.training import Training
@@ -61,7 +61,7 @@ def concurvity_table(training: Training, labels: pd.Index, blocks: Ints) -> pd.D
 def knot_table(training: Training, sample: RowSample, labels: pd.Index) -> pd.DataFrame:
     """Its p-values are not adjusted."""
     estimate = training.estimate
-    found = {block: spline_of(estimate.basis, block) for block in range(len(estimate.terms))}
+    found = {block: estimate.basis.spline_of(block) for block in range(len(estimate.terms))}
     splines = {block: spline for block, spline in found.items() if spline is not None}
     blocks = np.array(list(splines), np.int64)
     spans = [np.count_nonzero(spline.inverse_width) for spline in splines.values()]
