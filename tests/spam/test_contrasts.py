@@ -121,6 +121,13 @@ def test_the_slope_of_a_polynomial_has_the_usual_interval(data):
     assert_allclose(found[["lower", "upper"]].iloc[0], peer.conf_int().iloc[1], rtol=1e-6)
 
 
+@pytest.mark.parametrize("design", ["peak", "kept"])
+def test_a_simultaneous_band_holds_what_smoothing_would_flatten(design):
+    curve = contrast_coverage.CURVES[design]
+    missed = sum(not contrast_coverage.draw_band(seed, *curve)[0] for seed in range(100))
+    assert 1 <= missed <= 8
+
+
 def test_a_simultaneous_band_holds_the_whole_curve():
     random, x, held = np.random.default_rng(1), np.linspace(0, 1, 150), []
     truth = np.sin(5 * x) - np.sin(5 * x).mean()

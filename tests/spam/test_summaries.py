@@ -94,8 +94,23 @@ def test_a_wide_summary_stays_one_screen_and_its_file_small(tmp_path):
     results = model.fit(lam=0.1)
     assert len(results.active) > 60
     assert len(str(results.summary()).splitlines()) < 55
-    model.fit().save(tmp_path / "fit")
-    assert (tmp_path / "fit").stat().st_size < 2e6
+    for fit in results, model.fit():
+        fit.save(tmp_path / "fit")
+        assert (tmp_path / "fit").stat().st_size < 2e6
+
+
+def test_rounding_a_large_covariance_keeps_the_errors_even_of_near_copies(monkeypatch):
+    data = Scenario(300, 100).draw(0).data
+    data["x99"] = data.x0 + 0.02 * data.x99
+    model = am.spam("y ~ s(.)", data)
+
+    def errors(fit):
+        difference = fit.contrast(data[:150], data[150:]).std_err
+        return np.append(fit.get_prediction(data).se_mean, difference)
+
+    rounded = errors(model.fit(lam=0.04))
+    monkeypatch.setattr("addmod.models.spam.compact._MOST_EXACT", np.inf)
+    assert 0 < np.abs(rounded / errors(model.fit(lam=0.04)) - 1).max() < 2e-3
 
 
 @pytest.mark.parametrize("formula", [None, "y ~ s(a, keep=True) + g"])

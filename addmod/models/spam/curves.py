@@ -52,7 +52,10 @@ def smooth_effect(
 ) -> pd.DataFrame:
     """If `centred`, the curve is the posterior mean, and not the estimate."""
     record, how = results.record, options.extrapolate
-    fit = results.difference_fit(term) if options.is_unshrunk else results.term_fit
+    if options.simultaneous:
+        fit = results.simultaneous_fit(term)
+    else:
+        fit = results.term_fit if options.ref is None else results.difference_fit(term)
     if centred:
         fit = fit.centred
     block, variable = fit.block_of(term), int(record.terms.variable[term])

@@ -16,6 +16,7 @@ from addmod.inference.reference import Reference, mean_fit, reference_for
 from addmod.inference.separation import separated_params, separating_terms
 from addmod.models.regression.fit_record import FitRecord
 from addmod.models.regression.results import AdditiveResults
+from addmod.models.spam.compact import compact
 from addmod.models.spam.fit_statistics import FitStatistics, fit_statistics
 from addmod.runtime.parallel import single_threaded_blas
 
@@ -167,7 +168,7 @@ class LikelihoodResults(AdditiveResults):
     def mean_fit(self) -> Fit:
         """Behind the intervals of predictions."""
         with single_threaded_blas():
-            return mean_fit(self.reference, self.training.estimate)
+            return compact(mean_fit(self.reference, self.training.estimate))
 
     @cached_property
     def usual_fit(self) -> Fit | None:

@@ -94,7 +94,8 @@ def pair_support(record: FitRecord, ranges: Floats, rows: Observations) -> dict[
 
 def with_main_effects(results: Any, term: int, grid: Grid, options: EffectOptions) -> pd.DataFrame:
     """A pair plus what the model has for each of its variables alone, with their joint band."""
-    record, fit, how = results.record, results.term_fit, options.extrapolate
+    record, how = results.record, options.extrapolate
+    fit = results.difference_fit(None) if options.is_unshrunk else results.term_fit
     terms, fixed = record.terms, fit.basis.fixed
     if grid.other is None:
         raise OptionError(f"mains=True is for a pair such as ti(a, b), not {terms.labels[term]}.")

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 # These are None in a file that lacks them, as those of release 0.1.0 do.
 _OPTIONAL = (
     "all_terms_fit",
+    "whole_curves_fit",
     "column_ranges",
     "leading_ranges",
     "coarse_terms",

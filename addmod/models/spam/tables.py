@@ -33,6 +33,7 @@ from addmod.models.base import cached_table
 from addmod.models.regression.results import EXTRAPOLATIONS, on_all_rows, used_index
 from addmod.models.regression.text import leading_blocks
 from addmod.models.spam import controls, inference_tables, inputs, residual_checks
+from addmod.models.spam.compact import compact, term_by_term
 from addmod.models.spam.likelihood_results import LikelihoodResults, SelectionError
 from addmod.models.spam.pair_advice import missed_pairs
 from addmod.models.spam.prediction import Prediction, linear_predictor
@@ -268,23 +269,34 @@ class TableResults(LikelihoodResults):
 
     def difference_fit(self, term: int | None) -> Fit:
         """Behind differences within a smooth term or, for None, within many at once."""
-        if fit := self.usual_fit or self.all_terms_fit:
-            return fit
-        if term is None or self._training is None or not self.training.basis.is_alive[term]:
-            return self.term_fit
-        if term not in self._fits_by_term:
-            others = self.reference.fit.terms[self.reference.blocks]
-            with single_threaded_blas():
-                self._fits_by_term[term] = controls.fit_for_term(self.training, term, others)
-        return self._fits_by_term[term]
+        return self.usual_fit or self.all_terms_fit or self._fit_for(term, controls.DIFFERENCES)
+
+    def simultaneous_fit(self, term: int) -> Fit:
+        """Behind a band that is to hold a whole curve."""
+        return self.whole_curves_fit or self._fit_for(term, controls.WHOLE_CURVES)
 
     @cached_property
     def all_terms_fit(self) -> Fit | None:
-        with single_threaded_blas():
-            return controls.fit_of_all_terms(self.training) if self.selects else None
+        fit = self.selects and controls.fit_of_all_terms(self.training, controls.DIFFERENCES)
+        return compact(fit) if fit else None
 
     @cached_property
-    def _fits_by_term(self) -> dict[int, Fit]:
+    def whole_curves_fit(self) -> Fit | None:
+        fit = len(self.labels) and controls.fit_of_all_terms(self.training, controls.WHOLE_CURVES)
+        return term_by_term(fit) if fit else None
+
+    def _fit_for(self, term: int | None, looser: float) -> Fit:
+        """Where the terms are too many for one fit of them all."""
+        if term is None or self._training is None or not self.training.basis.is_alive[term]:
+            return self.all_terms_fit or self.term_fit
+        if (term, looser) not in self._fits_by_term:
+            others = self.reference.fit.terms[self.reference.blocks]
+            fit = controls.fit_for_term(self.training, term, others, looser)
+            self._fits_by_term[term, looser] = fit
+        return self._fits_by_term[term, looser]
+
+    @cached_property
+    def _fits_by_term(self) -> dict[tuple[int, float], Fit]:
         return {}
 
     @property
@@ -332,7 +344,7 @@ class TableResults(LikelihoodResults):
     def term_fit(self) -> Fit:
         """Behind the bands of single terms."""
         with single_threaded_blas():
-            return band_fit(self.reference, self.training.estimate)
+            return compact(band_fit(self.reference, self.training.estimate))
 
     @cached_property
     def term_sizes(self) -> Floats:
@@ -342,7 +354,7 @@ class TableResults(LikelihoodResults):
     def tested_fit(self) -> Fit:
         """Its parametric coefficients allow for confounders that were shrunk or dropped."""
         with single_threaded_blas():
-            return self._fit_of(self.tested_reference(None))
+            return compact(self._fit_of(self.tested_reference(None)))
 
     def tested_reference(self, groups: Any) -> Reference:
         if groups is None and not self.selects:
