@@ -147,8 +147,8 @@ class _SpAMEstimator(BaseEstimator):
             data = pd.concat([table, own.set_axis(table.index)], axis=1)
             model: Any = (SpAM if self.kernel is None else RKHS)(formula, data, **options)
             if "missing" in model.frame.dropped:
-                names = table.columns[table.iloc[~model.frame.used].isna().any().to_numpy()]
-                read = names.intersection(model.frame.encoder.columns())
+                gaps = table.columns[table.iloc[~model.frame.used].isna().any().to_numpy()]
+                read = gaps.intersection(model.frame.encoder.columns())
                 raise DataError(
                     f"X has NaN in {listing(list(read))}. Impute missing values first, or pass "
                     'missing="level".'
@@ -340,9 +340,8 @@ class SpAMSurvival(_SpAMEstimator):
         """Harrell's concordance."""
         risk, y = self.predict(X), _times_and_events(y)
         check_consistent_length(risk, y)
-        weights, strata = _weights(sample_weight, risk), np.zeros(len(risk))
-        if (recipe := self.results_.encoder.strata) is not None:
-            strata = recipe.apply(open_table(self._table(X, reset=False)))
+        weights = _weights(sample_weight, risk)
+        strata = self.results_.encoder.strata_of(open_table(self._table(X, reset=False)))
         response = with_slots(np.vstack([y.T, strata]))
         return concordance(response, risk, np.ones(len(y)) if weights is None else weights).estimate
 

@@ -30,7 +30,6 @@ class NewRows:
     offset: Floats | None
     response: Floats | None
     weights: Floats | None = None  # with the response, if the weights were a column
-    strata: Floats | None = None
 
 
 @storable("encoder")
@@ -57,7 +56,6 @@ class Encoder:
         variables: Ints | None = None,
         parametric: bool = True,
         response: bool = False,
-        strata: bool = False,
         offset: Any = None,
     ) -> NewRows:
         """Encode `variables` (None: all), in that order, reading only the columns behind them.
@@ -69,11 +67,10 @@ class Encoder:
         check_alignment(table, in_doubt=False)  # New rows often end in an empty response.
         rows = len(table)
         wanted = range(len(self.names)) if variables is None else np.asarray(variables).tolist()
-        responses = weights = codes = None
-        if self.survival and (strata or response):
-            codes = self.strata.apply(table) if self.strata else np.zeros(rows)
+        responses = weights = None
         if response:
-            parts = [*(recipe.apply(table) for recipe in self.responses), *[codes] * self.survival]
+            parts = [recipe.apply(table) for recipe in self.responses]
+            parts += [self.strata_of(table)] if self.survival else []
             responses = np.array(parts).reshape(len(parts), rows)
             if self.weights is not None:
                 weights = np.array(read_weights(self.weights, table)[0])
@@ -86,26 +83,18 @@ class Encoder:
             self._offset(table, offset) if parametric else None,
             responses,
             weights,
-            codes,
         )
 
-    def columns(
-        self,
-        *,
-        variables: Ints | None = None,
-        parametric: bool = True,
-        response: bool = False,
-        strata: bool = False,
-    ) -> list[str]:
+    def strata_of(self, table: Table) -> Floats:
+        """Their codes. A model without strata() has one."""
+        return self.strata.apply(table) if self.strata else np.zeros(len(table))
+
+    def columns(self, *, variables: Ints | None = None, parametric: bool = True) -> list[str]:
         """The columns that `encode` reads when it is given the same options."""
         wanted = range(len(self.names)) if variables is None else np.asarray(variables).tolist()
-        recipes = [self._recipe(position) for position in wanted]
+        recipes = [self.recipe(position) for position in wanted]
         if parametric:
             recipes += [*(factor.recipe for factor in self.design.factors), *self.offsets]
-        if response:
-            recipes += [*self.responses, *([Recipe(self.weights)] if self.weights else [])]
-        if self.strata and (strata or response):
-            recipes.append(self.strata)
         inputs = ([r.source] if isinstance(r.source, str) else r.inputs for r in recipes)
         return list(dict.fromkeys(name for names in inputs for name in names))
 
@@ -136,7 +125,7 @@ class Encoder:
             if copied[row]:
                 check_no_infinity(name, values[row], table)
             else:
-                recipe = self._recipe(wanted[row])
+                recipe = self.recipe(wanted[row])
                 values[row] = recipe.apply(table, allow_unseen=self.allows_unseen)
                 table.forget()
         return values
@@ -148,7 +137,7 @@ class Encoder:
 
     def from_raw(self, position: int, values: Any) -> Floats:
         """A variable, such as log(income), at values of its column. Dates may be strings."""
-        recipe, name = self._recipe(position), self.raw_column(position)
+        recipe, name = self.recipe(position), self.raw_column(position)
         if name is None:
             raise DataError(
                 f"{shorten(recipe.label)} is made from the columns {listing([*recipe.inputs])}, so "
@@ -158,7 +147,7 @@ class Encoder:
         column = scale.parse(name, values)
         return np.array(recipe.apply(open_table({name: column})))
 
-    def _recipe(self, position: int) -> Recipe:
+    def recipe(self, position: int) -> Recipe:
         return self.recipes.get(position) or Recipe(self.names[position])
 
     def with_functions(self, context: Mapping[str, Any] | None) -> Encoder:

@@ -56,8 +56,8 @@ def _scale(
 ) -> Floats:
     if not state:
         shift = x.mean() if center is True else center
-        spread = np.sqrt(np.sum((x - shift) ** 2) / max(len(x) - ddof, 1))
-        state.update(center=float(shift), scale=float(spread if scale is True else scale) or 1.0)
+        deviation = np.sqrt(np.sum((x - shift) ** 2) / max(len(x) - ddof, 1))
+        state.update(center=float(shift), scale=float(deviation if scale is True else scale) or 1.0)
     return (x - state["center"]) / state["scale"]
 
 

@@ -24,7 +24,7 @@ from addmod.formula.wording import quote, shorten
 from addmod.records import storable
 
 # An expression takes any labels as its input. Only its result must have the fitted levels.
-_LABELS = Scale("factor")
+LABELS = Scale("factor")
 
 
 @storable("recipe")
@@ -59,9 +59,7 @@ class Recipe:
                 )
         require_columns(table, self.inputs)
         columns = [
-            as_factor(table.column(name))
-            if scale == _LABELS
-            else conform(table.column(name), scale)
+            as_factor(table.column(name)) if scale == LABELS else conform(table.column(name), scale)
             for name, scale in self.inputs.items()
         ]
         parts, column = _compute(self, columns, table, None)
@@ -107,7 +105,7 @@ def learn_recipe(
     known = {name: context[name] if name in context else CONSTANTS[name] for name in constants}
     draft = Recipe(
         source,
-        inputs={c.name: _LABELS if c.name in as_labels else c.scale for c in columns},
+        inputs={c.name: LABELS if c.name in as_labels else c.scale for c in columns},
         constants={name: _constant(name, known[name]) for name in sorted(known)},
         functions=functions,
     )
@@ -197,9 +195,9 @@ def _compute(
         )
     if whole:
         return parts, column
-    spread = np.full((*column.values.shape[:-1], len(complete)), np.nan)
-    spread[..., complete] = column.values
-    return parts, Column(label, spread, column.scale)
+    padded = np.full((*column.values.shape[:-1], len(complete)), np.nan)
+    padded[..., complete] = column.values
+    return parts, Column(label, padded, column.scale)
 
 
 def _as_column(label: str, result: Any, count: int) -> tuple[tuple[str, ...], Column]:

@@ -11,12 +11,10 @@ from addmod.errors import DataError
 from addmod.formula.columns import BOOLEAN, NUMBER, Column, Scale, conform
 from addmod.formula.recipes import Recipe
 from addmod.formula.wording import listing, quote, shorten, spelling
-from addmod.records import storable
 
 Learned = tuple[Recipe, Column]
 
 
-@storable("survival")
 @dataclass(frozen=True)
 class Survival:
     """The response's rows are the start if there is one, the stop, the event and the stratum."""

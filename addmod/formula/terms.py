@@ -81,7 +81,6 @@ class Terms:
         return replace(self, options=tuple(options))
 
 
-@storable("pair_search")
 @dataclass(frozen=True)
 class PairSearch:
     """What `ti(.)` or `ti(a, .)` asks for. Variables are rows of the covariates."""

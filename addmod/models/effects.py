@@ -92,7 +92,7 @@ def effect_grid(
     first, second = int(terms.variable[term]), int(terms.partner[term])
     raw: dict[str, list[Any]] = {}
 
-    def spread(variable: int, count: int) -> Floats:
+    def points(variable: int, count: int) -> Floats:
         if variable in variables.levels:
             return np.arange(len(variables.levels[variable]), dtype=float)
         return np.unique(np.linspace(ranges[variable, 0], ranges[variable, 1], count))
@@ -119,11 +119,11 @@ def effect_grid(
         return replace(found, shown=found.shown.assign(**raw))
 
     if second < 0:
-        usual = np.append(spread(first, _CURVE_POINTS), [np.nan] * missing)
+        usual = np.append(points(first, _CURVE_POINTS), [np.nan] * missing)
         x = usual if at is None else read(first, at)
         return grid(x, None)
     if at is None:
-        axes = spread(first, _SURFACE_POINTS), spread(second, _SURFACE_POINTS)
+        axes = points(first, _SURFACE_POINTS), points(second, _SURFACE_POINTS)
         x, x2 = (each.ravel() for each in np.meshgrid(*axes, indexing="ij"))
     elif isinstance(at, pd.DataFrame | dict):
         x, x2 = read(first, at), read(second, at)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from addmod.errors import OptionError
+from addmod.errors import OptionError, check_count
 from addmod.report.layout import visible
 
 if TYPE_CHECKING:
@@ -46,6 +46,18 @@ def panel_grid(
     for spare in axes[count:]:
         spare.remove()
     return figure, [_tidy(ax) for ax in axes[:count]]
+
+
+def panels(
+    count: int, ax: Axes | None, size: tuple[float, float], remedy: str, columns: int | None = None
+) -> tuple[Figure, list[Axes]]:
+    """One panel, on `ax` or of `size`, or else a grid. `remedy` says how to ask for one."""
+    if count <= 1:
+        figure, only = single_axes(ax, size)
+        return figure, [only]
+    if ax is not None:
+        raise OptionError(f"ax= holds one panel: {remedy}.")
+    return panel_grid(count, columns=None if columns is None else check_count("columns", columns))
 
 
 def literal(text: object) -> str:

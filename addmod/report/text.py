@@ -58,11 +58,11 @@ def _facts(facts: Facts, width: int) -> list[str]:
             first, *rest = _wrap(row[1], max(width - margin, half)) or [""]
             lines += [_pad(f"{row[0]}:", margin) + first, *(" " * margin + line for line in rest)]
         else:
-            lines.append(_pad(_spread(row[:2], half), width - half) + _spread(row[2:], half))
+            lines.append(_pad(_justified(row[:2], half), width - half) + _justified(row[2:], half))
     return lines
 
 
-def _spread(pair: tuple[str, ...], width: int) -> str:
+def _justified(pair: tuple[str, ...], width: int) -> str:
     label, value = pair
     label = f"{label}: " if label else ""
     return label + _pad(value, width - display_width(label), right=True)

@@ -149,7 +149,7 @@ def test_survival_response_holds_the_raw_rows(build, study):
     assert_allclose(frame.response, [study.a, study.a + study.b, study.status == 2, strata])
     assert frame.terms.labels == ("s(y)", "s(z)")
     assert (frame.survival.has_start, frame.survival.strata[0], frame.intercept) == (1, "p:1", 1)
-    assert_array_equal(frame.encoder.encode(study[5:9], strata=True).strata, strata[5:9])
+    assert_array_equal(frame.encoder.encode(study[5:9], response=True).response[-1], strata[5:9])
     assert_array_equal(frame.encoder.encode(study, response=True).response, frame.response)
     assert is_survival(formula)
     assert not is_survival("y ~ a")

@@ -50,6 +50,47 @@ def test_an_average_effect_matches_statsmodels(data):
     assert_allclose(found.iloc[0], peer.summary_frame().iloc[0, [0, 1, 4, 5, 3]], rtol=1e-4)
 
 
+# Estimates and errors from marginaleffects 0.6.0, on statsmodels' GLM: avg_comparisons for sex, for
+# bmi and, with "lnratioavg", for bp; then comparisons for bp in the first three rows.
+MARGINALEFFECTS = {
+    "binomial": [
+        [-0.04586209, 0.03915442],
+        [0.4978771, 0.05654133],
+        [0.8235658, 0.1840944],
+        [0.3231326, 0.08091319],
+        [0.2346642, 0.06240196],
+        [0.365093, 0.07288211],
+    ],
+    "gamma": [
+        [-9.950862, 6.545567],
+        [98.69169, 10.9201],
+        [0.2936515, 0.04930767],
+        [58.1705, 9.290284],
+        [35.23718, 6.568708],
+        [52.6644, 8.451965],
+    ],
+}
+
+
+@pytest.mark.parametrize(("family", "y"), [("binomial", "severe"), ("gamma", "progression")])
+def test_contrasts_match_marginaleffects(family, y):
+    data = am.datasets.load("diabetes").eval("severe = progression > 180")
+    fit = am.spam(f"{y} ~ C(sex) * bmi + bp + I(bp**2)", data, family=family).fit()
+
+    def contrast(rows, name, low, high, **options):
+        sides = rows.assign(**{name: high}), rows.assign(**{name: low})
+        return fit.contrast(*sides, "mean", **options)[["estimate", "std_err"]]
+
+    ratio = contrast(data, "bp", 80, 110, average=True, exp=True)
+    found = [
+        contrast(data, "sex", 1, 2, average=True),
+        contrast(data, "bmi", 25, 35, average=True),
+        ratio.assign(estimate=np.log(ratio.estimate)),
+        contrast(data.head(3), "bp", 80, 110),
+    ]
+    assert_allclose(pd.concat(found), MARGINALEFFECTS[family], rtol=1e-4)
+
+
 def test_a_ratio_of_means_under_a_log_link_is_the_rate_ratio(data):
     fit = am.spam("y ~ t + s(a, keep=True)", data, family="poisson").fit()
     sides = data.assign(t=1), data.assign(t=0)

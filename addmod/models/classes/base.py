@@ -10,18 +10,16 @@ import numpy as np
 import pandas as pd
 
 from addmod.arrays import Floats
-from addmod.errors import OptionError, check_choice, check_count, check_number
-from addmod.families.binomial import Binomial
+from addmod.errors import OptionError, check_choice
 from addmod.families.classes import class_codes
 from addmod.formula import DesignFrame, NewRows
 from addmod.inference.fit import Linear
-from addmod.models.classes.probabilities import Chances, ClassPrediction
+from addmod.models.classes.probabilities import ClassPrediction, chance_columns
 from addmod.models.effects import Grid
 from addmod.models.regression.fit_record import FitRecord
 from addmod.models.regression.results import EXTRAPOLATIONS, on_all_rows, used_index
 from addmod.models.spam.curves import EffectOptions
 from addmod.models.spam.inputs import ParametricTerm
-from addmod.models.spam.residual_checks import calibration_table
 from addmod.models.spam.variants import VariantResults
 
 if TYPE_CHECKING:
@@ -55,7 +53,8 @@ class ClassResults(VariantResults):
         """
         if check_choice("scale", scale, ("link", "mean")) == "link":
             return super().effect(term, at, **options)
-        if EffectOptions(**options) != (plain := EffectOptions(**_without_ratios(options))):
+        plain = EffectOptions(**options)
+        if plain != EffectOptions(alpha=plain.alpha, extrapolate=plain.extrapolate):
             raise OptionError('Only alpha= and extrapolate= go with scale="mean". See contrast.')
         if isinstance(found := self.find_term(term), ParametricTerm):
             return self._parametric_chances(found, at, plain.alpha)
@@ -72,8 +71,9 @@ class ClassResults(VariantResults):
         columns = basis.columns(np.arange(len(basis) + 1), rows, extrapolate)
         found = self._chances(columns, 0.0 if rows.offset is None else rows.offset)
         if data is None:
-            own = np.array([found.error.estimate, found.error.shift, found.error.variance])
-            found = Chances(Linear(*on_all_rows(self.model.frame, own), found.error.df))  # type: ignore[call-arg]
+            values = np.array([found.estimate, found.shift, found.variance])
+            estimate, shift, variance = on_all_rows(self.model.frame, values)
+            found = Linear(estimate, shift, variance, found.df)
         return ClassPrediction(rows.index, self.classes, found)
 
     def plot(
@@ -90,15 +90,6 @@ class ClassResults(VariantResults):
         """The same as `plot_calibration()`."""
         return self.plot_calibration()
 
-    def calibration(self, *, bins: int = 10, alpha: float = 0.05) -> pd.DataFrame:
-        """Observed shares in bins of fitted probability. A row counts once for each class."""
-        self.training.rows.require_memory("calibration")
-        options = check_count("bins", bins), check_number("alpha", alpha, 0, 1, strict=True)
-        chances, residuals = (each.to_numpy().T.ravel() for each in (self.fittedvalues, self.resid))
-        weights = np.tile(self.training.rows.observations.weights, len(self.classes))
-        data = np.round(chances + residuals), chances, weights
-        return calibration_table(Binomial("Logit"), *data, 1.0, *options)
-
     @property
     def resid(self) -> pd.DataFrame:
         """Row by class: one or zero, less the fitted probability."""
@@ -114,7 +105,7 @@ class ClassResults(VariantResults):
     def response_label(self) -> str:
         return self._record.response_names[0]
 
-    def _chances(self, columns: Floats, offset: Floats | float) -> Chances:
+    def _chances(self, columns: Floats, offset: Floats | float) -> Linear:
         """At columns of the basis of `mean_fit`."""
         raise NotImplementedError
 
@@ -155,7 +146,7 @@ class ClassResults(VariantResults):
         return np.pad(basis.fixed.columns(parametric), [(basis.pieces.starts[-1], 0), (0, 0)])
 
     def _stacked(self, shown: pd.DataFrame, columns: Floats, alpha: float) -> pd.DataFrame:
-        table = self._chances(columns, 0.0).table(alpha)
+        table = chance_columns(self._chances(columns, 0.0), alpha)
         del table["std_err"]
         shown = pd.concat([shown] * len(self.classes), ignore_index=True)
         return shown.assign(**table, **{"class": self.classes.repeat(columns.shape[1])})
@@ -173,10 +164,6 @@ class ClassResults(VariantResults):
         counts = self.class_counts
         sizes = f"{counts.min():,.0f} to {counts.max():,.0f} rows"
         return [("Classes", f"{len(counts)} ({sizes})")]
-
-
-def _without_ratios(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: options[name] for name in ("alpha", "extrapolate") if name in options}
 
 
 def _counts(count: int, rows: Any) -> Floats:

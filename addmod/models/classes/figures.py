@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from addmod.errors import OptionError, check_count
+from addmod.errors import OptionError
 from addmod.models.effects import Grid
 from addmod.models.spam.curves import EffectOptions
-from addmod.models.spam.figures import MOST_PANELS, drawable_parametric
+from addmod.models.spam.figures import MOST_PANELS, chosen_labels, drawable_parametric
 from addmod.models.spam.inputs import ParametricTerm
 from addmod.models.spam.pair_figures import draw_pair
 from addmod.report import component_plots
-from addmod.report.figures import line_style, literal, panel_grid, single_axes
+from addmod.report.figures import line_style, literal, panels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -56,31 +56,20 @@ def plot_by_class(
     """A term of one variable has a line for each class, and a pair a panel for each."""
     if unknown := sorted(options.keys() & {"residuals", "rug", "xscale", "mains"}):
         raise OptionError(f"A plot with a line for each class has no option {unknown[0]}=.")
-    if terms is None:
-        largest = results.norms[results.active].nlargest(MOST_PANELS).index
-        labels = [label for label in results.active if label in largest]
-        labels += drawable_parametric(results) if parametric else []
-    else:
-        labels = [terms] if isinstance(terms, str) else list(terms)
-    panels = [
+    labels = chosen_labels(results, terms)
+    labels += drawable_parametric(results) if parametric and terms is None else []
+    shown = [
         (label, name)
         for label in labels
         for name in (results.classes if _is_pair(results, label) else [None])
     ][: MOST_PANELS if terms is None else None]
     ratio = bool(options.get("exp"))
     ylabel = "Probability" if scale == "mean" else "Odds ratio" if ratio else "Log odds"
-    if ax is not None and len(panels) > 1:
-        raise OptionError("ax= holds one panel: name one term of one variable.")
-    if len(panels) <= 1:
-        figure, only = single_axes(ax, (5.6, 3.4))
-        axes = [only]
-    else:
-        columns = None if columns is None else check_count("columns", columns)
-        figure, axes = panel_grid(len(panels), columns=columns)
-    if not panels:
+    figure, axes = panels(len(shown), ax, (5.6, 3.4), "name one term of one variable", columns)
+    if not shown:
         component_plots.draw_message(axes[0], "No smooth term was selected")
     lines: dict[Axes, pd.DataFrame] = {}
-    for panel, (label, name) in zip(axes, panels):
+    for panel, (label, name) in zip(axes, shown):
         if name is not None:
             own, term = _OneClass(results, name, scale), results.find_term(label)
             draw_pair(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -15,23 +15,16 @@ from addmod.inference.fit import Fit, Linear
 _VALUES_AT_ONCE = 2**21
 
 
-@dataclass(frozen=True)
-class Chances:
-    """Class by row. `error` is of the probabilities themselves."""
+def chance_columns(found: Linear, alpha: float) -> dict[str, Floats]:
+    """From probabilities that are class by row. The columns run by class, then by row."""
+    from scipy.special import expit, logit
 
-    error: Linear
-
-    def table(self, alpha: float) -> dict[str, Floats]:
-        """Flat: by class, then by row."""
-        from scipy.special import expit, logit
-
-        check_number("alpha", alpha, 0, 1, strict=True)
-        own = self.error
-        chances = np.clip(own.estimate, 1e-100, 1 - 1e-16)
-        slope = chances * (1 - chances)
-        odds = Linear(logit(chances), own.shift / slope, own.variance / slope**2, own.df)
-        values = own.estimate, own.std_err, *map(expit, odds.interval(alpha))
-        return dict(zip(("estimate", "std_err", "lower", "upper"), map(np.ravel, values)))
+    check_number("alpha", alpha, 0, 1, strict=True)
+    chances = np.clip(found.estimate, 1e-100, 1 - 1e-16)
+    slope = chances * (1 - chances)
+    odds = Linear(logit(chances), found.shift / slope, found.variance / slope**2, found.df)
+    values = found.estimate, found.std_err, *map(expit, odds.interval(alpha))
+    return dict(zip(("estimate", "std_err", "lower", "upper"), map(np.ravel, values)))
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,15 +33,15 @@ class ClassPrediction:
 
     _index: pd.Index
     _classes: pd.Index
-    _chances: Chances
+    _chances: Linear  # class by row
 
     @property
     def predicted_mean(self) -> pd.DataFrame:
-        return pd.DataFrame(self._chances.error.estimate.T, self._index, self._classes)
+        return pd.DataFrame(self._chances.estimate.T, self._index, self._classes)
 
     @property
     def se_mean(self) -> pd.DataFrame:
-        return pd.DataFrame(self._chances.error.std_err.T, self._index, self._classes)
+        return pd.DataFrame(self._chances.std_err.T, self._index, self._classes)
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> pd.DataFrame:
         """`lower`, `upper` and `class`."""
@@ -60,7 +53,7 @@ class ClassPrediction:
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """`mean`, `mean_se`, `mean_ci_lower`, `mean_ci_upper` and `class`."""
         rows = self._index[np.tile(np.arange(len(self._index)), len(self._classes))]
-        table = pd.DataFrame(self._chances.table(alpha), rows)
+        table = pd.DataFrame(chance_columns(self._chances, alpha), rows)
         table.columns = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
         return table.assign(**{"class": self._classes.repeat(len(self._index))})
 
@@ -68,7 +61,7 @@ class ClassPrediction:
         return f"<Prediction of {len(self._index):,} rows: see summary_frame()>"
 
 
-def multinomial_chances(family: Multinomial, fit: Fit, columns: Floats) -> Chances:
+def multinomial_chances(family: Multinomial, fit: Fit, columns: Floats) -> Linear:
     """`columns` are those of the fit's basis."""
     count, width = family.predictors, len(columns)
     chances = family.mean(fit.coefs.reshape(count, width) @ columns)
@@ -85,12 +78,4 @@ def multinomial_chances(family: Multinomial, fit: Fit, columns: Floats) -> Chanc
             own = predictor == at
             shared = members @ (fit.covariance[:, own] @ spanned[own] * spanned)
             variance[:, some] += slopes[:, at, some] * (slopes[:, :, some] * shared).sum(axis=1)
-    return Chances(Linear(chances, shift, np.maximum(variance, 0), fit.df))
-
-
-def stacked(parts: list[Linear]) -> Chances:
-    """From one `Linear` for each class."""
-    names = "estimate", "shift", "variance"
-    return Chances(
-        replace(parts[0], **{n: np.array([getattr(p, n) for p in parts]) for n in names})
-    )
+    return Linear(chances, shift, np.maximum(variance, 0), fit.df)

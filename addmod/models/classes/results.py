@@ -10,32 +10,35 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from addmod.arrays import Bools, Floats, Ints
+from addmod.arrays import Floats, Ints
 from addmod.engine.likelihood import Likelihood
-from addmod.errors import DataError, check_count, check_number
+from addmod.errors import DataError, check_count
 from addmod.families.base import Curvature, Family
 from addmod.families.classes import class_codes
 from addmod.families.multinomial import Multinomial
 from addmod.families.ordinal import Ordinal
 from addmod.formula import Encoder, NewRows
 from addmod.inference.fit import Fit, Linear
-from addmod.inference.separation import separated_params, separating_terms
 from addmod.models.classes.base import ClassResults
-from addmod.models.classes.probabilities import Chances, multinomial_chances
+from addmod.models.classes.probabilities import multinomial_chances
 from addmod.models.classes.thresholds import Thresholds, odds_test
+from addmod.models.effects import Grid
 from addmod.models.regression.fit_record import FitRecord
 from addmod.models.regression.results import used_index
 from addmod.models.regression.training import Training
+from addmod.models.spam.curves import EffectOptions
 from addmod.models.spam.residual_checks import knot_table
 from addmod.report.tables import Description, Table, interval_headings
 from addmod.runtime.parallel import single_threaded_blas
+from addmod.terms.basis import Basis
 
 
 class MultinomialResults(ClassResults):
     """A fitted model of classes with no order.
 
     Curves and linear predictors are those of every class, and add up to zero over the classes.
-    `params` and their errors set each class against the first, as statsmodels does.
+    `params` and their errors set each class against the first, as statsmodels does. `conf_int`
+    and `cov_params` list them class after class.
     """
 
     kind = _noun = "multinomial"
@@ -44,26 +47,12 @@ class MultinomialResults(ClassResults):
     def params(self) -> pd.DataFrame:
         """Coefficient by class: log odds against the first class."""
         own = super().params
-        return pd.DataFrame(own.to_numpy() @ self._against_first.T, own.index, self.classes[1:])
+        return pd.DataFrame(own.to_numpy() @ self._param_mixing.T, own.index, self.classes[1:])
 
     @property
     def df_model(self) -> float:
         intercepts = self._record.basis.fixed.intercept * self._family.predictors
         return float(self._record.edf.sum()) - intercepts
-
-    def cov_params(self) -> pd.DataFrame:
-        """Of `params`, class after class. After selection it is refused: see `inference()`."""
-        fit, index = self._required_usual_fit, self.flat_params.index
-        matrix, places = self._to_params(fit)
-        shift = fit.shift[places]
-        covariance = matrix.T @ (fit.spanned(places)[1] + np.outer(shift, shift)) @ matrix
-        covariance[self.unknown_params] = covariance[:, self.unknown_params] = np.nan
-        return pd.DataFrame(covariance, index, index)
-
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Intervals for `params`, class after class, in columns 0 and 1."""
-        ends = self.usual_params.interval(check_number("alpha", alpha, 0, 1, strict=True))
-        return pd.DataFrame(dict(enumerate(ends)), self.flat_params.index)
 
     def check_k(self, *, groups: Any = None) -> pd.DataFrame:
         """As for other families, with the p-value adjusted for the number of classes too."""
@@ -89,23 +78,12 @@ class MultinomialResults(ClassResults):
     def link_outcomes(self) -> tuple[Any, Floats]:
         return self.classes, self._family.contrasts.T
 
-    @cached_property
-    def separation(self) -> tuple[Bools, Ints]:
-        with single_threaded_blas():
-            average = self.training.average
-            return separated_params(average, self._against_first), separating_terms(average)
-
-    def effect_on(self, term: int, *args: Any, **options: Any) -> pd.DataFrame:
+    def effect_on(self, term: int, grid: Grid, options: EffectOptions) -> pd.DataFrame:
         """With very many classes and terms, the smallest terms have no covariance, and no band."""
-        table, fit = super().effect_on(term, *args, **options), self.term_fit
+        table, fit = super().effect_on(term, grid, options), self.term_fit
         if (block := fit.block_of(term)) is None or len(fit.spanned(fit.places_of(block))[0]):
             return table
         return table.assign(lower=np.nan, upper=np.nan)
-
-    def params_of(self, fit: Fit) -> Linear:
-        found, blank = fit.linear(*self._to_params(fit)), np.where(self.unknown_params, np.nan, 0.0)
-        estimate = np.where(self.flat_params.isna(), np.nan, found.estimate)
-        return Linear(estimate, 0 * found.shift, found.std_err**2 + blank, found.df)
 
     def quantile_residuals(self, seed: int) -> pd.Series:
         self._undefined("quantile residuals", "resid and calibration()")
@@ -116,19 +94,15 @@ class MultinomialResults(ClassResults):
         return self._record.family
 
     @property
-    def _against_first(self) -> Floats:
-        """Class by predictor."""
+    def _param_mixing(self) -> Floats:
+        """Each class against the first."""
         return self._family.contrasts.T[1:] - self._family.contrasts.T[0]
-
-    def _to_params(self, fit: Fit) -> tuple[Floats, Ints]:
-        matrix = np.kron(self._against_first, fit.basis.fixed.to_params).T.astype(float)
-        return matrix, fit.places_in(np.array([len(fit.basis)]))
 
     def _by_param(self, values: Floats) -> pd.DataFrame:
         params = self.params
         return pd.DataFrame(values.reshape(params.shape[::-1]).T, params.index, params.columns)
 
-    def _chances(self, columns: Floats, offset: Floats | float) -> Chances:
+    def _chances(self, columns: Floats, offset: Floats | float) -> Linear:
         return multinomial_chances(self._family, self.mean_fit, columns)
 
     def _labelled(self, values: Floats, index: pd.Index) -> pd.DataFrame:
@@ -239,14 +213,14 @@ class OrdinalResults(ClassResults):
     def _errors_by_fit(self) -> dict[int, tuple[Fit, Thresholds]]:
         return {}
 
-    def _errors_for(self, basis: Any) -> Thresholds:
+    def _errors_for(self, basis: Basis) -> Thresholds:
         training = self.training
         with single_threaded_blas():
             return Thresholds.of(
                 self._family, training.estimate, basis, training.rows, training.sample()
             )
 
-    def _chances(self, columns: Floats, offset: Floats | float) -> Chances:
+    def _chances(self, columns: Floats, offset: Floats | float) -> Linear:
         return self.threshold_errors.chances(self._family, self.mean_fit, columns, offset)
 
     def _threshold_table(self, alpha: float) -> pd.DataFrame:

@@ -16,7 +16,6 @@ from addmod.families.ordinal import Ordinal, OrdinalCurvature
 from addmod.inference.fit import Fit, Linear
 from addmod.inference.sandwich import RowSample
 from addmod.inference.score_tests import Directions, score_table
-from addmod.models.classes.probabilities import Chances, stacked
 from addmod.records import storable
 from addmod.terms.basis import Basis
 
@@ -41,7 +40,7 @@ class Thresholds:
         covariance = invert(sums[:, basis.width :])
         slopes = -covariance @ sums[:, : basis.width]
         if sample.clusters is not None:
-            curvature = curvature_at(family, estimate, sample.rows)
+            curvature = _curvature_at(family, estimate, sample.rows)
             scores = covariance @ curvature.by_threshold(*curvature.slopes)
             influence = np.array([np.bincount(sample.clusters, each) for each in scores])
             covariance = influence @ influence.T
@@ -51,13 +50,10 @@ class Thresholds:
     def gradient(self, family: Ordinal, eta: Floats) -> tuple[Floats, Floats]:
         """Class by coefficient by row, and class by source of noise by row: through thresholds."""
         density = family.density(np.array(family.thresholds)[:, None] - eta)[0][:, None]
-        return _differences(density * self.slopes[:, :, None]), _differences(
-            density * self.noise[:, :, None]
-        )
+        moved, noise = (density * each[:, :, None] for each in (self.slopes, self.noise))
+        return _differences(moved), _differences(noise)
 
-    def chances(
-        self, family: Ordinal, fit: Fit, columns: Floats, offset: Floats | float
-    ) -> Chances:
+    def chances(self, family: Ordinal, fit: Fit, columns: Floats, offset: Floats | float) -> Linear:
         eta = (fit.coefs @ columns + offset)[None]
         density = np.pad(
             family.density(np.array(family.thresholds)[:, None] - eta)[0], [(1, 1), (0, 0)]
@@ -69,8 +65,9 @@ class Thresholds:
             found = fit.linear(slopes[at : at + 2].T @ ends - columns * ends.sum(axis=0))
             more = ((noise[at : at + 2].T @ ends) ** 2).sum(axis=0)
             more += fit.omitted * ends.sum(axis=0) ** 2
-            parts.append(replace(found, estimate=chance, variance=found.variance + more))
-        return stacked(parts)
+            parts.append([chance, found.shift, found.variance + more])
+        estimate, shift, variance = np.swapaxes(parts, 0, 1)
+        return Linear(estimate, shift, variance, fit.df)
 
     def at_zero(self, family: Ordinal, fit: Fit, estimate: Floats) -> Linear:
         """The thresholds where the parametric columns are zero, and not at their means."""
@@ -85,13 +82,13 @@ def _differences(by_threshold: Floats) -> Floats:
     return np.diff(by_threshold, axis=0, prepend=0.0, append=0.0)
 
 
-def curvature_at(family: Ordinal, estimate: Estimate, rows: Observations) -> OrdinalCurvature:
+def _curvature_at(family: Ordinal, estimate: Estimate, rows: Observations) -> OrdinalCurvature:
     eta = rows.predictor(estimate.basis, estimate.coefs)
     return family.curvature(rows.response, eta, rows.weights)
 
 
 def _sums(family: Ordinal, estimate: Estimate, basis: Basis, rows: Observations) -> Floats:
-    curvature = curvature_at(family, estimate, rows)
+    curvature = _curvature_at(family, estimate, rows)
     columns = basis.columns(np.arange(len(basis) + 1), rows)
     return np.hstack([curvature.shared @ columns.T, curvature.threshold_information()])
 

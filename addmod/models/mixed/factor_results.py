@@ -81,8 +81,6 @@ class FactorResults(SpAMResults):
         parts = [part for part in (first, wholes, smooth) if len(part)]
         return pd.concat(parts or [table]).rename_axis("term")
 
-    inference.__doc__ = SpAMResults.inference.__doc__
-
     # The rest serves the package's own modules. What is cached is saved in place of the rows.
 
     @cached_property
@@ -134,13 +132,10 @@ class FactorResults(SpAMResults):
         """That goes with `level_posterior`."""
         return self.usual_fit or self.mean_fit
 
-    def effect_on(
-        self, term: int, grid: Grid, options: EffectOptions | None = None
-    ) -> pd.DataFrame:
+    def effect_on(self, term: int, grid: Grid, options: EffectOptions) -> pd.DataFrame:
         place = self._record.large_factor(self._record.terms.labels[term])
         if place is None:
             return super().effect_on(term, grid, options)
-        options = options or EffectOptions()
         base = None if options.ref is None else self.grid(term, options.ref).x
         return self._level_table(place, grid.x, base, grid.shown, options)
 

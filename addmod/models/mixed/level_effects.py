@@ -9,14 +9,14 @@ import pandas as pd
 
 from addmod.arrays import Floats
 from addmod.engine.mixed.layout import Design, Place
-from addmod.errors import DataError, OptionError
+from addmod.errors import DataError
 from addmod.formula import NewRows
 from addmod.inference.fit import Fit, Linear
 from addmod.models.mixed.posterior import LevelPosterior, dense_columns, widened
 from addmod.models.mixed.record import MixedRecord
-from addmod.models.spam.curves import EffectOptions
+from addmod.models.spam.contrasts import NO_RATIO, NO_ROWS, ContrastOptions
+from addmod.models.spam.curves import EffectOptions, check_reference, no_slope, with_interval
 
-_ONE = np.ones(1)
 _ROWS_AT_ONCE = 5000
 
 
@@ -33,30 +33,22 @@ def factor_table(
     """`effect` for a large factor. A simultaneous band follows Sidak's rule."""
     label, group = place.part.term.label, record.layout.groups[place.group]
     if options.derivative:
-        raise OptionError(f"{label} has levels, and so no slope. Compare them with ref=.")
+        raise no_slope(label)
 
     def design(x: Floats) -> Design:
         own = np.nan_to_num(x, nan=group.levels - 1) if group.has_missing else x
-        return posterior.level_design(place, own, _ONE)
+        return posterior.level_design(place, own, np.ones(1))
 
     if base is None:
         found = posterior.combinations(fit, design(codes), record.effects, 0.0)
-    elif len(base) != 1 or np.isnan(design(base).values).any():
-        raise OptionError(f"ref must be one value at which {label} is defined.")
     else:
+        check_reference(design(base).values, label)
         sides = design(codes), design(base.repeat(len(codes)))
-        found = _difference(
-            posterior,
-            fit,
-            sides,
-            0.0,
-            sides[0].times(record.effects) - sides[1].times(record.effects),
-        )
+        estimate = sides[0].times(record.effects) - sides[1].times(record.effects)
+        found = _difference(posterior, fit, sides, 0.0, estimate)
     count = max(int((found.variance > 0).sum()), 1) if options.simultaneous else 1
-    values = np.array([found.estimate, *found.interval(1 - (1 - options.alpha) ** (1 / count))])
-    with np.errstate(over="ignore"):
-        estimate, lower, upper = np.exp(values) if options.exp else values
-    return shown.assign(estimate=estimate, lower=lower, upper=upper)
+    ends = found.interval(1 - (1 - options.alpha) ** (1 / count))
+    return shown.assign(**with_interval(found.estimate, ends, exp=options.exp))
 
 
 def is_same(first: Design, second: Design) -> bool:
@@ -70,13 +62,10 @@ def row_contrast(
     posterior: LevelPosterior,
     fit: Fit,
     sides: list[NewRows],
-    extrapolate: str,
-    *,
-    on_mean: bool,
-    exp: bool,
-    average: bool,
+    options: ContrastOptions,
 ) -> Linear:
     """By the delta method. The sides have equally many rows."""
+    extrapolate, average = options.extrapolate, options.average
     designs = [record.design(rows, record.with_levels, extrapolate) for rows in sides]
     if any((np.abs(design.unseen) > 0).any() for design in designs):
         raise DataError(
@@ -85,16 +74,16 @@ def row_contrast(
         )
     eta = np.array([record.predictor(rows, extrapolate)[0] for rows in sides])
     values, slopes = eta, np.ones_like(eta)
-    if on_mean:
+    if options.on_mean:
         values, slopes = record.family.mean(eta), record.family.slope(eta)
     used = np.flatnonzero(~np.isnan(eta.sum(axis=0))) if average else np.arange(eta.shape[1])
     if len(used) == 0:
-        raise DataError("No row can be predicted in both new and base, for missing values.")
+        raise DataError(NO_ROWS)
     if average:
         values, slopes = values[:, used].mean(axis=1, keepdims=True), slopes / len(used)
-    if exp and on_mean:
+    if options.exp and options.on_mean:
         if (values <= 0).any():
-            raise DataError("A ratio of means needs means above zero. Drop exp=True.")
+            raise DataError(NO_RATIO)
         values, slopes = np.log(values), slopes / values
     designs = [replace(each, values=each.values * own) for each, own in zip(designs, slopes)]
     estimate, parts, dense = values[0] - values[1], [], np.zeros(len(fit.coefs))

@@ -9,7 +9,7 @@ import pandas as pd
 
 from addmod.errors import OptionError
 from addmod.formula.wording import listing, quote, shorten
-from addmod.report.figures import line_style, literal, panel_grid, single_axes
+from addmod.report.figures import line_style, literal, panels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,16 +29,11 @@ def plot_effects(
             if wanted not in (known := effects[column].unique().tolist()):
                 raise OptionError(f"{quote(wanted)} is no random {column}. Try {listing(known)}.")
             effects = effects[effects[column] == wanted]
-    panels = [table for _, table in effects.groupby(["group", "term"], sort=False)][:_MOST_PANELS]
-    if len(panels) == 1:
-        figure, only = single_axes(ax, (4.8, 4.2))
-        axes = [only]
-    elif ax is None:
-        figure, axes = panel_grid(len(panels))
+    tables = [table for _, table in effects.groupby(["group", "term"], sort=False)][:_MOST_PANELS]
+    figure, axes = panels(len(tables), ax, (4.8, 4.2), "name one group and one term")
+    if len(tables) > 1:
         figure.set_figheight(1.6 * figure.get_figheight())
-    else:
-        raise OptionError("ax= holds one panel: name one group and one term.")
-    for panel, table in zip(axes, panels):
+    for panel, table in zip(axes, tables):
         _draw(panel, table.sort_values("estimate", kind="stable"))
     return figure
 

@@ -13,9 +13,9 @@ import pandas as pd
 
 from addmod.arrays import Floats
 from addmod.engine.mixed.layout import Group
-from addmod.errors import check_choice, check_flag, check_number
+from addmod.errors import check_choice
 from addmod.formula import NewRows
-from addmod.formula.tables import is_dask, open_table
+from addmod.formula.tables import open_table
 from addmod.inference.fit import Linear
 from addmod.models.base import cached_table
 from addmod.models.mixed import level_effects, plots, tables, text
@@ -26,7 +26,13 @@ from addmod.models.regression.exclusion import excluded_labels
 from addmod.models.regression.fit_record import FitRecord
 from addmod.models.regression.results import EXTRAPOLATIONS, on_all_rows
 from addmod.models.regression.training import Training
-from addmod.models.spam import contrasts, lookup, residual_checks
+from addmod.models.spam import lookup, residual_checks
+from addmod.models.spam.contrasts import (
+    ContrastOptions,
+    contrast_columns,
+    contrast_table,
+    paired_index,
+)
 from addmod.models.spam.prediction import Prediction
 from addmod.report.methods import Methods
 from addmod.report.tables import Description
@@ -38,7 +44,11 @@ if TYPE_CHECKING:
 
 
 class MixedResults(FactorResults):
-    """A fitted additive model with random effects, or with factors of many levels."""
+    """A fitted additive model with random effects, or with factors of many levels.
+
+    In `contrast`, a random term counts if the tables have its grouping column. Otherwise the rows
+    are compared at the average level.
+    """
 
     kind = "mixed"
     _saved = (*FactorResults._saved, "level_posterior", "components")
@@ -122,57 +132,6 @@ class MixedResults(FactorResults):
             rows.index, family, Linear(*parts), error, self.noise / own + between, own
         )
 
-    def contrast(
-        self,
-        new: Any,
-        base: Any,
-        scale: str = "link",
-        *,
-        exp: bool = False,
-        average: bool = False,
-        alpha: float = 0.05,
-        extrapolate: str = "level",
-        offset: Any = None,
-    ) -> pd.DataFrame:
-        """`new` less `base`, as for any model.
-
-        A random term counts if both tables have its grouping column. Otherwise the rows are
-        compared at the average level.
-        """
-        options = {"exp": exp, "average": average, "alpha": alpha, "extrapolate": extrapolate}
-        if is_dask(new) or is_dask(base):
-            return super().contrast(new, base, scale, offset=offset, **options)  # type: ignore[arg-type]
-        view = self._excluding(self._absent_terms(new, base), only_random=True)
-        record, family = view.record, self._record.family
-        on_mean = check_choice("scale", scale, ("link", "mean")) == "mean"
-        is_additive = not on_mean or (family.link == "Identity" and not exp)
-        cancels = offset is None and self._encoder.needs_offset and not on_mean
-        sides = [
-            view.new_rows(each, np.zeros(len(open_table(each))) if cancels else offset)
-            for each in (new, base)
-        ]
-        index = contrasts.paired_index(*sides)
-        sides = [_repeated(rows, index) for rows in sides]
-        designs = (record.design(rows, record.with_levels) for rows in sides)
-        if not record.with_levels or (is_additive and level_effects.is_same(*designs)):
-            table = FactorResults.contrast(view, new, base, scale, offset=offset, **options)  # type: ignore[arg-type]
-            vars(self).update(vars(view) | vars(self))  # Keep the fits that it worked out.
-            return table
-        found = level_effects.row_contrast(
-            record,
-            self.level_posterior,
-            self.level_fit,
-            sides,
-            check_choice("extrapolate", extrapolate, EXTRAPOLATIONS),
-            on_mean=on_mean,
-            exp=check_flag("exp", exp) if on_mean else self.check_exp(exp),
-            average=check_flag("average", average),
-        )
-        table = contrasts.contrast_columns(
-            found, exp, check_number("alpha", alpha, 0, 1, strict=True)
-        )
-        return table.set_axis(pd.Index(["average"]) if average else index)
-
     def validate(
         self, test: Any = None, *, folds: Any = None, groups: Any = None, **options: Any
     ) -> Any:
@@ -197,9 +156,7 @@ class MixedResults(FactorResults):
         return super().stability(groups=groups, **options)
 
     def check_k(self, *, groups: Any = None) -> pd.DataFrame:
-        return FactorResults.check_k(self._given_levels, groups=groups)
-
-    check_k.__doc__ = FactorResults.check_k.__doc__
+        return super(MixedResults, self._given_levels).check_k(groups=groups)
 
     def plot_random_effects(
         self, group: str | None = None, term: str | None = None, *, ax: Axes | None = None
@@ -284,6 +241,24 @@ class MixedResults(FactorResults):
     @property
     def _parameter_count(self) -> float:
         return float(self._record.edf.sum()) + self.statistics.parameters
+
+    def _contrast(self, given: tuple[Any, Any], options: ContrastOptions) -> pd.DataFrame:
+        view = self._excluding(self._absent_terms(*given), only_random=True)
+        record, link = view.record, self._record.family.link
+        sides = [view.new_rows(each, options.offset_of(each, self._encoder)) for each in given]
+        index = paired_index(*sides)
+        sides = [_repeated(rows, index) for rows in sides]
+        designs = (record.design(rows, record.with_levels) for rows in sides)
+        is_additive = not options.on_mean or (link == "Identity" and not options.exp)
+        if not record.with_levels or (is_additive and level_effects.is_same(*designs)):
+            table = contrast_table(view, given, options)
+            vars(self).update(vars(view) | vars(self))  # Keep the fits that it worked out.
+            return table
+        found = level_effects.row_contrast(
+            record, self.level_posterior, self.level_fit, sides, options
+        )
+        index = pd.Index(["average"]) if options.average else index
+        return contrast_columns(found, options).set_axis(index)
 
     def _excluding(self, exclude: Any, *, only_random: bool = False) -> MixedResults:
         record, view = self._record, copy.copy(self)

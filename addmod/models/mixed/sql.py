@@ -11,7 +11,6 @@ from addmod.engine.mixed.layout import Part
 from addmod.formula import Encoder
 from addmod.models.mixed.large_factors import coded_factors
 from addmod.models.mixed.record import MixedRecord
-from addmod.models.spam.inputs import recipe_of
 from addmod.models.spam.sql.prediction import linear_parts
 from addmod.models.spam.sql.terms import Variable
 from addmod.models.spam.sql.writer import NULL, ZERO, Writer, literal
@@ -34,7 +33,7 @@ def mixed_parts(
             )
 
     def variable(row: int) -> Variable:
-        return Variable.of(writer, recipe_of(encoder, row), extrapolate)
+        return Variable.of(writer, encoder.recipe(row), extrapolate)
 
     for place in layout.with_role("random"):
         part = place.part

@@ -8,12 +8,19 @@ from typing import Any
 import pandas as pd
 
 from addmod.arrays import Bools, Floats
-from addmod.errors import OptionError, check_choice, check_count, check_flag, check_number
-from addmod.formula.tables import open_table
+from addmod.errors import (
+    DataError,
+    OptionError,
+    check_choice,
+    check_count,
+    check_flag,
+    check_number,
+)
+from addmod.formula.tables import is_dask, open_table
 from addmod.models.effects import Grid, find_term
 from addmod.models.regression.results import EXTRAPOLATIONS
 from addmod.models.spam import held_out, lookup
-from addmod.models.spam.contrasts import contrast_table
+from addmod.models.spam.contrasts import ContrastOptions, contrast_table
 from addmod.models.spam.curves import EffectOptions, parametric_effect
 from addmod.models.spam.inputs import ParametricTerm, parametric_terms
 from addmod.models.spam.pair_effects import pair_support, with_main_effects
@@ -94,9 +101,7 @@ class AnswerResults(TableResults):
             extrapolate: As for `predict`, as is `offset`, which serves both tables.
         """
         on_mean = check_choice("scale", scale, ("link", "mean")) == "mean"
-        return contrast_table(
-            self,
-            (new, base),
+        options = ContrastOptions(
             on_mean=on_mean,
             exp=check_flag("exp", exp) if on_mean else self.check_exp(exp),
             average=check_flag("average", average),
@@ -104,6 +109,9 @@ class AnswerResults(TableResults):
             extrapolate=check_choice("extrapolate", extrapolate, EXTRAPOLATIONS),
             offset=offset,
         )
+        if is_dask(new) or is_dask(base):
+            raise DataError("contrast needs its rows in memory. Call .compute() on them first.")
+        return self._contrast((new, base), options)
 
     def validate(
         self,
@@ -223,7 +231,8 @@ class AnswerResults(TableResults):
     ) -> pd.DataFrame:
         return parametric_effect(self, term, at, options)
 
-    def effect_on(
-        self, term: int, grid: Grid, options: EffectOptions | None = None
-    ) -> pd.DataFrame:
-        return shaped_effect(self, term, grid, options or EffectOptions())
+    def effect_on(self, term: int, grid: Grid, options: EffectOptions) -> pd.DataFrame:
+        return shaped_effect(self, term, grid, options)
+
+    def _contrast(self, tables: tuple[Any, Any], options: ContrastOptions) -> pd.DataFrame:
+        return contrast_table(self, tables, options)

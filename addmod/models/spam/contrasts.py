@@ -13,12 +13,14 @@ import pandas as pd
 from addmod.arrays import Bools, Floats, Ints
 from addmod.errors import DataError, OptionError
 from addmod.families.base import Family
-from addmod.formula import NewRows
-from addmod.formula.tables import is_dask, open_table
+from addmod.formula import Encoder, NewRows
+from addmod.formula.tables import open_table
 from addmod.inference.fit import Fit, Linear
 from addmod.models.spam.curves import with_interval
 from addmod.models.spam.tables import TableResults
 
+NO_ROWS = "No row can be predicted in both new and base, for missing values."
+NO_RATIO = "A ratio of means needs means above zero. Drop exp=True."
 _VALUES_AT_ONCE = 2**18
 _STEP = 1e-5
 
@@ -37,51 +39,56 @@ class _Side:
         return _Side(self.covariates[:, rows], self.parametric[:, rows], self.offset[rows])
 
 
+@dataclass(frozen=True, kw_only=True)
+class ContrastOptions:
+    """See `contrast`."""
+
+    on_mean: bool
+    exp: bool
+    average: bool
+    alpha: float
+    extrapolate: str
+    offset: Any
+
+    def offset_of(self, table: Any, encoder: Encoder) -> Any:
+        """On the link's scale an offset cancels, so it need not be given."""
+        cancels = self.offset is None and encoder.needs_offset and not self.on_mean
+        return np.zeros(len(open_table(table))) if cancels else self.offset
+
+
 def contrast_table(
-    results: TableResults,
-    tables: tuple[Any, Any],
-    *,
-    on_mean: bool,
-    exp: bool,
-    average: bool,
-    alpha: float,
-    extrapolate: str,
-    offset: Any,
+    results: TableResults, tables: tuple[Any, Any], options: ContrastOptions
 ) -> pd.DataFrame:
-    if any(map(is_dask, tables)):
-        raise DataError("contrast needs its rows in memory. Call .compute() on them first.")
     results.require_joint_covariance()
-    if offset is None and results.encoder.needs_offset and not on_mean:
-        given = [np.zeros(len(open_table(table))) for table in tables]  # It cancels.
-    else:
-        given = [offset] * 2
-    variables = _shared_variables(results, tables)
+    encoder, variables = results.encoder, _shared_variables(results, tables)
     encoded = [
-        results.encoder.encode(table, variables=variables, offset=own)
-        for table, own in zip(tables, given)
+        encoder.encode(table, variables=variables, offset=options.offset_of(table, encoder))
+        for table in tables
     ]
     index = paired_index(*encoded)
     new, base = (
         _Side(rows.covariates, rows.parametric, np.zeros(len(rows.index)) + _offset(rows))
         for rows in encoded
     )
-    comparison = _Comparison(results, variables, new, base, on_mean, extrapolate)
-    if average:
-        found, index = comparison.average(len(index), exp), pd.Index(["average"])
+    comparison = _Comparison(results, variables, new, base, options.on_mean, options.extrapolate)
+    if options.average:
+        found, index = comparison.average(len(index), options.exp), pd.Index(["average"])
     else:
-        found = comparison.by_row(len(index), exp)
-    table = contrast_columns(found, exp, alpha)
+        found = comparison.by_row(len(index), options.exp)
+    table = contrast_columns(found, options)
     outcomes = len(table) // max(len(index), 1)
     if outcomes <= 1:
         return table.set_axis(index)
-    labels = results.record.response_levels if on_mean else results.link_outcomes[0]  # type: ignore[index]
+    labels = results.record.response_levels if options.on_mean else results.link_outcomes[0]  # type: ignore[index]
     table["class"] = np.repeat(np.array(labels, object), len(index))
     return table.set_axis(index[np.tile(np.arange(len(index)), outcomes)])
 
 
-def contrast_columns(found: Linear, exp: bool, alpha: float) -> pd.DataFrame:
+def contrast_columns(found: Linear, options: ContrastOptions) -> pd.DataFrame:
     centred = found.centred
-    table = pd.DataFrame(with_interval(found.estimate, centred.interval(alpha), exp=exp))
+    table = pd.DataFrame(
+        with_interval(found.estimate, centred.interval(options.alpha), exp=options.exp)
+    )
     table.insert(1, "std_err", centred.std_err)
     table["pvalue"] = np.where((centred.estimate == 0) & (centred.variance == 0), 1, centred.pvalue)
     return table
@@ -146,7 +153,7 @@ class _Comparison:
             sums = [_total(each, used[some]) for side in sides for each in side]
             totals = [total + each[..., None] for total, each in zip(totals, sums)]
         if not used.any():
-            raise DataError("No row can be predicted in both new and base, for missing values.")
+            raise DataError(NO_ROWS)
         means = [total / used.sum() for total in totals]
         estimate, shift, variance, df = self._difference(fit, places, [means[:2], means[2:]], ratio)
         variance = variance + self._separated(count)[used].mean()
@@ -234,7 +241,7 @@ class _Comparison:
         """Estimate, shift, variance and df, each outcome by row."""
         if ratio and self.on_mean:
             if any((values <= 0).any() for values, _ in sides):
-                raise DataError("A ratio of means needs means above zero. Drop exp=True.")
+                raise DataError(NO_RATIO)
             sides = [(np.log(values), gradient / values[:, None]) for values, gradient in sides]
         estimate, gradients = sides[0][0] - sides[1][0], sides[0][1] - sides[1][1]
         found = [fit.linear(gradient[: len(places)], places) for gradient in gradients]

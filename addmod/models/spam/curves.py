@@ -68,7 +68,7 @@ def smooth_effect(
 
     if options.derivative:
         if variable in record.variables.levels:
-            raise _no_slope(label)
+            raise no_slope(label)
         matrix = _slopes(lambda x: columns(replace(grid, x=x), "linear"), grid.x, _STEP * span)
         shown = columns(grid)  # Where it does not go on straight, it is level or NaN.
         matrix *= (shown == columns(grid, "linear")).all(axis=0) + 0 * shown[:1]
@@ -76,7 +76,7 @@ def smooth_effect(
     elif options.ref is not None:
         is_pair = grid.other is not None and not isinstance(options.ref, dict | pd.DataFrame)
         base = columns(results.grid(term, [options.ref] if is_pair else options.ref))
-        matrix = columns(grid) - _one_reference(base, label)
+        matrix = columns(grid) - check_reference(base, label)
     else:
         matrix = np.ones((1, len(grid.x))) if block is None else columns(grid)
     if block is None:
@@ -104,15 +104,15 @@ def parametric_effect(
     def columns(x: Floats) -> Floats:
         return term.columns(source.encoded(x))
 
-    x = source.spread(_POINTS) if at is None else _read(source, at)
+    x = source.points(_POINTS) if at is None else _read(source, at)
     if at is None and term.design.factors[0].fill is not None:
         x = np.append(x, np.nan)
     if options.derivative:
         if source.scale.levels:
-            raise _no_slope(term.label)
+            raise no_slope(term.label)
         values = _slopes(columns, x, _STEP * np.abs(x))
     elif options.ref is not None:
-        values = columns(x) - _one_reference(columns(_read(source, options.ref)), term.label)
+        values = columns(x) - check_reference(columns(_read(source, options.ref)), term.label)
     else:
         values = columns(x)
         if source.is_binary:
@@ -189,11 +189,11 @@ def _read(source: Input, values: Any) -> Floats:
     return source.scale.numeric(source.name, values)
 
 
-def _one_reference(columns: Floats, label: str) -> Floats:
+def check_reference(columns: Floats, label: str) -> Floats:
     if columns.shape[1] != 1 or np.isnan(columns).any():
         raise OptionError(f"ref must be one value at which {label} is defined.")
     return columns
 
 
-def _no_slope(label: str) -> OptionError:
+def no_slope(label: str) -> OptionError:
     return OptionError(f"{label} has levels, and so no slope. Compare them with ref=.")

@@ -18,7 +18,7 @@ from addmod.models.spam.curves import EffectOptions
 from addmod.models.spam.inputs import ParametricTerm, parametric_terms
 from addmod.models.spam.pair_figures import draw_pair
 from addmod.report import component_plots, diagnostic_plots, path_plots, validation_plots
-from addmod.report.figures import panel_grid, single_axes
+from addmod.report.figures import panel_grid, panels, single_axes
 from addmod.terms.pieces import Kind
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ def plot_components(
         effect_options: `exp`, `derivative`, `simultaneous` and `alpha`, as for `effect`.
     """
     check_choice("xscale", xscale, ("auto", "linear"))
-    record, labels = results.record, _chosen_labels(results, terms)
+    record, labels = results.record, chosen_labels(results, terms)
     note = f"The {len(labels)} largest of {len(record.active):,} selected terms"
     is_partial = terms is None and len(record.active) > len(labels)
     if terms is None and parametric:
@@ -78,16 +78,9 @@ def plot_components(
     is_plain = ref is None and not (effect_options.get("exp") or effect_options.get("derivative"))
     if residuals and not is_plain:
         raise OptionError("Partial residuals cannot go with ref=, exp= or derivative=.")
-    if ax is not None and len(labels) > 1:
-        raise OptionError(f"ax= holds one panel: name one term, as in plot({labels[0]!r}, ax=ax).")
-    if len(labels) <= 1:
-        figure, only = single_axes(ax, (4.8, 3.4))
-        axes = [only]
-    else:
-        columns = (
-            {7: 4, 8: 4}.get(len(labels)) if columns is None else check_count("columns", columns)
-        )
-        figure, axes = panel_grid(len(labels), columns=columns)
+    columns = 4 if columns is None and len(labels) in (7, 8) else columns
+    remedy = f"name one term, as in plot({next(iter(labels), '')!r}, ax=ax)"
+    figure, axes = panels(len(labels), ax, (4.8, 3.4), remedy, columns)
     if not labels:
         lack = "was selected" if len(record.terms) else "is in the formula"
         component_plots.draw_message(axes[0], f"No smooth term {lack}")
@@ -115,7 +108,6 @@ def plot_components(
 
 
 def plot_path(results: AdditiveResults, ax: Axes | None = None) -> Figure:
-    """Draw each term's norm along the path, and mark the chosen lambda."""
     path = results.tuning.path
     norms = pd.DataFrame(path.norms, path.lams, [path.labels[term] for term in path.terms])
     return path_plots.plot_norms(norms, ax, chosen=results.lam)
@@ -124,7 +116,6 @@ def plot_path(results: AdditiveResults, ax: Axes | None = None) -> Figure:
 def plot_risk(
     results: AdditiveResults, ax: Axes | None = None, *, criterion: str | None = None
 ) -> Figure:
-    """Draw a column of `risk`: by default the one that chose lambda, or else GCV."""
     record, risk = results.record, results.risk
     known = [name for name in ("cv", *CRITERIA) if name in risk]
     default = results.tuning.chosen_by if results.tuning.chosen_by in known else "gcv"
@@ -136,15 +127,15 @@ def plot_risk(
 
 
 def plot_residuals(results: Any, ax: Axes | None = None, *, seed: int = 0) -> Figure:
-    """Draw quantile residuals against the linear predictor."""
-    residuals = results.quantile_residuals(seed).to_numpy()
+    residuals, record = results.quantile_residuals(seed).to_numpy(), results.record
     figure, ax = single_axes(ax, (4.8, 3.6))
-    _draw_residuals(ax, results, residuals)
+    xlabel = "Fitted value" if record.family.is_linear else "Linear predictor"
+    eta, ylabel = results.linear_on(results.model.frame)[0], _residual_name(results)
+    diagnostic_plots.draw_residuals(ax, eta, residuals, xlabel=xlabel, ylabel=ylabel)
     return figure
 
 
 def plot_qq(results: Any, ax: Axes | None = None, *, seed: int = 0) -> Figure:
-    """Draw quantile residuals against normal quantiles."""
     residuals = results.quantile_residuals(seed).to_numpy()
     figure, ax = single_axes(ax, (4.0, 3.8))
     diagnostic_plots.draw_qq(ax, residuals, ylabel=_residual_name(results))
@@ -152,7 +143,6 @@ def plot_qq(results: Any, ax: Axes | None = None, *, seed: int = 0) -> Figure:
 
 
 def plot_calibration(results: Any, ax: Axes | None = None) -> Figure:
-    """Draw `calibration()`: observed shares against predicted probabilities."""
     table = results.calibration()
     figure, ax = single_axes(ax, (4.0, 3.8))
     validation_plots.draw_calibration(
@@ -162,12 +152,11 @@ def plot_calibration(results: Any, ax: Axes | None = None) -> Figure:
 
 
 def plot_diagnostics(results: Any, *, seed: int = 0) -> Figure:
-    """Draw residuals, normal quantiles, and calibration or the response against its fit."""
-    residuals, record = results.quantile_residuals(seed).to_numpy(), results.record
+    record, seed = results.record, check_count("seed", seed, least=0)
     figure, (first, second, third) = panel_grid(3)
     figure.set_size_inches(9.6, 3.1)
-    _draw_residuals(first, results, residuals)
-    diagnostic_plots.draw_qq(second, residuals, ylabel=_residual_name(results))
+    plot_residuals(results, first, seed=seed)
+    plot_qq(results, second, seed=seed)
     if record.family.models_probabilities:
         plot_calibration(results, third)
     else:
@@ -230,7 +219,7 @@ def curve_grid(record: FitRecord, term: int, xscale: str = "auto") -> tuple[Any,
     return record.variables.display(variable, grid), log_from
 
 
-def _chosen_labels(results: Any, terms: str | Sequence[str] | None) -> list[str]:
+def chosen_labels(results: Any, terms: str | Sequence[str] | None) -> list[str]:
     if terms is not None:
         return [terms] if isinstance(terms, str) or not np.iterable(terms) else list(terms)
     active = results.active
@@ -355,11 +344,3 @@ def _as_two_levels(effect: pd.DataFrame, points: pd.DataFrame | None) -> tuple[A
 def _residual_name(results: AdditiveResults) -> str:
     gaussian = results.record.family.allows_negative
     return "Standardised residual" if gaussian else "Quantile residual"
-
-
-def _draw_residuals(ax: Axes, results: AdditiveResults, residuals: Floats) -> None:
-    xlabel = "Fitted value" if results.record.family.is_linear else "Linear predictor"
-    names = {"xlabel": xlabel, "ylabel": _residual_name(results)}
-    diagnostic_plots.draw_residuals(
-        ax, results.record.predictor(results.new_rows(None))[0], residuals, **names
-    )

@@ -37,7 +37,7 @@ class Input:
         low, high, between = ranges.get(recipe.label, (np.nan, np.nan, 1))
         return cls(recipe.label, recipe.scale, (low, high), not between)
 
-    def spread(self, count: int) -> Floats:
+    def points(self, count: int) -> Floats:
         """All levels, or evenly spaced numbers."""
         if self.scale.levels:
             return np.arange(len(self.scale.levels), dtype=float)
@@ -86,8 +86,11 @@ def parametric_terms(record: FitRecord, encoder: Encoder) -> dict[str, Parametri
     return terms
 
 
-def recipe_of(encoder: Encoder, variable: int) -> Recipe:
-    return encoder.recipes.get(int(variable)) or Recipe(encoder.names[variable])
+def intercept_and_slopes(record: FitRecord) -> tuple[Floats, Floats]:
+    """By predictor: its value where all columns are zero, and the parametric coefficients."""
+    basis, fixed = record.basis, record.basis.fixed
+    params = record.coefs[:, basis.span(len(basis))] @ fixed.to_params.T
+    return (params[:, 0], params[:, 1:]) if fixed.intercept else (-params @ fixed.centre, params)
 
 
 def column_ranges(frame: DesignFrame, variables: Ints) -> dict[str, Floats]:
@@ -97,7 +100,7 @@ def column_ranges(frame: DesignFrame, variables: Ints) -> dict[str, Floats]:
     """
     encoder = frame.encoder
     recipes = [factor.recipe for factor in encoder.design.factors]
-    recipes += [recipe_of(encoder, at) for at in variables if at in encoder.recipes]
+    recipes += [encoder.recipe(at) for at in variables if at in encoder.recipes]
     labels = {recipe.label for recipe in recipes}
     columns = {
         name: x for name, x in zip(frame.parametric_names, frame.parametric) if name in labels

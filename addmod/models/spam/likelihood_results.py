@@ -123,12 +123,12 @@ class LikelihoodResults(AdditiveResults):
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of `params`. After selection it is refused: see `inference()`."""
-        fit, params = self._required_usual_fit, self.params
-        matrix, places = fit.params()
+        fit, names = self._required_usual_fit, self.flat_params.index
+        matrix, places = self._to_params(fit)
         shift = fit.shift[places]
         covariance = matrix.T @ (fit.spanned(places)[1] + np.outer(shift, shift)) @ matrix
         covariance[self.unknown_params] = covariance[:, self.unknown_params] = np.nan
-        return pd.DataFrame(covariance, params.index, params.index)
+        return pd.DataFrame(covariance, names, names)
 
     @property
     def bse(self) -> pd.Series:
@@ -144,8 +144,8 @@ class LikelihoodResults(AdditiveResults):
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals for `params`, in columns 0 and 1."""
-        check_number("alpha", alpha, 0, 1, strict=True)
-        return pd.DataFrame(dict(enumerate(map(self._by_param, self.usual_params.interval(alpha)))))
+        ends = self.usual_params.interval(check_number("alpha", alpha, 0, 1, strict=True))
+        return pd.DataFrame(dict(enumerate(ends)), self.flat_params.index)
 
     # The rest serves the package's own modules. What is cached is saved in place of the rows.
 
@@ -184,7 +184,8 @@ class LikelihoodResults(AdditiveResults):
         if self._record.family.is_linear:
             return np.zeros(self.params.size, bool), self._record.active[:0]
         with single_threaded_blas():
-            return separated_params(self.training.average), separating_terms(self.training.average)
+            average = self.training.average
+            return separated_params(average, self._param_mixing), separating_terms(average)
 
     @property
     def flat_params(self) -> pd.Series:
@@ -204,15 +205,15 @@ class LikelihoodResults(AdditiveResults):
     @property
     def unknown_params(self) -> Bools:
         """Those that have no standard error: they are aliased, or infinite."""
-        return self.params.isna().to_numpy().T.ravel() | self.separation[0]
+        return self.flat_params.isna().to_numpy() | self.separation[0]
 
     @property
     def usual_params(self) -> Linear:
         return self.params_of(self._required_usual_fit)
 
     def params_of(self, fit: Fit) -> Linear:
-        found, blank = fit.linear(*fit.params()), np.where(self.unknown_params, np.nan, 0.0)
-        estimate = np.where(self.params.isna(), np.nan, found.estimate)
+        found, blank = fit.linear(*self._to_params(fit)), np.where(self.unknown_params, np.nan, 0.0)
+        estimate = np.where(self.flat_params.isna(), np.nan, found.estimate)
         return Linear(estimate, 0 * found.shift, found.std_err**2 + blank, found.df)
 
     @property
@@ -224,6 +225,16 @@ class LikelihoodResults(AdditiveResults):
         if self.usual_fit is None:
             raise SelectionError
         return self.usual_fit
+
+    @property
+    def _param_mixing(self) -> Floats:
+        """Takes the fit's linear predictors to those whose `params` are reported."""
+        return np.ones((1, 1))
+
+    def _to_params(self, fit: Fit) -> tuple[Floats, Ints]:
+        """The arguments of `fit.linear` that give `flat_params`."""
+        matrix = np.kron(self._param_mixing, fit.basis.fixed.to_params).T.astype(float)
+        return matrix, fit.places_in(np.array([len(fit.basis)]))
 
     def _by_param(self, values: Floats) -> pd.Series:
         return pd.Series(values, self.params.index)

@@ -17,7 +17,7 @@ from addmod.formula import NewRows
 from addmod.formula.wording import listing, quote
 from addmod.limits import check_limit
 from addmod.models.spam.curves import by_outcome
-from addmod.models.spam.inputs import Input, parametric_terms, recipe_of
+from addmod.models.spam.inputs import Input, intercept_and_slopes, parametric_terms
 from addmod.models.spam.tables import TableResults
 
 BANDS = 10
@@ -52,9 +52,7 @@ def lookup_table(results: TableResults, bands: Any, *, exp: bool) -> pd.DataFram
         [_edges(term, at, given.get(each.name, count)) for at, each in enumerate(term.inputs)]
         for term in terms
     ]
-    fixed = record.basis.fixed
-    params = record.coefs[:, record.basis.span(len(record.basis))] @ fixed.to_params.T
-    constant = params[:, 0] if fixed.intercept else -params @ fixed.centre
+    constant = intercept_and_slopes(record)[0]
 
     suffixes = [_suffix(at) for at in range(max((len(term.inputs) for term in terms), default=1))]
     keys = [name + each for each in suffixes for name in ("variable", "level", "from", "to")]
@@ -81,8 +79,7 @@ def _suffix(at: int) -> str:
 def _terms(results: TableResults) -> Iterator[_Term]:
     record, encoder, basis = results.record, results.encoder, results.record.basis
     ranges = results.column_ranges or {}
-    slopes = record.coefs[:, basis.span(len(basis))] @ basis.fixed.to_params.T
-    slopes = slopes[:, int(basis.fixed.intercept) :]
+    slopes = intercept_and_slopes(record)[1]
     for term in parametric_terms(record, encoder).values():
 
         def values(*x: Floats, term: Any = term) -> Floats:
@@ -100,7 +97,7 @@ def _terms(results: TableResults) -> Iterator[_Term]:
 
         inputs = []
         for variable in record.needed[places]:
-            recipe = recipe_of(encoder, variable)
+            recipe = encoder.recipe(variable)
             inputs.append(
                 Input.of(recipe, {recipe.label: np.append(results.ranges[variable], 1), **ranges})
             )
@@ -112,14 +109,14 @@ def _edges(term: _Term, at: int, bands: Any) -> Floats | None:
     source = term.inputs[at]
     if source.scale.levels or (source.is_binary and np.ndim(bands) == 0):
         return None
-    low, high = source.spread(2)[[0, -1]]
+    low, high = source.points(2)[[0, -1]]
     if np.ndim(bands):
         inner = source.scale.numeric(source.name, bands)
     else:
-        x = source.spread(1000)
+        x = source.points(1000)
         if low > 0:  # A skewed number does most of its changing near zero.
             x = np.union1d(x, np.geomspace(low, high, 300).clip(low, high))
-        axes = [x if own == at else each.spread(5) for own, each in enumerate(term.inputs)]
+        axes = [x if own == at else each.points(5) for own, each in enumerate(term.inputs)]
         steps = np.abs(np.diff(np.moveaxis(term.on_grid(axes), at + 1, 0), axis=0))
         steps = np.nan_to_num(steps).max(axis=tuple(range(1, steps.ndim)), initial=0.0)
         climb = np.append(0, (steps + 1e-9 * steps.sum() + 1e-300).cumsum())
@@ -137,7 +134,7 @@ def _rows(term: _Term, edges: list[Floats | None], weights: Floats) -> list[dict
     keys, points = [], []
     for at, (source, own) in enumerate(zip(term.inputs, edges)):
         if own is None:
-            x = source.spread(2)[:, None]
+            x = source.points(2)[:, None]
             labels = source.scale.display(x[:, 0])
             cells = [{"level": f"{v:.15g}" if isinstance(v, float) else str(v)} for v in labels]
         else:

@@ -13,7 +13,7 @@ from addmod.data.observations import Observations
 from addmod.errors import OptionError
 from addmod.models.effects import Grid
 from addmod.models.regression.fit_record import FitRecord
-from addmod.models.spam.curves import EffectOptions, banded
+from addmod.models.spam.curves import EffectOptions, banded, check_reference
 from addmod.models.spam.inputs import parametric_terms
 from addmod.terms.pieces import Kind, Pieces
 from addmod.terms.tensor import knots_of
@@ -124,7 +124,5 @@ def with_main_effects(results: Any, term: int, grid: Grid, options: EffectOption
     if options.ref is not None:
         ref = options.ref if isinstance(options.ref, dict | pd.DataFrame) else [options.ref]
         base = np.vstack(list(columns(results.grid(term, ref)).values()))
-        if base.shape[1] != 1:
-            raise OptionError(f"ref must be one pair of values for {terms.labels[term]}.")
-        matrix = matrix - base
+        matrix = matrix - check_reference(base, terms.labels[term])
     return banded(results, fit, list(found), matrix, grid.shown, options)

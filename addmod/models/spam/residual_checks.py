@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from addmod.arrays import Floats, Ints
+from addmod.errors import check_count
+from addmod.families.binomial import Binomial
 from addmod.inference.basis_check import between_knot_pvalues
 from addmod.inference.concurvity import joint_concurvity, nearest_terms
 from addmod.inference.sandwich import RowSample
@@ -19,17 +21,25 @@ _MOST_ROWS = 10_000  # for concurvity, which needs no more precision than this g
 def calibration_table(
     family: Any, y: Floats, mean: Floats, weights: Floats, scale: float, bins: int, alpha: float
 ) -> pd.DataFrame:
-    """Rows in bins of about equal size by fitted mean. Tied rows share a bin."""
+    """Rows in bins of about equal size by fitted mean. Tied rows share a bin.
+
+    `mean` is outcome by row. With several classes, each row counts once for each class.
+    """
     from scipy.special import ndtri
 
+    check_count("bins", bins)
+    if len(mean) > 1:
+        y, weights = (y == np.arange(len(mean))[:, None]).ravel(), np.tile(weights, len(mean))
+        family, scale = Binomial("Logit"), 1.0
+    mean = mean.ravel()
     edges = np.quantile(mean, np.arange(1, bins) / bins, method="inverted_cdf")
     codes = np.unique(np.searchsorted(edges, mean), return_inverse=True)[1]
     total, z = np.bincount(codes, weights), ndtri(1 - alpha / 2)
     predicted, observed = (np.bincount(codes, weights * each) / total for each in (mean, y))
     if family.models_probabilities:  # Wilson's interval, which has a width at 0 and at 1.
-        spread = z**2 * scale / total
-        centre = (observed + spread / 2) / (1 + spread)
-        reach = np.sqrt(spread * np.abs(observed * (1 - observed)) + spread**2 / 4) / (1 + spread)
+        margin = z**2 * scale / total
+        centre = (observed + margin / 2) / (1 + margin)
+        reach = np.sqrt(margin * np.abs(observed * (1 - observed)) + margin**2 / 4) / (1 + margin)
     else:
         centre = observed
         reach = z * np.sqrt(scale * np.bincount(codes, weights * family.variance(mean))) / total

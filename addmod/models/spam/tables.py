@@ -190,12 +190,14 @@ class TableResults(LikelihoodResults):
         return grid.shown.assign(residual=residual).set_axis(used_index(frame)[rows])
 
     def calibration(self, *, bins: int = 10, alpha: float = 0.05) -> pd.DataFrame:
-        """The mean response, with an interval, in bins of training rows sorted by fitted mean."""
+        """The mean response, with an interval, in bins of training rows sorted by fitted mean.
+
+        With several classes, each row counts once for each class.
+        """
         self.training.rows.require_memory("calibration")
-        check_count("bins", bins)
         check_number("alpha", alpha, 0, 1, strict=True)
         rows, family = self.training.rows.observations, self._record.family
-        data = rows.response[0], self.fittedvalues.to_numpy(), rows.weights
+        data = rows.response[0], family.mean(self.linear_on(self.model.frame)), rows.weights
         return residual_checks.calibration_table(family, *data, self.scale, bins, alpha)
 
     @property
@@ -208,7 +210,7 @@ class TableResults(LikelihoodResults):
 
     def quantile_residuals(self, seed: int) -> pd.Series:
         frame, rows, family = self.model.frame, self.training.rows.observations, self._record.family
-        data = rows.response[0], self._record.predictor(self.new_rows(None))[0], rows.weights
+        data = rows.response[0], self.linear_on(frame)[0], rows.weights
         values = quantile_residuals(family, *data, self.scale, check_count("seed", seed, least=0))  # type: ignore[arg-type]
         return pd.Series(values, used_index(frame))
 

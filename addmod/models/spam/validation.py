@@ -11,12 +11,11 @@ import numpy as np
 import pandas as pd
 
 from addmod.arrays import Ints
-from addmod.errors import OptionError, check_choice, check_count
-from addmod.families.binomial import Binomial
+from addmod.errors import OptionError, check_choice
 from addmod.families.glm import GLMFamily
 from addmod.models.spam.residual_checks import calibration_table
 from addmod.models.spam.scores import HeldOut, Score, risk_ranks, with_optimism
-from addmod.report.figures import panel_grid, single_axes
+from addmod.report.figures import panels
 from addmod.report.summary import make_summary
 from addmod.report.tables import Description, Facts, Table, interval_headings, number
 
@@ -66,15 +65,10 @@ class Validation:
         With several classes, each row counts once for each class.
         """
         rows, family = self._offering("calibration"), self.rows.family
-        y, mean, weights, scale = rows.y[0], rows.mean[0], rows.weights, 1.0
-        if len(rows.mean) > 1:
-            y, mean = (y == np.arange(len(rows.mean))[:, None]).ravel() * 1.0, rows.mean.ravel()
-            family, weights = Binomial("Logit"), np.tile(weights, len(rows.mean))
-        elif not family.models_probabilities or (y % 1).any():
-            scale = family.pearson(rows.y, rows.eta, weights) / len(y)
-        return calibration_table(
-            family, y, mean, weights, scale, check_count("bins", bins), self.alpha
-        )
+        y, scale = rows.y[0], 1.0
+        if len(rows.mean) == 1 and (not family.models_probabilities or (y % 1).any()):
+            scale = family.pearson(rows.y, rows.eta, rows.weights) / len(y)
+        return calibration_table(family, y, rows.mean, rows.weights, scale, bins, self.alpha)
 
     def roc(self) -> pd.DataFrame:
         """The shares of non-events and of events that are predicted at or above each threshold."""
@@ -102,13 +96,11 @@ class Validation:
         from addmod.report import validation_plots
 
         kinds = [check_choice("which", which, [*self._curves, "scores"])] if which else self._curves
-        if len(kinds := kinds or ["scores"]) == 1:
-            figure, only = single_axes(ax, (4.2, 3.8))
-            axes = [only]
-        elif ax is not None:
-            raise OptionError(f"ax= holds one panel: name it, as in plot({kinds[0]!r}, ax=ax).")
-        else:
-            figure, axes = panel_grid(len(kinds))
+        kinds = kinds or ["scores"]
+        figure, axes = panels(
+            len(kinds), ax, (4.2, 3.8), f"name it, as in plot({kinds[0]!r}, ax=ax)"
+        )
+        if len(kinds) > 1:
             figure.set_size_inches(3.2 * len(kinds), 3.1)
         for kind, panel in zip(kinds, axes):
             if kind == "calibration":

@@ -14,6 +14,7 @@ from addmod.arrays import Floats, Ints
 from addmod.errors import OptionError, check_choice, check_number
 from addmod.families.risk_sets import RiskSets, Times
 from addmod.formula import Encoder, NewRows
+from addmod.formula.tables import open_table
 from addmod.models.regression.fit_record import FitRecord
 from addmod.models.regression.results import EXTRAPOLATIONS, used_index
 from addmod.models.regression.training import Training
@@ -269,10 +270,7 @@ class CoxResults(VariantResults):
             frame = self.training.rows.frame
             rows, strata = replace(rows, index=used_index(frame)), Times.of(frame.response).stratum
         else:
-            none = np.zeros(0, np.int64)
-            strata = self._encoder.encode(
-                data, variables=none, parametric=False, strata=True
-            ).strata  # type: ignore[assignment]
+            strata = self._encoder.strata_of(open_table(data))
         return rows, times, *self.baseline.places(strata, values)
 
     def _diagnostics(self) -> Sequence[Table]:

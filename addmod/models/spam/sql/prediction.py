@@ -14,7 +14,7 @@ from addmod.families.multinomial import Multinomial
 from addmod.families.ordinal import Ordinal
 from addmod.formula import Encoder
 from addmod.models.regression.fit_record import FitRecord
-from addmod.models.spam.inputs import recipe_of
+from addmod.models.spam.inputs import intercept_and_slopes
 from addmod.models.spam.sql.terms import Variable, parametric_sql, product_sql
 from addmod.models.spam.sql.variables import variable_sql
 from addmod.models.spam.sql.writer import Writer, case, inexpressible, literal, total
@@ -41,13 +41,11 @@ def linear_parts(
             "An offset that was given as values", "Name its column, as in offset(log(exposure))."
         )
     basis, coefs = record.basis, weights @ record.coefs
-    params = basis.fixed.to_params @ coefs[basis.span(len(basis))]
-    intercept, slopes = np.split(params, [int(basis.fixed.intercept)])
-    constant = intercept.sum() if basis.fixed.intercept else -slopes @ basis.fixed.centre
+    constant, slopes = (weights @ each for each in intercept_and_slopes(record))
     parts = [literal(float(constant)), *parametric_sql(writer, encoder.design, slopes)]
 
     def variable(place: int) -> Variable:
-        return Variable.of(writer, recipe_of(encoder, record.needed[place]), extrapolate)
+        return Variable.of(writer, encoder.recipe(record.needed[place]), extrapolate)
 
     for block, term in enumerate(record.active):
         own, first = coefs[basis.span(block)], variable(basis.variable[block])

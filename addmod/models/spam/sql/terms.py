@@ -163,10 +163,10 @@ def _surface(term: Surface, coefs: Floats, *variables: Variable) -> str:
         x, (low, high) = variable.sql, map(literal, margin.bounds[0])
         inside.append(case([(f"{x} < {low}", low), (f"{x} > {high}", high)], x))
     call, bumps = variables[0].writer.call, []
-    spread = term.centres.var(axis=0).sum() if len(term.loadings) else 1.0
+    variance = term.centres.var(axis=0).sum() if len(term.loadings) else 1.0
     for centre, weight in zip(term.centres, weights @ term.loadings):
         squares = (call("POWER(_0 - _1, 2)", x, literal(at)) for x, at in zip(inside, centre))
-        square = f"({total(squares)} / {literal(spread)})"
+        square = f"({total(squares)} / {literal(variance)})"
         bumps.append(call("_0 * _1 * LN(_1 + 1e-300)", literal(weight / 2), square))
     return total([*parts, f"COALESCE({total(bumps)}, 0e0)"])
 

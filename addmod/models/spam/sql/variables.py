@@ -15,7 +15,7 @@ from addmod.formula.evaluation import evaluate_constant
 from addmod.formula.expressions import called
 from addmod.formula.factors import cut
 from addmod.formula.functions import BASES, LEARNING, table_name
-from addmod.formula.recipes import Recipe
+from addmod.formula.recipes import LABELS, Recipe
 from addmod.formula.wording import shorten
 from addmod.models.spam.sql.writer import NULL, Writer, case, inexpressible, literal, polynomial
 
@@ -69,7 +69,6 @@ _COMPARISONS = {
 }
 # numpy rounds a half to the even side, and SQL away from zero.
 _ROUND = "CASE WHEN _0 - FLOOR(_0) = 0.5 THEN 2e0 * FLOOR(_0 / 2e0 + 0.5) ELSE FLOOR(_0 + 0.5) END"
-_LABELS = Scale("factor")
 
 
 def variable_sql(writer: Writer, recipe: Recipe) -> list[str]:
@@ -161,7 +160,7 @@ class _Walk:
     def _call(self, node: ast.Call) -> Any:
         name = table_name(called(node) or "")
         if name == "C":
-            return _Value(self.value(node.args[0]).stored, _LABELS)
+            return _Value(self.value(node.args[0]).stored, LABELS)
         first, *others = arguments = [self.value(argument) for argument in node.args]
         options = {str(keyword.arg): self.value(keyword.value) for keyword in node.keywords}
         if name in ("factor", "ordered", *LEARNING):
@@ -171,7 +170,7 @@ class _Walk:
                 return self._learnt(name, state, first, others, options)
             return self._factor(state, first, *others, **options)
         if name in ("I", "relevel"):
-            return first if name == "I" else _Value(first.stored, _LABELS)
+            return first if name == "I" else _Value(first.stored, LABELS)
         if name in _FUNCTIONS:
             return self._apply(_FUNCTIONS[name], *arguments)
         second = [*others, *options.values()]
@@ -204,7 +203,7 @@ class _Walk:
             else self._writer.text(str(each))
             for each in choices
         )
-        return _Value(case([(test, yes)], no), _LABELS)
+        return _Value(case([(test, yes)], no), LABELS)
 
     def _factor(
         self, state: Any, value: _Value, levels: Any = None, labels: Any = None, **_: Any
