@@ -79,7 +79,8 @@ def serial_correlation(values: Floats) -> float:
         order = standardise(np.arange(values.shape[1], dtype=float)[None])[0]
         ranks = ranks[np.abs(np.nanmean(ranks * order, axis=1)) < 0.99]
     near, far = (_mean_square(ranks[:, lag:] - ranks[:, :-lag]) for lag in (1, 4))
-    correlations = np.sort(np.where(far > 1.5 * near, 1 - near / 2, 0.0))
+    beyond_chance = 1 + min(5 / np.sqrt(ranks.shape[1]), 0.5)
+    correlations = np.sort(np.where(far > beyond_chance * near, 1 - near / 2, 0.0))
     # One series among independent variables does no harm.
     return float(correlations[min(len(ranks) // 2, len(ranks) - 2)]) if len(ranks) > 1 else 0.0
 

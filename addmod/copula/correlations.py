@@ -17,13 +17,22 @@ METHOD_LABELS = {
     "pearson": "Pearson",
     "given": "as given",
 }
-METHOD_PHRASES = {
+_METHOD_PHRASES = {
     "spearman": "estimated as 2 sin(πρ/6) from Spearman's ρ (Liu et al., 2012)",
     "kendall": "estimated as sin(πτ/2) from Kendall's τ-b (Liu et al., 2012)",
     "truncated": "those of the Winsorised normal scores",
     "pearson": "Pearson's",
     "given": "supplied as a matrix",
 }
+TIES_NOTE = (
+    "Variables with heavy ties ({count:,}) are taken as cuts of latent normal ones, and the "
+    "{estimates} are on that latent scale."
+)
+
+
+def correlation_phrase(method: str, *, latent: bool) -> str:
+    """What follows "The correlations were". A correction for ties starts from normal scores."""
+    return "those of normal scores" if latent else _METHOD_PHRASES[method]
 
 
 def estimate_correlation(values: Floats, method: str) -> Floats:

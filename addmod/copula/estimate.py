@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,11 +13,15 @@ from addmod.copula.conditional import conditional_scores, residual_scores
 from addmod.copula.correlations import estimate_correlation, shared_counts, standardise
 from addmod.copula.latent import latent_correlation
 from addmod.copula.margins import Margins, fit_margins
+from addmod.copula.ranks import shuffled_rows
 from addmod.copula.repair import Repaired, repair, repaired_correlation
 from addmod.copula.scores import Scores, is_coarse, normal_scores
 
 LEAST_ROWS = 3
 RANK_INFLATION = np.pi**2 / 9  # n times the null variance of a sine-transformed rank correlation
+
+_MOST_AUTOCORRELATION = 0.95
+_LEAST_BLOCKS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +38,7 @@ class CorrelationEstimate:
     residuals: Scores | None = None  # the scores given covariates, if there are any
     covariate_count: int = 0
     given: Floats | None = None
+    autocorrelations: Floats | None = None  # of each variable at lag 1, if the rows are a series
 
     @classmethod
     def from_values(
@@ -59,7 +64,36 @@ class CorrelationEstimate:
         residuals = self.residuals and self.residuals.take(rows)
         count = round(self.covariate_count * len(rows) / self.nobs)
         values = self.values.take(rows, axis=1)
-        return CorrelationEstimate(values, self.method, len(rows), self.coarse, residuals, count)
+        return replace(
+            self, values=values, nobs=len(rows), residuals=residuals, covariate_count=count
+        )
+
+    def as_series(self) -> CorrelationEstimate:
+        """The same estimate, from rows that follow first-order autoregressions."""
+        scores = self.scores.values
+        products = scores[:, 1:] * scores[:, :-1]
+        counts = np.maximum(np.count_nonzero(~np.isnan(products), axis=1), 1)
+        means = np.nansum(products, axis=1) / counts
+        unbiased = means + (1 + 3 * means) / counts
+        return replace(self, autocorrelations=np.clip(unbiased, 0.0, _MOST_AUTOCORRELATION))
+
+    @property
+    def design_effects(self) -> Floats:
+        """What dependence among the rows multiplies each correlation's variance by (Bartlett)."""
+        if self.autocorrelations is None:
+            return np.broadcast_to(1.0, (self.size, self.size))
+        products = np.outer(self.autocorrelations, self.autocorrelations)
+        return (1 + products) / (1 - products)
+
+    def shuffled_rows(self, seed: int, count: int) -> list[Ints]:
+        """Random orders of the rows. A series moves in blocks that outlast its dependence."""
+        if self.autocorrelations is None:
+            return shuffled_rows(self.values, seed, count)
+        length = 4 * self.design_effects.mean()
+        blocks = np.array_split(np.arange(self.nobs), max(int(self.nobs / length), _LEAST_BLOCKS))
+        rng = np.random.default_rng(seed)
+        orders = (rng.permutation(len(blocks)) for _ in range(count))
+        return [np.concatenate([blocks[block] for block in order]) for order in orders]
 
     @property
     def size(self) -> int:

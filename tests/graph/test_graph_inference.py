@@ -1,5 +1,7 @@
 """Tests of edges, comparison of groups, and stability."""
 
+import re
+
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -116,6 +118,7 @@ def test_three_adjusted_groups_keep_their_order_and_skip_unlabelled_rows(chain):
     assert (list(results.graphs), results.nobs) == (levels, 300)
     assert results.pvalue > 0.05
     assert (results.differences["difference"] >= 0).all()
+    assert re.search(r"Dropped \(no group\): +100", str(results.summary()))
 
 
 @pytest.mark.parametrize(

@@ -116,6 +116,25 @@ def test_hidden_factors_are_found_and_held_fixed(chain, wrong_edges, factors, ga
     assert np.abs(drawn - frame.corr("spearman")).mean(axis=None) < 0.04
 
 
+def test_further_starts_escape_a_factor_that_mimics_hubs(wrong_edges):
+    """From the first start alone, most draws end over 30 edges wrong. A few still do."""
+    hubs = np.zeros((40, 40))
+    hubs[0, 1:20] = hubs[20, 21:] = 0.2
+    covariance, wrong = np.linalg.inv(np.eye(40) + hubs + hubs.T), []
+    for seed in range(2, 7):
+        rng = np.random.default_rng(seed)
+        rows = stats.zscore(rng.normal(size=(1000, 40)) @ np.linalg.cholesky(covariance).T)
+        frame = pd.DataFrame(rows + np.outer(rng.normal(size=1000), rng.uniform(0.5, 1.2, 40)))
+        wrong.append(wrong_edges(am.graph("~ .", frame.add_prefix("x"), latent=1).fit(), hubs != 0))
+    assert np.median(wrong) <= 3
+
+
+def test_the_methods_name_the_correlations_that_were_used(chain, coarsen):
+    model = am.graph("~ .", coarsen(chain(200, 4)))
+    assert "Spearman" not in model.fit()._methods().text
+    assert "Spearman" in model.fit(lam=0.1)._methods().text
+
+
 def test_factors_that_the_variables_cannot_bear_are_refused(chain):
     with pytest.raises(am.OptionError, match="fewer factors"):
         am.graph("~ .", chain(100, 4), latent=2)

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -55,7 +57,7 @@ def test_the_default_is_the_maximum_likelihood_fit_on_its_graph():
 
 
 def test_refining_lowers_the_ebic():
-    results = am.graph("~ .", am.datasets.load("boston")).fit(gamma=0.5)
+    results = am.graph("~ .", am.datasets.load("boston"), independent=True).fit(gamma=0.5)
     size = len(results.nodes)
     ebic = -2 * results.llf + results.n_edges * (np.log(506) + 2 * np.log(size))
     assert results.gamma == 0.5
@@ -224,4 +226,7 @@ def test_a_search_that_runs_out_of_work_says_so(monkeypatch):
     model = am.graph("~ .", am.datasets.load("breast_cancer").iloc[:100], method="truncated")
     assert "limit on work" not in str(model.fit().summary())
     monkeypatch.setattr("addmod.models.graph.search._MOST_WORK", 0)
-    assert "limit on work" in str(model.fit().summary())
+    with pytest.warns(am.ConvergenceWarning, match="limit on work"):
+        results = model.fit()
+    assert not results.converged
+    assert re.search(r"Converged: +no\b.*limit on work", str(results.summary()), re.DOTALL)

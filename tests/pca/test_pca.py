@@ -174,3 +174,10 @@ def test_the_transformer_works_in_a_pipeline_with_gaps_and_a_constant():
     pipeline = make_pipeline(NonparanormalPCA(3), LogisticRegression())
     assert cross_val_score(pipeline, X, data["malignant"], cv=3).mean() > 0.9
     assert not NonparanormalPCA(3).fit(X).components_[:, -1].any()
+
+
+def test_shares_of_an_indefinite_matrix_add_up_to_one():
+    items = pd.DataFrame(np.random.default_rng(0).random((30, 15)) < 0.3).add_prefix("x")
+    model = am.pca("~ .", items)
+    assert np.linalg.eigvalsh(model.correlation)[0] < -0.05
+    assert model.fit(15).explained_variance_ratio.sum() == pytest.approx(1)

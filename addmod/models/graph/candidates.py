@@ -134,6 +134,11 @@ class Candidates:
                 "correlations are nearly singular. Raise lam."
             )
         _warn_if_unconverged(solution)
+        if refined and refined.cut_short:
+            warn_unconverged(
+                "The search for edges reached its limit on work while it was still improving. "
+                "Keep fewer variables, or give a larger gamma."
+            )
         target = refined.target if refined else self.target
         loss = precision.trace_with(target.matrix) - log_determinant
         return GraphEstimate(

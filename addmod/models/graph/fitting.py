@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from addmod.arrays import Floats
-from addmod.copula.ranks import shuffled_rows, training_rows
+from addmod.copula.ranks import training_rows
 from addmod.errors import DataError, OptionError
 from addmod.models.graph import resampling
 from addmod.models.graph.candidates import Candidates
@@ -108,7 +108,7 @@ def _by_stars(candidates: Candidates, lams: Floats, least: int, options: FitOpti
     _check_resampling(candidates, "stars")
     rows = resampling.subsample_size(candidates.estimate.nobs)
     _check_training_rows(rows, "stars")
-    orders = shuffled_rows(candidates.estimate.values, options.seed, options.subsamples)
+    orders = candidates.estimate.shuffled_rows(options.seed, options.subsamples)
     subsamples = [order[:rows] for order in orders]
     stars = resampling.stars(candidates, lams, subsamples, options.cutoff, options.n_jobs)
     solutions = list(candidates.solve(lams[: len(stars.instability)], candidates.tolerance))

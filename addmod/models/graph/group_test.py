@@ -14,7 +14,6 @@ import pandas as pd
 
 from addmod.arrays import Floats, Ints
 from addmod.copula.estimate import LEAST_ROWS, CorrelationEstimate
-from addmod.copula.ranks import shuffled_rows
 from addmod.copula.scores import Scores
 from addmod.models.graph.inference import Pilot
 from addmod.runtime.progress import progress
@@ -63,7 +62,7 @@ def compare_groups(
     observed = _heterogeneity(estimates, weights)
     totals = [(observed.sum(), observed.max())]
     ends = np.cumsum([group.nobs for group in groups])[:-1]
-    for order in progress(shuffled_rows(pooled.values, seed, PERMUTATIONS), "Permutations"):
+    for order in progress(pooled.shuffled_rows(seed, PERMUTATIONS), "Permutations"):
         totals.append(statistic.totals(np.split(order, ends)))
         if len(totals) % _BATCH == 0 and _any_difference(totals) > _PLAINLY_NOT:
             break
@@ -105,7 +104,7 @@ class _Statistic:
         first, second = self.pairs
         inflation = 1 + self.squares @ group.total_noise / self.pilot.precision.diagonal()
         variances = inflation[first] * inflation[second] - 1 + self.shrinkage
-        rows = group.nobs - group.covariate_count - 1
+        rows = (group.nobs - group.covariate_count - 1) / group.design_effects[self.pairs]
         return np.where(group.counts[self.pairs] >= LEAST_ROWS, rows / variances, 0.0)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,9 +16,8 @@ from addmod.models.graph.candidates import Candidates
 from addmod.models.graph.fitting import find_pilot
 from addmod.models.graph.group_test import compare_groups, pool
 from addmod.models.graph.layout import layout_nodes
-from addmod.models.graph.record import GraphRecords
+from addmod.models.graph.record import Comparison, GraphRecords
 from addmod.models.graph.results import GraphResults
-from addmod.records import storable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,15 +25,6 @@ if TYPE_CHECKING:
 
     from addmod.report.methods import Methods
     from addmod.report.tables import Description
-
-
-@storable("graph_group_comparison")
-@dataclass(frozen=True, eq=False)
-class Comparison:
-    by: str
-    pvalue: float
-    permutations: int
-    differences: pd.DataFrame
 
 
 class GroupResults(Results):
@@ -77,10 +67,10 @@ class GroupResults(Results):
     def layout(self, *, seed: int = 0) -> pd.DataFrame:
         """The `x` and `y` of each variable, which all groups share."""
         edges = pd.concat([graph.edges for graph in self._graphs.values()])
-        mean = edges.groupby(["source", "target"])["partial_correlation"].agg(
-            lambda w: w.abs().sum()
+        weights = (
+            edges["partial_correlation"].abs().groupby([edges["source"], edges["target"]]).sum()
         )
-        return layout_nodes(self._names, mean.reset_index(), check_count("seed", seed, least=0))
+        return layout_nodes(self._names, weights.reset_index(), seed)
 
     def plot(
         self,
@@ -127,11 +117,8 @@ class GroupResults(Results):
     def _describe(self, *, edges: int | None = 10) -> Description:
         tests = self._tests
         shown = len(tests.differences) if edges is None else check_count("edges", edges, least=0)
-        sizes = {level: (graph.nobs, graph.n_edges) for level, graph in self._graphs.items()}
-        source = next(iter(self._graphs.values())).records.source
-        return text.describe_groups(
-            source, tests.by, sizes, tests.pvalue, tests.permutations, tests.differences, shown
-        )
+        records = {level: graph.records for level, graph in self._graphs.items()}
+        return text.describe_groups(records, tests, shown)
 
     def _figures(self) -> Iterator[tuple[str, Figure]]:
         yield "Each group's graph. An edge in only one of them need not differ.", self.plot()
@@ -139,7 +126,7 @@ class GroupResults(Results):
 
     def _methods(self) -> Methods:
         records = {level: graph.records for level, graph in self._graphs.items()}
-        return text.group_methods(self._tests.by, records, self._tests.permutations)
+        return text.group_methods(records, self._tests)
 
     def comparison(self) -> tuple[pd.Series, dict[str, str]]:
         raise OptionError("To set the groups' graphs side by side, use compare(results.graphs).")

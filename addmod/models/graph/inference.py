@@ -112,7 +112,7 @@ def estimate_pairs(estimate: CorrelationEstimate, pilot: Pilot) -> PairEstimates
         variances = np.maximum(variances + pilot.added_variance[pairs], variances / 4)
     used = np.count_nonzero(pilot.precision, axis=1)
     rows_left = estimate.nobs - estimate.covariate_count - (used[first] + used[second]) / 2 - 1
-    rows_left = np.maximum(rows_left, 1.0)
+    rows_left = np.maximum(rows_left / estimate.design_effects[pairs], 1.0)
     counts = estimate.counts[pairs]
     # Two rare items that never meet show no variance at all. Normal theory then sets a floor.
     unexplained = (1 - partial[pairs] ** 2) * (1 - estimate.of_scores[pairs] ** 2)

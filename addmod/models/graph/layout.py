@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from addmod.arrays import Floats
+from addmod.errors import check_count
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -25,7 +26,7 @@ def layout_nodes(names: pd.Index, edges: pd.DataFrame, seed: int) -> pd.DataFram
     """
     import networkx as nx
 
-    network = nx.Graph()
+    seed, network = check_count("seed", seed, least=0), nx.Graph()
     network.add_nodes_from(range(len(names)))
     weights = edges["partial_correlation"].abs().to_numpy()
     ends = (names.get_indexer(edges[end]).tolist() for end in ("source", "target"))

@@ -36,7 +36,7 @@ class GraphSource:
     latent: int = 0
     coarse: int = 0  # variables with heavy ties
     notes: tuple[str, ...] = ()  # from reading the table
-    serial: float = 0.0  # the typical correlation of a variable with its value in the row before
+    serial: float = 0.0  # the median autocorrelation, if the rows were taken as a series
 
 
 @storable("graph_choice")
@@ -72,6 +72,17 @@ class GraphEstimate:
         return self.loadings is not None and edges + self.loadings.size > most
 
 
+@storable("graph_group_comparison")
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """The tests of the differences among groups."""
+
+    by: str
+    pvalue: float
+    permutations: int
+    differences: pd.DataFrame
+
+
 @dataclass(frozen=True, eq=False)
 class GraphRecords:
     """All that a file holds. The last three are None for a graph of a correlation matrix."""
@@ -82,6 +93,10 @@ class GraphRecords:
     margins: Margins | None
     encoder: Encoder | None
     variables: Variables | None
+
+    @property
+    def converged(self) -> bool:
+        return self.estimate.converged and not self.choice.settings.get("cut_short")
 
     def to_state(self) -> dict[str, Any]:
         return {**vars(self), "encoder": self.encoder and self.encoder.with_functions(None)}

@@ -43,11 +43,8 @@ class GraphResults(Results):
 
     def __init__(self, records: GraphRecords, training: Training | None = None) -> None:
         self._records, self._training = records, training
-        self._source, self._choice, self._estimate = (
-            records.source,
-            records.choice,
-            records.estimate,
-        )
+        self._source, self._choice = records.source, records.choice
+        self._estimate = records.estimate
         self._precision, self._variables = records.estimate.precision, records.variables
         self._names = pd.Index(records.source.names)
 
@@ -71,8 +68,8 @@ class GraphResults(Results):
 
     @property
     def converged(self) -> bool:
-        """Whether the solver met its tolerance."""
-        return self._estimate.converged
+        """Whether the solver met its tolerance, and any search for edges came to its end."""
+        return self._records.converged
 
     @property
     def llf(self) -> float:
@@ -293,7 +290,7 @@ class GraphResults(Results):
 
     def layout(self, *, seed: int = 0) -> pd.DataFrame:
         """The `x` and `y` at which `plot` puts each variable."""
-        return layout_nodes(self._names, self.edges, check_count("seed", seed, least=0))
+        return layout_nodes(self._names, self.edges, seed)
 
     def plot(
         self,
@@ -334,7 +331,6 @@ class GraphResults(Results):
         edges, nodes = self.difference(other, test=test), self._union(other)
         if layout is None:
             weights = edges.filter(like="partial").abs().max(axis=1)
-            seed = check_count("seed", seed, least=0)
             layout = layout_nodes(nodes, edges.assign(partial_correlation=weights), seed)
         return network.plot_difference(nodes, layout, edges, names, groups, labels, ax)
 
@@ -344,16 +340,11 @@ class GraphResults(Results):
             bends = self._fitted_margins().bends()
             variables = self._names[np.argsort(-bends, kind="stable")[:_MOST_PANELS]]
         curves = self.transformations(variables)
-        shown = {}
-        for position, (name, curve) in zip(
-            self._positions(variables), curves.groupby("variable", sort=False), strict=True
-        ):
-            is_factor = self._variables is not None and position in self._variables.levels
-            shown[name] = (
-                curve
-                if is_factor
-                else curve.assign(value=self._display(position, curve["value"].to_numpy()))
-            )
+        factors = self._variables.levels if self._variables else {}
+        shown = dict(list(curves.groupby("variable", sort=False)))
+        for position, (name, curve) in zip(self._positions(variables), shown.items(), strict=True):
+            if position not in factors:
+                shown[name] = curve.assign(value=self._display(position, curve["value"].to_numpy()))
         return plots.plot_transformations(shown)
 
     def plot_risk(self, *, ax: Axes | None = None) -> Figure:
@@ -418,7 +409,7 @@ class GraphResults(Results):
 
     def _describe(self, *, edges: int | None = 20) -> Description:
         shown = self.n_edges if edges is None else check_count("edges", edges, least=0)
-        return text.describe(self._source, self._choice, self._estimate, self.edges, shown)
+        return text.describe(self._records, self.edges, shown)
 
     def _figures(self) -> Iterator[tuple[str, Figure]]:
         yield (
@@ -435,11 +426,11 @@ class GraphResults(Results):
         return text.diagnostics(self._choice, self.nodes)
 
     def _methods(self) -> Methods:
-        return text.methods(self._source, self._choice, self._estimate)
+        return text.methods(self._records)
 
     def comparison(self) -> tuple[pd.Series, dict[str, str]]:
         edges = tables.ordered_edges(self.edges, self._names.sort_values())
-        return text.comparison(self._source, self._choice, self._estimate, edges)
+        return text.comparison(self._records, edges)
 
     def _state(self) -> dict[str, Any]:
         return self.records.to_state()

@@ -26,6 +26,7 @@ from addmod.models.graph.candidates import Candidates, GraphOptions
 
 _MOST_GROUPS = 20
 _LEAST_GROUP_ROWS = 10
+_LEAST_FREE_ROWS = 5
 
 
 def read_frame(
@@ -98,15 +99,15 @@ def _sample(
         dropped = frame.dropped | {"repeated": int(copied.sum())}
         frame = replace(frame.take(np.flatnonzero(~copied)), dropped=dropped)
         covariates = _orthonormal(covariates[:, ~copied])
-    if frame.nobs < len(covariates) + _LEAST_GROUP_ROWS / 2 and len(covariates):
+    if len(covariates) and frame.nobs - len(covariates) < _LEAST_FREE_ROWS:
         raise DataError(f"adjust= leaves too few of {frame.nobs} rows. Use fewer covariates.")
     estimate = CorrelationEstimate.from_values(frame.covariates, method, covariates)
-    serial = 0.0
-    if not independent:
-        # A smooth trend in time is harmless once it is adjusted for.
-        serial = serial_correlation((estimate.residuals or estimate).values)
-        check_not_walks(serial, frame.nobs)
-    return Candidates(options, estimate, frame, serial)
+    # A smooth trend in time is harmless once it is adjusted for.
+    serial = 0.0 if independent else serial_correlation((estimate.residuals or estimate).values)
+    check_not_walks(serial, frame.nobs)
+    if serial > 3 / np.sqrt(frame.nobs):  # three standard errors
+        return Candidates(options, estimate.as_series(), frame, serial)
+    return Candidates(options, estimate, frame)
 
 
 def _orthonormal(covariates: Floats) -> Floats:

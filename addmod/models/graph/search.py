@@ -218,7 +218,9 @@ class EdgeSearch:
 
 def _batches(moves: Ints, size: int) -> Iterator[Ints]:
     """Ever smaller sets of moves to try at once. Moves that share a node disturb each other."""
-    if len(moves) > 2 * size:  # At one move a node, a dense start would take dozens of rounds.
+    # At one move a node, a very dense start would take dozens of rounds. Elsewhere such small
+    # steps end at a better graph.
+    if len(moves) > 8 * size:
         yield moves[: len(moves) // 4]
     first, second = np.divmod(moves, size)
     rank, best = np.arange(len(moves)), np.full(size, len(moves))

@@ -15,7 +15,6 @@ import pandas as pd
 from scipy.special import ndtri
 
 from addmod.arrays import Floats, Ints
-from addmod.copula.ranks import shuffled_rows
 from addmod.errors import DataError
 from addmod.models.graph import plots, tables
 from addmod.models.graph.candidates import Candidates
@@ -111,12 +110,12 @@ def assess_stability(
     n_jobs: int | None,
 ) -> GraphStability:
     """Fit subsamples at the penalty that all rows chose: a stepwise search's, or a lambda."""
-    values, nobs, names = candidates.estimate.values, candidates.estimate.nobs, predictability.index
+    nobs, names = candidates.estimate.nobs, predictability.index
     if nobs < _LEAST_ROWS:
         raise DataError(f"stability() needs at least {_LEAST_ROWS} rows, and there are {nobs}.")
     repeats = subsamples // (2 * len(DROPPED_SHARES))
     pairs = (subsamples - repeats * len(DROPPED_SHARES)) // 2
-    orders = shuffled_rows(values, seed, max(pairs, repeats * len(DROPPED_SHARES)))
+    orders = candidates.estimate.shuffled_rows(seed, max(pairs, repeats * len(DROPPED_SHARES)))
     samples = [half for order in orders[:pairs] for half in np.array_split(order, 2)]
     shares = np.repeat(DROPPED_SHARES, repeats)
     samples += [order[round(share * nobs) :] for order, share in zip(orders, shares)]

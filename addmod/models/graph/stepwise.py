@@ -133,14 +133,14 @@ class Stepwise:
 
     @cached_property
     def _scales(self) -> Floats:
-        """A known edge costs 0, a forbidden one infinity, and one with fewer rows more."""
-        estimate, weights = self.estimate, self.weights
-        if estimate.shared is None and not len(weights):
+        """A known edge costs 0, a forbidden one infinity, and one with less information more."""
+        estimate = self.estimate
+        if estimate.shared is None and estimate.autocorrelations is None and not len(self.weights):
             return NO_WEIGHTS
-        scales = np.ones(estimate.counts.shape)
+        scales = estimate.design_effects
         if estimate.shared is not None:
-            scales = estimate.pair_nobs / np.maximum(estimate.shared, 1)
-        return with_constraints(weights, scales)
+            scales = scales * estimate.pair_nobs / np.maximum(estimate.shared, 1)
+        return with_constraints(self.weights, scales)
 
     def _latent_target(self, observed: Target) -> Target:
         """The covariance of latent variables plus noise, with missing values expected once."""

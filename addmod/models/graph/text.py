@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from addmod.copula.correlations import METHOD_LABELS, METHOD_PHRASES
-from addmod.models.graph.record import GraphChoice, GraphEstimate, GraphRecords, GraphSource
+from addmod.copula.correlations import METHOD_LABELS, TIES_NOTE, correlation_phrase
+from addmod.models.graph.record import Comparison, GraphChoice, GraphRecords, GraphSource
 from addmod.report.methods import Methods
 from addmod.report.tables import Description, Facts, Table, number, pvalue
 
@@ -22,22 +22,18 @@ _WITH_NOISE = (
     "variable plus an error of known variance"
 )
 _OWN_PRICES = ", and kept the edges whose empirical Bayes probability exceeded one half"
-_NOTABLE_SERIAL_CORRELATION = 0.5
+_FORMAT_1_NOTES = {  # by settings that only those files have
+    "by_spearman": "Because of heavy ties, refining judged edges by Spearman's correlations.",
+    "coarse": "Edges that heavy ties explain were removed: {:,}.",
+    "drifting": "The rows look like time series, which gives false edges. Fit their differences.",
+}
 _MOST_HUBS = 15
 
 
-def describe(
-    source: GraphSource,
-    choice: GraphChoice,
-    estimate: GraphEstimate,
-    edges: pd.DataFrame,
-    shown: int,
-) -> Description:
+def describe(records: GraphRecords, edges: pd.DataFrame, shown: int) -> Description:
+    source, choice, estimate = records.source, records.choice, records.estimate
     size, degree = len(source.names), estimate.precision.degree
-    facts = [("Formula", source.formula)] if source.formula else []
-    facts += _conditions(source)
-    facts += [("Observations", number(source.nobs))]
-    facts += [(f"Dropped ({why})", number(count)) for why, count in source.dropped.items()]
+    facts = _data_facts(source, source.nobs, source.dropped)
     if source.least_pair_nobs < source.nobs:
         facts += [
             ("Rows per pair, mean", f"{source.pair_nobs:,.1f}"),
@@ -61,10 +57,12 @@ def describe(
         facts += [("EBIC gamma", f"{choice.gamma:g}")]
     if source.penalize_diagonal:
         facts += [("Diagonal penalised", "yes")]
-    facts += [(label, number(count)) for label, count in _constraints(source) if count]
+    constraints = {"Known edges": source.known, "Forbidden edges": source.forbidden}
+    facts += [(label, number(count)) for label, count in constraints.items() if count]
+    failure = "no" if estimate.converged else f"no ({estimate.residual:.1e})"
     facts += [
         ("Log-likelihood", f"{estimate.loglik:,.1f}"),
-        ("Converged", "yes" if estimate.converged else f"no ({estimate.residual:.1e})"),
+        ("Converged", "yes" if records.converged else failure),
     ]
     blocks: list[Facts | Table] = [Facts(facts)]
     if min(shown, len(edges)):
@@ -72,7 +70,7 @@ def describe(
         table = edges.head(shown).rename(columns={"partial_correlation": "partial correlation"})
         formats = {"partial correlation": ".3f", "stability": ".2f"}
         blocks.append(Table(title, table, {name: formats[name] for name in table.columns[2:]}))
-    return Description(_title(source), blocks, _notes(source, choice, estimate))
+    return Description(_title(source), blocks, _notes(records))
 
 
 def diagnostics(choice: GraphChoice, nodes: pd.DataFrame) -> list[Table]:
@@ -86,9 +84,8 @@ def diagnostics(choice: GraphChoice, nodes: pd.DataFrame) -> list[Table]:
     return tables
 
 
-def comparison(
-    source: GraphSource, choice: GraphChoice, estimate: GraphEstimate, edges: pd.DataFrame
-) -> tuple[pd.Series, dict[str, str]]:
+def comparison(records: GraphRecords, edges: pd.DataFrame) -> tuple[pd.Series, dict[str, str]]:
+    source, choice, estimate = records.source, records.choice, records.estimate
     labels = [f"{first} – {second}" for first, second in zip(edges["source"], edges["target"])]
     cells = pd.Series(
         [f"{value:.3f}" for value in edges["partial_correlation"]],
@@ -96,25 +93,28 @@ def comparison(
         object,
         "Cells are partial correlations; a blank is an absent edge.",
     )
+    nodewise = choice.settings.get("nodewise")
     return cells, {
         "Observations": number(source.nobs),
         "Variables": number(len(source.names)),
         "Edges": number(len(edges)),
         "Correlation": _correlation(source, choice),
         "Estimator": _estimator(choice),
-        "Criterion": _CRITERIA[choice.criterion],
-        "Lambda": number(estimate.lam),
+        "Criterion": "EBIC" if nodewise else _CRITERIA[choice.criterion],
+        "Lambda": "" if nodewise else number(estimate.lam),
     }
 
 
-def methods(source: GraphSource, choice: GraphChoice, estimate: GraphEstimate) -> Methods:
+def methods(records: GraphRecords) -> Methods:
+    source, choice, estimate = records.source, records.choice, records.estimate
+    phrase = correlation_phrase(source.method, latent=_is_latent(source, choice))
     ranked = source.method not in ("pearson", "given")
     family = "nonparanormal" if ranked else "Gaussian"
     sentences = [
         f"We estimated the conditional independence graph of {len(source.names):,} variables from "
         f"{source.nobs:,} observations, under a {family} model"
         f"{' (Liu, Lafferty and Wasserman, 2009)' if ranked else ''}.",
-        f"The correlations were {METHOD_PHRASES[source.method]}.",
+        f"The correlations were {phrase}.",
     ]
     if source.adjust:
         model = "an ordered probit with a level for each value" if ranked else "least squares"
@@ -127,8 +127,7 @@ def methods(source: GraphSource, choice: GraphChoice, estimate: GraphEstimate) -
             f"The model had {source.latent} hidden common factor{'s' * (source.latent > 1)}, with "
             "loadings estimated by maximum likelihood."
         )
-    by_ranks = source.method in ("spearman", "kendall") and not source.adjust
-    citations = ["nonparanormal"] * ranked + ["skeptic"] * by_ranks
+    citations = ["nonparanormal"] * ranked + ["skeptic"] * ("Liu" in sentences[1])
     if lost := sum(count for why, count in source.dropped.items() if why != "repeated"):
         sentences.append(f"We left out {lost:,} rows with missing values.")
     sentences += _data_notes(source, choice)
@@ -163,60 +162,74 @@ def methods(source: GraphSource, choice: GraphChoice, estimate: GraphEstimate) -
 
 
 def describe_groups(
-    source: GraphSource,
-    by: str,
-    sizes: Mapping[Any, tuple[int, int]],
-    any_difference: float,
-    permutations: int,
-    differences: pd.DataFrame,
-    shown: int,
+    records: Mapping[Any, GraphRecords], tests: Comparison, shown: int
 ) -> Description:
-    facts = [("Formula", source.formula or ""), *_conditions(source)]
-    facts += [
-        ("Groups by", by),
+    sources, differences = [each.source for each in records.values()], tests.differences
+    source, sizes = sources[0], [each.nobs for each in sources]
+    repeated = sum(each.dropped.get("repeated", 0) for each in sources)
+    dropped = source.dropped | ({"repeated": repeated} if repeated else {})
+    facts = [
+        *_data_facts(source, sum(sizes), dropped),
+        ("Groups by", tests.by),
         ("Variables", number(len(source.names))),
-        ("Any difference, p", pvalue(any_difference)),
-        ("Permutations", number(permutations)),
+        ("Any difference, p", pvalue(tests.pvalue)),
+        ("Permutations", number(tests.permutations)),
         ("Pairs with p < 0.05", number(int((differences["pvalue"] < 0.05).sum()))),
     ]
-    levels = pd.Index(map(str, sizes), name=by)
-    groups = pd.DataFrame(list(sizes.values()), levels, ["observations", "edges"])
+    levels = pd.Index(map(str, records), name=tests.by)
+    edges = [len(each.estimate.precision.edges) for each in records.values()]
+    groups = pd.DataFrame({"observations": sizes, "edges": edges}, levels)
     blocks: list[Facts | Table] = [Facts(facts), Table("Groups", groups)]
     if shown:
-        headings = [*differences.columns[:4], *(f"in {level}" for level in sizes)]
+        headings = [*differences.columns[:4], *(f"in {level}" for level in levels)]
         table = differences.head(shown).set_axis(headings, axis=1)
         formats = dict.fromkeys(headings[2:], ".3f") | {"pvalue": "pvalue"}
         blocks.append(
             Table(f"The clearest differences of {len(differences):,} pairs", table, formats)
         )
-    gap = f"{levels[1]} less {levels[0]}" if len(levels) == 2 else "the largest less the smallest"
+    gap = "the largest partial correlation less the smallest"
+    if len(levels) == 2:
+        gap = f"the partial correlation in group {levels[1]} less that in group {levels[0]}"
     notes = [
-        f"A difference is between partial correlations, {gap}. Its p-value is adjusted over all "
+        f"A difference is {gap}. Its p-value is adjusted over all "
         "pairs. An edge that only one group's graph has need not differ.",
         *source.notes,
     ]
     return Description(f"{_title(source)}s by group", blocks, notes)
 
 
-def group_methods(by: str, records: Mapping[Any, GraphRecords], permutations: int) -> Methods:
-    each = {level: methods(r.source, r.choice, r.estimate) for level, r in records.items()}
-    sentences = [f"Where {by} is {level}: {own.text}" for level, own in each.items()]
+def group_methods(records: Mapping[Any, GraphRecords], tests: Comparison) -> Methods:
+    each = {level: methods(own) for level, own in records.items()}
+    sentences = [f"Where {tests.by} is {level}: {own.text}" for level, own in each.items()]
     sentences.append(
-        f"We compared the groups' partial correlations on {permutations:,} permutations of the "
-        "rows, by the sum and the maximum of Cochran's Q over all pairs. The maximum's "
+        f"We compared the groups' partial correlations on {tests.permutations:,} permutations of "
+        "the rows, by the sum and the maximum of Cochran's Q over all pairs. The maximum's "
         "distribution also adjusted each pair's p-value (Westfall and Young, 1993)."
     )
     citations = [key for own in each.values() for key in own.citations]
     return Methods(" ".join(sentences), [*dict.fromkeys(citations), "westfall_young"])
 
 
-def _conditions(source: GraphSource) -> list[tuple[str, str]]:
-    facts = [("Adjusted for", source.adjust)] if source.adjust else []
-    return facts + [("Hidden factors", number(source.latent))] * bool(source.latent)
+def _data_facts(source: GraphSource, nobs: int, dropped: dict[str, int]) -> list[tuple[str, str]]:
+    given = {
+        "Formula": source.formula,
+        "Adjusted for": source.adjust,
+        "Hidden factors": source.latent,
+    }
+    return [
+        *((label, str(value)) for label, value in given.items() if value),
+        ("Observations", number(nobs)),
+        *((f"Dropped ({why})", number(count)) for why, count in dropped.items()),
+    ]
+
+
+def _is_latent(source: GraphSource, choice: GraphChoice) -> bool:
+    """Whether the weights are corrected for ties, as the plain lasso's are not."""
+    return bool(source.coarse) and choice.search is not None
 
 
 def _correlation(source: GraphSource, choice: GraphChoice) -> str:
-    if source.coarse and choice.search is not None:
+    if _is_latent(source, choice):
         return "latent"
     return "of residuals" if source.adjust else METHOD_LABELS[source.method]
 
@@ -231,10 +244,6 @@ def _title(source: GraphSource) -> str:
 
 def _estimator(choice: GraphChoice) -> str:
     return "graphical lasso" if choice.search is None else "stepwise refit"
-
-
-def _constraints(source: GraphSource) -> list[tuple[str, int]]:
-    return [("Known edges", source.known), ("Forbidden edges", source.forbidden)]
 
 
 def _tuning(choice: GraphChoice) -> str:
@@ -254,10 +263,12 @@ def _data_notes(source: GraphSource, choice: GraphChoice) -> list[str]:
     notes = list(source.notes)
     if count := source.dropped.get("repeated"):
         notes.append(f"Rows that repeat another, too often for chance, were left out: {count:,}.")
-    if source.coarse and choice.search is not None:
+    if _is_latent(source, choice):
+        notes.append(TIES_NOTE.format(count=source.coarse, estimates="weights"))
+    if source.serial:
         notes.append(
-            f"Variables with heavy ties ({source.coarse:,}) are taken as cuts of latent normal "
-            "ones, and the weights are on that latent scale."
+            f"Neighbouring rows are alike (correlation {source.serial:.2f}). The extended BIC, the "
+            "tests and the subsamples allow for that as a first-order autoregression."
         )
     if source.least_pair_nobs < source.nobs:
         notes.append(
@@ -266,10 +277,11 @@ def _data_notes(source: GraphSource, choice: GraphChoice) -> list[str]:
         )
         if choice.search is not None:
             notes.append("In refining, EM steps made these correlations agree with each other.")
-    if choice.settings.get("by_spearman"):
-        notes.append("Because of heavy ties, refining judged edges by Spearman's correlations.")
-    if count := choice.settings.get("coarse"):
-        notes.append(f"Edges that heavy ties explain were removed: {count:,}.")
+    notes += [
+        note.format(choice.settings[key])
+        for key, note in _FORMAT_1_NOTES.items()
+        if choice.settings.get(key)
+    ]
     if choice.settings.get("cut_short"):
         notes.append("The stepwise search reached its limit on work while it was still improving.")
     if source.repair:
@@ -280,7 +292,8 @@ def _data_notes(source: GraphSource, choice: GraphChoice) -> list[str]:
     return notes
 
 
-def _notes(source: GraphSource, choice: GraphChoice, estimate: GraphEstimate) -> list[str]:
+def _notes(records: GraphRecords) -> list[str]:
+    source, choice, estimate = records.source, records.choice, records.estimate
     notes, edges = _data_notes(source, choice), len(estimate.precision.edges)
     if estimate.is_ambiguous:
         notes.append(
@@ -293,16 +306,6 @@ def _notes(source: GraphSource, choice: GraphChoice, estimate: GraphEstimate) ->
         notes.append(
             "Heavy ties shrink these weights further. fit() with no lam or criterion, or with "
             "refine=True, gives weights on the latent scale."
-        )
-    if source.serial > _NOTABLE_SERIAL_CORRELATION:
-        notes.append(
-            f"Neighbouring rows are alike (correlation {source.serial:.2f}). If they are close in "
-            "time or space, weak edges may be false and p-values too small."
-        )
-    if choice.settings.get("drifting"):
-        notes.append(
-            "Most variables change little from row to row. If they are time series, the rows are "
-            "not independent and many edges are false: fit their differences."
         )
     if not edges:
         notes.append("No edge was selected.")

@@ -34,6 +34,11 @@ class PCARecord:
     margins: Margins
     factor: Floats  # factor @ factor.T, with a unit diagonal, stands for the correlations
 
+    @property
+    def shares(self) -> Floats:
+        """Of the total variance. An indefinite matrix has more than its trace to share out."""
+        return self.variances / max(len(self.names), float(self.eigenvalues.sum()))
+
     def project(self, values: Floats) -> Floats:
         """Row by component. A missing value takes its conditional mean; an empty row is NaN."""
         scores = self.margins.scores(values)[0].T.copy()

@@ -64,8 +64,8 @@ class PCAResults(Results):
 
     @property
     def explained_variance_ratio(self) -> pd.Series:
-        """`explained_variance` as a share of the total, which is the number of variables."""
-        return (self.explained_variance / len(self._record.names)).rename("share")
+        """`explained_variance` as a share of the total."""
+        return pd.Series(self._record.shares, self._labels, name="share")
 
     @property
     def scree(self) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from addmod.copula.correlations import METHOD_LABELS, METHOD_PHRASES
+from addmod.copula.correlations import METHOD_LABELS, TIES_NOTE, correlation_phrase
 from addmod.models.pca.record import PCARecord
 from addmod.report.methods import Methods
 from addmod.report.tables import Description, Facts, Table, number
@@ -36,7 +36,7 @@ def describe(record: PCARecord, loadings: pd.DataFrame, shown: int) -> Descripti
         ("Components", number(len(record.variances))),
         ("Suggested", number(record.suggested)),
     ]
-    shares = record.variances / size
+    shares = record.shares
     columns = {"variance": record.variances, "share": shares, "cumulative": shares.cumsum()}
     variances = pd.DataFrame(columns, loadings.columns.rename("component"))
     if record.sparse:
@@ -66,14 +66,14 @@ def comparison(record: PCARecord, loadings: pd.DataFrame) -> tuple[pd.Series, di
         "Observations": number(record.nobs),
         "Correlation": _correlation(record),
         "Components": number(len(record.variances)),
-        "Variance explained": f"{record.variances.sum() / len(record.names):.1%}",
+        "Variance explained": f"{record.shares.sum():.1%}",
     }
 
 
 def methods(record: PCARecord) -> Methods:
     ranked = record.method != "pearson"
     model = " under a nonparanormal model (Han and Liu, 2012)" * ranked
-    phrase = "those of normal scores" if record.coarse else METHOD_PHRASES[record.method]
+    phrase = correlation_phrase(record.method, latent=bool(record.coarse))
     sentences = [
         f"We took {len(record.variances)} principal components of {len(record.names):,} variables "
         f"on {record.nobs:,} observations{model}.",
@@ -104,10 +104,7 @@ def _correlation(record: PCARecord) -> str:
 def _data_notes(record: PCARecord) -> list[str]:
     notes = list(record.notes)
     if record.coarse:
-        notes.append(
-            f"Variables with heavy ties ({record.coarse:,}) are taken as cuts of latent normal "
-            "ones, and the correlations are on that latent scale."
-        )
+        notes.append(TIES_NOTE.format(count=record.coarse, estimates="correlations"))
     if record.pair_nobs < record.nobs:
         notes.append("Each correlation uses the rows where both variables are observed.")
     return notes
