@@ -89,6 +89,20 @@ def test_terms_are_sorted_by_their_size_and_only_a_given_k_is_lowered():
     assert "s(b) to 6" in str(am.spam("y ~ s(b, k=8)", data).fit().summary())
 
 
+def test_a_missing_level_is_not_counted_as_a_knot():
+    data = Scenario(300, 1, 0.0, (("wave", 1.0),)).draw(0).data
+    data.loc[:20, "x0"] = np.nan
+    assert "up to 7 knots" in am.spam("y ~ s(x0, k=7)", data, missing="level").fit().methods()
+
+
+def test_a_cox_model_is_named_and_compared_by_its_own_facts():
+    data = Scenario(200, 2).draw(0).data.eval("t = exp(y)").assign(g=[0, 1] * 100, event=1)
+    results = am.spam("Surv(t, event) ~ x0 + strata(g)", data).fit()
+    assert "a Cox model" in results.methods() and "stratified by g." in results.methods()
+    table = str(am.compare([results]))
+    assert "Concordance" in table and "Dispersion" not in table
+
+
 def test_a_wide_summary_stays_one_screen_and_its_file_small(tmp_path):
     model = am.spam("y ~ s(.)", Scenario(200, 1000).draw(0).data)
     results = model.fit(lam=0.1)

@@ -25,20 +25,21 @@ class Mixed(Protocol):
     def random_correlations(self) -> pd.DataFrame: ...
     @property
     def icc(self) -> pd.Series: ...
-    @property
-    def df_resid(self) -> float: ...
 
 
 def with_random_effects(description: Description, results: Mixed) -> Description:
     record, (facts, *tables) = results.record, description.blocks
     assert isinstance(facts, Facts)
-    items = dict(facts.items) | {"Effective df": f"{record.nobs - results.df_resid:,.1f}"}
     if not record.layout.with_role("random"):
-        return replace(description, blocks=[Facts(list(items.items())), *tables])
-    items.pop("Adj. R-squared", None)
+        return description
+    items = _without_adjusted(dict(facts.items))
     items["Variances"] = "REML" if record.family.is_linear else "Laplace"
     blocks = [Facts(list(items.items())), *tables, _component_table(results)]
     return Description(description.title, blocks, [*_notes(results), *description.notes])  # type: ignore[arg-type]
+
+
+def _without_adjusted(facts: dict[str, str]) -> dict[str, str]:
+    return {label: value for label, value in facts.items() if label != "Adj. R-squared"}
 
 
 def _component_table(results: Mixed) -> Table:
@@ -60,10 +61,9 @@ def _component_table(results: Mixed) -> Table:
 
 def _notes(results: Mixed) -> list[str]:
     family, rows = results.record.family, results.random_correlations.dropna().to_numpy()
-    pairs = "; ".join(f"{a} with {b} by {group}, {value:.2f}" for group, a, b, value in rows[:10])
-    notes = [f"Correlations: {pairs}{'; see .random_correlations' * (len(rows) > 10)}."] * bool(
-        pairs
-    )
+    pairs = [f"{a} with {b} by {group}, {round(r, 2) + 0.0:.2f}" for group, a, b, r in rows[:10]]
+    more = "; see .random_correlations" * (len(rows) > 10)
+    notes = [f"Correlations: {'; '.join(pairs)}{more}."] if pairs else []
     quality = "R-squared" if family.is_linear else "The deviance explained"
     scale = "" if family.is_linear else f" SD and ICC are on the {family.link.lower()} scale."
     return [*notes, f"{quality} includes the random effects.{scale}"]
@@ -90,9 +90,9 @@ def with_comparison(
     cells: pd.Series, facts: dict[str, str], results: Mixed
 ) -> tuple[pd.Series, dict[str, str]]:
     """A large parametric factor gets one row, as tables of fixed effects give it."""
-    record, table = results.record, results.variance_components
+    table = results.variance_components
     for factor in coded_factors(results.encoder.design.factors):
         cells = cells.drop(list(factor.level_names))
         cells[factor.recipe.label] = f"{factor.level_count:,} levels"
     own = {f"SD of {t} by {g}": number(sd) for g, t, sd in table.to_numpy()[:, :3] if t}
-    return cells, facts | {"Effective df": f"{record.nobs - results.df_resid:,.1f}"} | own
+    return cells, (_without_adjusted(facts) if own else facts) | own

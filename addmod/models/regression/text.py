@@ -11,6 +11,7 @@ from addmod.models.regression.fit_record import FitRecord
 from addmod.models.regression.path import Tuning
 from addmod.models.regression.results import AdditiveResults
 from addmod.report.tables import Table, number
+from addmod.terms.basis import Basis
 from addmod.terms.build import DEFAULT_KNOTS, default_knots, knot_count
 from addmod.terms.pieces import Kind
 
@@ -115,7 +116,7 @@ def term_notes(record: FitRecord, rejected_pairs: int = 0) -> list[str]:
     if len(record.active) > MOST_ROWS:
         notes.append(f"{len(record.active) - MOST_ROWS:,} smaller terms are not shown: see .norms.")
     zero, knots = np.ones(len(terms), bool), np.zeros(len(terms), int)
-    zero[record.active], knots[record.active] = False, record.basis.pieces.cell_count + 1
+    zero[record.active], knots[record.active] = False, _knot_counts(record.basis)
     one_level = [at for at, levels in record.variables.levels.items() if len(levels) == 1]
     constant = zero & ((record.kinds == Kind.CONSTANT) | np.isin(terms.variable, one_level))
     is_line = np.array([each.bs == "linear" for each in terms.options], bool)[terms.option]
@@ -133,6 +134,12 @@ def term_notes(record: FitRecord, rejected_pairs: int = 0) -> list[str]:
     if names := [f"{terms.labels[at]} to {knots[at]}" for at in lowered]:
         notes.append(f"k was lowered, for lack of distinct values: {brief_list(names)}.")
     return notes
+
+
+def _knot_counts(basis: Basis) -> Ints:
+    """By term, if it is a spline. A missing value has a cell of its own, but no knot."""
+    missing = [has_missing_level(basis, block) for block in range(len(basis))]
+    return basis.pieces.cell_count + 1 - np.array(missing, int)
 
 
 def tuning_notes(record: FitRecord) -> list[str]:
@@ -172,7 +179,7 @@ def smoother_sentence(record: FitRecord, rejected_pairs: int = 0) -> str:
     grows = isinstance(record, FitRecord)  # CCA's record is read here too.
     usual = default_knots(record.nobs, len(terms)) if grows else DEFAULT_KNOTS
     if knots := {knot_count(terms.options[at], usual) for at in splines}:
-        knots |= set(record.basis.pieces.cell_count[record.basis.pieces.kind == Kind.SPLINE] + 1)
+        knots |= set(_knot_counts(record.basis)[record.basis.pieces.kind == Kind.SPLINE])
         names[names.index(_SMOOTHERS[Kind.SPLINE])] += f" (up to {max(knots)} knots)"
     listed = " and ".join(", ".join(dict.fromkeys(names)).rsplit(", ", 1))
     return f"The {len(terms) + rejected_pairs:,} candidate terms were {listed}." if names else ""

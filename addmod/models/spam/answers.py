@@ -130,7 +130,8 @@ class AnswerResults(TableResults):
         Args:
             test: A table with the response. Without it, the whole fit, selection included, is
                 repeated without each fold of the training rows.
-            folds: For that: a count, or any other `folds` of `fit`. By default, the fit's own or 5.
+            folds: For that: a count, or any other `folds` of `fit`. By default the fit's own; or 5,
+                and 10 with clusters.
             groups: Clusters of dependent rows, as labels or a column's name. By default, those
                 that `fit` was given as `folds`.
             weights: Of the test rows. By default they come from the column that the fit used.

@@ -121,7 +121,7 @@ class SpAMResults(AnswerResults):
         Args:
             path: It ends in .html.
             test: A table on which to score the fit. Without it the scores are cross-validated,
-                which takes five more fits, if the training rows are in memory.
+                which takes five or ten more fits, if the training rows are in memory.
             validate: If False, there are no scores.
             options: Those of `summary`. Where the link gives ratios, `exp` is on by default.
         """
@@ -197,7 +197,9 @@ class SpAMResults(AnswerResults):
 
 
 def _validation_figure(found: Validation) -> Iterator[tuple[str, Figure]]:
-    yield f"Predictions for rows held out by {found.source}, against their outcomes.", found.plot()
+    if found.curves:
+        caption = f"Predictions for rows held out by {found.source}, against their outcomes."
+        yield caption, found.plot()
 
 
 def _drawing() -> Any:

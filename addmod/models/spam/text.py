@@ -36,7 +36,7 @@ def _facts(results: TableResults) -> list[tuple[str, str]]:
         facts.append(("Residual SD", number(results.scale**0.5)))
     elif family.adds_over_rows or results.scale != 1:
         facts.append(("Dispersion", number(results.scale)))
-    facts.append(("Effective df", f"{record.edf.sum():.1f}"))
+    facts.append(("Effective df", f"{record.nobs - results.df_resid:,.1f}"))
     if not results.selects and np.isfinite(results.aic):
         facts.append(("AIC", f"{results.aic:,.1f}"))
     if record.chosen_by == "cv":
@@ -66,7 +66,7 @@ def describe(
         *concurvity_notes(results),
         *pair_advice(record.formula, results.missed_pairs),
         *_data_notes(results),
-        *_test_notes(results, tests, alpha),
+        *_test_notes(results, tests, alpha, exp),
         *_cluster_notes(results, groups),
         *text.tuning_notes(record),
         *results.family_notes(),
@@ -220,9 +220,11 @@ def _cluster_notes(results: TableResults, groups: Any) -> list[str]:
     return [f"Errors and tests allow for dependence within {count:,} groups."] if count else []
 
 
-def _test_notes(results: TableResults, tests: pd.DataFrame | None, alpha: float) -> list[str]:
+def _test_notes(
+    results: TableResults, tests: pd.DataFrame | None, alpha: float, exp: bool
+) -> list[str]:
     notes = []
-    if results.selects and _coefficients(results) is not None:
+    if is_adjusted := results.selects and _coefficients(results) is not None:
         notes.append(
             "Coefficients allow for the selection, and for confounders that it dropped, so they "
             "differ from .params."
@@ -234,7 +236,8 @@ def _test_notes(results: TableResults, tests: pd.DataFrame | None, alpha: float)
         if missed := list(pvalues.index[(pvalues < alpha) & (results.norms == 0)]):
             notes.append(f"Significant, though set to zero: {text.brief_list(missed)}.")
     elif results.selects:
-        notes.append("Terms were selected, so tests need summary(inference=True).")
+        untested = "tests of smooth terms" if is_adjusted and exp else "tests"
+        notes.append(f"Terms were selected, so {untested} need summary(inference=True).")
     elif results.is_overdispersed:
         notes.append(
             "The counts are overdispersed, so standard errors are the larger of the "
@@ -344,7 +347,8 @@ def _data_sentences(results: TableResults) -> list[str]:
     if results.event_count is not None:
         sentences.append(f"There were {results.event_count:,} events.")
     if encoder.strata is not None:
-        sentences.append(f"Each stratum of {encoder.strata.label} had its own baseline hazard.")
+        strata = " and ".join(encoder.strata.inputs)
+        sentences.append(f"The baseline hazard was stratified by {strata}.")
     if offsets := [recipe.label for recipe in encoder.offsets] + ["given"] * encoder.needs_offset:
         sentences.append(f"The offset was {' + '.join(offsets)}.")
     if encoder.weights:

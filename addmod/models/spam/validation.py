@@ -95,7 +95,7 @@ class Validation:
         """Draw "calibration", "roc", "lift" or "scores"; by default, the curves that there are."""
         from addmod.report import validation_plots
 
-        kinds = [check_choice("which", which, [*self._curves, "scores"])] if which else self._curves
+        kinds = [check_choice("which", which, [*self.curves, "scores"])] if which else self.curves
         kinds = kinds or ["scores"]
         figure, axes = panels(
             len(kinds), ax, (4.2, 3.8), f"name it, as in plot({kinds[0]!r}, ax=ax)"
@@ -145,7 +145,8 @@ class Validation:
         return notes
 
     @property
-    def _curves(self) -> list[str]:
+    def curves(self) -> list[str]:
+        """Those that suit the family."""
         offered = {
             "calibration": isinstance(self.rows.family, GLMFamily) or len(self.rows.mean) > 1,
             "roc": "auc" in self.by_name,
@@ -154,7 +155,7 @@ class Validation:
         return [name for name, has in offered.items() if has]
 
     def _offering(self, curve: str) -> HeldOut:
-        if curve not in self._curves:
+        if curve not in self.curves:
             raise OptionError(f"The {self.rows.family.title} family has no {curve} curve.")
         return self.rows
 
