@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 
 import numpy as np
 
@@ -12,7 +14,7 @@ from addmod.families.base import Family
 from addmod.runtime.grams import weighted_gram
 from addmod.runtime.parallel import in_slices, single_threaded_blas
 from addmod.terms.basis import Basis
-from addmod.terms.cell_pairs import cell_cross_products
+from addmod.terms.cell_pairs import add_cross_products
 
 MOST_COLUMNS = 2000
 _ROWS_AT_ONCE = 4096
@@ -47,7 +49,8 @@ def cross_products(
     size, total = basis.width + len(rows.response), len(rows.weights)
     tabled = _tabled_terms(basis, total // count)
     pieces, dense = basis.pieces.take(tabled), np.setdiff1d(np.arange(len(basis) + 1), tabled)
-    width = basis.width - len(pieces.gain)
+    split = len(pieces.gain)
+    width = basis.width - split
     at_once = int(np.clip(total / 10, *_ROWS_IN_TABLES)) if len(tabled) else _ROWS_AT_ONCE
     spans = -(-total // (at_once * count))
     # The work is cut by fold too, so that a few long spans still share evenly among threads.
@@ -58,14 +61,16 @@ def cross_products(
     ]
     order = np.argsort(np.r_[basis.positions(tabled), basis.positions(dense), basis.width : size])
 
-    def reduce(begin: int, end: int) -> CrossProducts:
+    def of_jobs(begin: int, end: int) -> CrossProducts:
         sums = CrossProducts(
             np.zeros((count, size, size)), np.zeros(count, int), *np.zeros((3, count))
         )
-        buffer, split = np.empty(0), len(pieces.gain)
+        buffer = np.empty(0)
         for start, stop, fold in jobs[begin:end]:
-            some = slice(start, stop)
-            part = rows.take(some if folds is None else start + np.flatnonzero(folds[some] == fold))
+            if folds is None:
+                part = rows.view(slice(start, stop))
+            else:
+                part = rows.take(start + np.flatnonzero(folds[start:stop] == fold))
             length, gram = len(part.weights), sums.grams[fold]
             if len(buffer) < (size - split) * length:
                 buffer = np.empty((size - split) * (length + 200))
@@ -76,10 +81,8 @@ def cross_products(
             weights = np.maximum(curvature.weights, 1e-100)
             matrix[width:] = curvature.score / weights
             if split:
-                x = part.covariates, basis.variable[tabled]
-                gram[:split] += cell_cross_products(
-                    pieces, *x, np.ascontiguousarray(weights), matrix
-                )
+                x = (part.covariates[each] for each in basis.variable[tabled])
+                add_cross_products(pieces, x, weights, matrix, gram[:split])
             if (weights != 1).any():
                 matrix *= np.sqrt(weights)
             gram[split:, split:] += matrix @ matrix.T
@@ -87,14 +90,14 @@ def cross_products(
             sums.weight[fold] += part.weights.sum()
             sums.deviance[fold] += family.deviance(*fit).sum()
             sums.pearson[fold] += family.pearson(*fit)
-        for gram in sums.grams if split else ():
-            gram[split:, :split] = gram[:split, split:].T
-            gram[:] = gram[np.ix_(order, order)]
         return sums
 
     with single_threaded_blas():
-        first, *others = in_slices(reduce, len(jobs), work=total * size)
-    return sum(others, first)
+        sums = reduce(add, in_slices(of_jobs, len(jobs), work=total * size))
+    for gram in sums.grams if split else ():
+        gram[split:, :split] = gram[:split, split:].T
+        gram[:] = gram[np.ix_(order, order)]
+    return sums
 
 
 def column_products(basis: Basis, rows: Observations, columns: Floats, weights: Floats) -> Floats:
@@ -105,11 +108,13 @@ def column_products(basis: Basis, rows: Observations, columns: Floats, weights: 
     pieces, own = basis.pieces.take(tabled), basis.positions(tabled)
     rest, gram = np.setdiff1d(np.arange(basis.width), own), np.empty((basis.width, basis.width))
 
-    def add(begin: int, end: int) -> Floats:
-        x, others = rows.covariates[basis.variable[tabled], begin:end], columns[rest, begin:end]
-        return cell_cross_products(pieces, x, np.arange(len(x)), weights[begin:end].copy(), others)
+    def of_rows(begin: int, end: int) -> Floats:
+        x = (rows.covariates[each, begin:end] for each in basis.variable[tabled])
+        out = np.zeros((len(own), basis.width))
+        add_cross_products(pieces, x, weights[begin:end], columns[rest, begin:end], out)
+        return out
 
-    top = np.sum(in_slices(add, len(weights), work=len(weights) * len(tabled)), axis=0)
+    top = reduce(add, in_slices(of_rows, len(weights), work=len(weights) * len(tabled)))
     gram[np.ix_(own, np.r_[own, rest])] = top
     gram[np.ix_(rest, own)] = top[:, len(own) :].T
     gram[np.ix_(rest, rest)] = weighted_gram(columns[rest], weights)

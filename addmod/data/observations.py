@@ -34,6 +34,10 @@ class Observations:
         )
         return Observations(x, fixed, y, self.weights[rows], self.offset[rows])
 
+    def view(self, rows: slice) -> Observations:
+        """With no copy made, so that only each single variable is contiguous."""
+        return Observations(*(each[..., rows] for each in vars(self).values()))
+
     def thinned(self, count: int) -> Observations:
         """About so many rows, evenly spread along the response; or all, if there are no more."""
         if (step := len(self.weights) // count) < 2:

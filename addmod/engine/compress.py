@@ -38,7 +38,7 @@ def compressed_problem(
     total = float(sums.weight.sum())
 
     def some_roots(begin: int, end: int) -> list[Floats]:
-        return [_root(gram / total) for gram in sums.grams[begin:end]]
+        return [_root(gram, total) for gram in sums.grams[begin:end]]
 
     roots = list(chain(*in_slices(some_roots, len(sums.grams), work=sums.grams.size)))
     rows, width = np.hstack(roots), basis.width
@@ -59,8 +59,10 @@ def compressed_problem(
     return problem, np.repeat(np.arange(len(roots)), [root.shape[1] for root in roots])
 
 
-def _root(gram: Floats) -> Floats:
-    """Whatever the columns' units."""
+def _root(gram: Floats, total: float) -> Floats:
+    """Of `gram / total`, whatever the columns' units."""
     scale = np.sqrt(gram.diagonal())
     scale = np.where(scale > 0, scale, 1.0)
-    return gram_root(gram / scale / scale[:, None]) * scale[:, None]
+    root = gram_root(gram / np.outer(scale, scale))
+    root *= scale[:, None] / np.sqrt(total)
+    return root

@@ -37,6 +37,5 @@ def gram_root(gram: Floats, negligible: float = -1.0) -> Floats:
     from scipy.linalg.lapack import dpstrf
 
     factor, pivots, rank, _ = dpstrf(gram, tol=negligible, lower=1)
-    root = np.empty((len(gram), rank))
-    root[pivots - 1] = np.tril(factor[:, :rank])
-    return root
+    factor *= np.tri(len(gram), dtype=bool)
+    return np.ascontiguousarray(factor[np.argsort(pivots), :rank])

@@ -6,6 +6,7 @@ columns would cost the square of that count.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -15,24 +16,20 @@ from numba.extending import intrinsic
 
 from addmod.arrays import Floats, Ints
 from addmod.runtime.compiled import bare_kernel, bare_subkernel
-from addmod.terms.cells import place_rows
 from addmod.terms.pieces import Pieces, starts_of
 
 
-def cell_cross_products(
-    pieces: Pieces, x: Floats, variables: Ints, weights: Floats, others: Floats
-) -> Floats:
-    """Weighted cross-products of the columns of `pieces` with themselves, then with `others`."""
-    cells, count, width = pieces.cells, len(weights), int(pieces.width.sum())
+def add_cross_products(
+    pieces: Pieces, x: Iterable[Floats], weights: Floats, others: Floats, out: Floats
+) -> None:
+    """Those of the columns of `pieces` with themselves, then with `others`. `x` is by term."""
+    cells, count = pieces.cells, len(weights)
     cell, t = np.empty((len(pieces), count), np.uint8), np.empty((len(pieces), count))
-    place_rows(cells, x, variables, cell, t)
+    pieces.place_rows(x, cell, t)
     size = 4 * int(pieces.cell_count.max())
-    out = np.zeros((width, width + len(others)))
     work = _aligned(4 * count), _aligned(size * size), np.empty(size)
     shape = starts_of(pieces.width), 4 * pieces.cell_count, cells.cubic_starts, cells.cubics
-    _fill_upper(*shape, cell, t, weights, others, *work, out)
-    out[:, :width] = np.triu(out[:, :width]) + np.triu(out[:, :width], 1).T
-    return out
+    _add_tables(*shape, cell, t, np.ascontiguousarray(weights), others, *work, out)
 
 
 def _aligned(size: int) -> Floats:
@@ -78,7 +75,7 @@ def _dot(a: Floats, b: Floats) -> float:
 
 
 @bare_kernel
-def _fill_upper(
+def _add_tables(
     starts: Ints,
     sizes: Ints,
     cubic_starts: Ints,
@@ -109,11 +106,16 @@ def _fill_upper(
                     moments[k] = _dot(own[column * size : (column + 1) * size], table[k * size :])
                 for k in range(starts[b + 1] - starts[b]):
                     theirs = cubics[cubic_starts[b] + k * sizes[b] :]
-                    out[starts[a] + column, starts[b] + k] = _dot(moments[: sizes[b]], theirs)
+                    value = _dot(moments[: sizes[b]], theirs)
+                    out[starts[a] + column, starts[b] + k] += value
+                    if b > a:
+                        out[starts[b] + k, starts[a] + column] += value
         for k in range(len(others)):
             moments[:] = 0.0
             for i in range(len(weights)):
                 for m in range(4):
                     moments[4 * own_cell[i] + m] += others[k, i] * powers[4 * i + m]
             for column in range(starts[a + 1] - starts[a]):
-                out[starts[a] + column, starts[-1] + k] = _dot(moments[:size], own[column * size :])
+                out[starts[a] + column, starts[-1] + k] += _dot(
+                    moments[:size], own[column * size :]
+                )

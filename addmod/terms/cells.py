@@ -116,16 +116,13 @@ def group_rows(
 
 
 @bare_kernel
-def place_rows(cells: Cells, x: Floats, variables: Ints, cell: Ints, t: Floats) -> None:
-    """Each row's cell, and its position there, for every term."""
-    for term in range(len(variables)):
-        first, last = cells.cell_starts[term], cells.cell_starts[term + 1]
-        low, inverse_width = cells.low[first:last], cells.inverse_width[first:last]
-        for start in range(0, x.shape[1], RUN):
-            values, own = x[variables[term], start : start + RUN], cell[term, start : start + RUN]
-            _locate(values, low, own)
-            for i in range(len(values)):
-                t[term, start + i] = _position(values[i], low[own[i]], inverse_width[own[i]])
+def place_rows(x: Floats, low: Floats, inverse_width: Floats, cell: Ints, t: Floats) -> None:
+    """Each row's cell, and its position there."""
+    for start in range(0, len(x), RUN):
+        values, own = x[start : start + RUN], cell[start : start + RUN]
+        _locate(values, low, own)
+        for i in range(len(values)):
+            t[start + i] = _position(values[i], low[own[i]], inverse_width[own[i]])
 
 
 @bare_kernel

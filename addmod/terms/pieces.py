@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from enum import IntEnum
 from functools import cached_property
@@ -11,7 +11,7 @@ import numpy as np
 
 from addmod.arrays import Bools, Floats, Ints
 from addmod.records import storable
-from addmod.terms.cells import RUN, Cells, add_cubics, add_power_sums
+from addmod.terms.cells import RUN, Cells, add_cubics, add_power_sums, place_rows
 
 
 class Kind(IntEnum):
@@ -142,6 +142,12 @@ class Pieces:
         sums = np.zeros((self.cell_count[terms].sum(), 7))
         add_power_sums(self.cells, terms, x, variables, weights, np.empty(RUN, np.uint32), sums)
         return sums
+
+    def place_rows(self, x: Iterable[Floats], cell: Ints, t: Floats) -> None:
+        """Fill in each row's cell, and its position there. All are by term."""
+        for term, values in enumerate(x):
+            own = slice(*self.cells.cell_starts[term : term + 2])
+            place_rows(values, self.low[own], self.inverse_width[own], cell[term], t[term])
 
     def term_cubics(self, term: int) -> Floats:
         """Column by cell by power."""

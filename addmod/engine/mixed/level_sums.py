@@ -9,7 +9,6 @@ from addmod.data.observations import Observations
 from addmod.engine.mixed.elimination import Sparse
 from addmod.runtime.compiled import bare_kernel
 from addmod.terms.basis import Basis
-from addmod.terms.cells import place_rows
 
 
 class LevelSums:
@@ -19,7 +18,7 @@ class LevelSums:
         simple = np.flatnonzero((basis.other < 0) & (basis.pieces.width > 0))
         pieces, shape = basis.pieces.take(simple), (len(simple), len(rows.weights))
         cell, position = np.empty(shape, np.uint32), np.empty(shape)
-        place_rows(pieces.cells, rows.covariates, basis.variable[simple], cell, position)
+        pieces.place_rows((rows.covariates[at] for at in basis.variable[simple]), cell, position)
         self._cell, self._position = cell.T.copy(), position.T.copy()
         by_cell = (pieces.term_cubics(term).transpose(1, 2, 0) for term in range(len(simple)))
         self._cubics = np.concatenate([np.zeros(0), *(each.ravel() for each in by_cell)])
