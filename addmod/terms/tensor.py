@@ -7,7 +7,6 @@ order that it has.
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,7 +19,6 @@ from addmod.records import storable
 from addmod.terms.pieces import Kind, Pieces
 from addmod.terms.term import Moments, Request, Term, moments_by_gram
 
-P = dict(eval(os.environ.get("P", "{}")))
 PAIR_GROUP = 1
 # Where the formula fixes the smoothness but gives no k, each margin has mgcv's five knots.
 _FIXED_KNOTS = 5
