@@ -74,6 +74,17 @@ def has_missing_level(basis: Basis, block: int) -> bool:
     return bool(basis.pieces.low[basis.pieces.cells.cell_starts[block + 1] - 1] == np.inf)
 
 
+def given_values(name: str, at: Any) -> Any:
+    """One variable's values, from a value, a list or a table."""
+    if isinstance(at, pd.DataFrame | dict):
+        if name not in at:
+            raise OptionError(f"at needs a column {quote(name)}.")
+        at = at[name]
+    if np.ndim(at) > 1:
+        raise OptionError(f"at must be a list of values of {quote(name)}.")
+    return at if np.ndim(at) else [at]
+
+
 def effect_grid(
     terms: Terms,
     variables: Variables,
@@ -102,13 +113,7 @@ def effect_grid(
         is_table = isinstance(values, pd.DataFrame | dict)
         if encoder is not None and not (is_table and name in values):
             name = encoder.raw_column(variable) or name
-        if is_table:
-            if name not in values:
-                raise OptionError(f"at needs a column {quote(name)}.")
-            values = values[name]
-        if np.ndim(values) > 1:
-            raise OptionError(f"at must be a list of values of {quote(name)}.")
-        values = values if np.ndim(values) else [values]
+        values = given_values(name, values)
         if encoder is None or name == own or variable in variables.levels:
             return variables.numeric(variable, values)
         raw["x" if variable == first else "x2"] = list(values)

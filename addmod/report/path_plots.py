@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 _MOST_NAMED = 8
 _LONGEST_NAME = 40
-_RELAXED = "cv_relax_"
 
 
 def plot_norms(
@@ -71,15 +70,10 @@ def plot_risk(
     label: str,
     chosen: float | None = None,
 ) -> Figure:
-    """Draw one column of `risk` against lambda. "cv" brings its error, and each `relax`."""
+    """Draw one column of `risk` against lambda. "cv" brings its error."""
     figure, ax = single_axes(ax)
     lams, values = risk.index.to_numpy(float), risk[column].to_numpy(float)
-    relaxed = [name for name in risk if column == "cv" and name.startswith(_RELAXED)]
-    for rank, name in enumerate(relaxed):
-        own = risk[name].to_numpy(float)
-        ax.plot(lams, own, label=f"relax = {name.removeprefix(_RELAXED)}", **line_style(rank))
-    if not relaxed:
-        ax.plot(lams, values, marker="o", markersize=2.5, **line_style(0))
+    ax.plot(lams, values, marker="o", markersize=2.5, **line_style(0))
     if f"{column}_se" in risk:
         error = risk[f"{column}_se"].to_numpy(float)
         band: dict[str, Any] = {

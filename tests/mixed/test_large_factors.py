@@ -94,3 +94,10 @@ def test_the_penalised_estimator_still_has_a_column_for_each_level():
     expected = smf.ols("y ~ k + z + g", TABLE).fit()
     np.testing.assert_allclose(results.predict(TABLE), expected.fittedvalues, atol=1e-3)
     assert results.params["g[T.g001]"] == pytest.approx(expected.params["g[T.g001]"], abs=1e-3)
+
+
+def test_values_of_a_large_factor_under_the_wrong_name_are_refused():
+    random = np.random.default_rng(0)
+    data = {"g": np.arange(400) % 80, "y": random.normal(size=400)}
+    with pytest.raises(am.OptionError, match="needs a column"):
+        am.spam("y ~ C(g)", data).fit().effect("C(g)", at={"h": [1]})

@@ -111,6 +111,8 @@ def test_a_wide_summary_stays_one_screen_and_its_file_small(tmp_path):
     for fit in results, model.fit():
         fit.save(tmp_path / "fit")
         assert (tmp_path / "fit").stat().st_size < 2e6
+    with pytest.raises(am.DataError, match="simultaneous"):
+        am.load(tmp_path / "fit").effect("x0", simultaneous=True)
 
 
 def test_rounding_a_large_covariance_keeps_the_errors_even_of_near_copies(monkeypatch):

@@ -136,7 +136,7 @@ class ClassResults(VariantResults):
         shown = super().effect(term.label, at)[["x"]].drop_duplicates()
         source = term.inputs(self.column_ranges or {})[0]
         parametric = np.tile(self._record.basis.fixed.centre[:, None], len(shown))
-        x = source.scale.numeric(source.name, shown["x"])
+        x = source.read(shown["x"])
         parametric[term.span] = term.columns(source.encoded(x))
         return self._stacked(shown, self._at_averages(parametric), alpha)
 

@@ -152,14 +152,11 @@ class FactorResults(SpAMResults):
         place, factor = self._record.large_factor(term.label), term.design.factors[0]
         if place is None:
             return super().parametric_effect(term, at, options)
-        scale, name = factor.recipe.scale, factor.recipe.label
-        x = np.append(
-            np.arange(len(scale.levels), dtype=float), [np.nan] * (factor.fill is not None)
-        )
-        if at is not None:
-            x = scale.numeric(name, at[name] if isinstance(at, pd.DataFrame | dict) else at)
-        base = None if options.ref is None else term.columns(scale.numeric(name, options.ref))[0]
-        shown = pd.DataFrame({"x": scale.display(x)})
+        source = term.inputs({})[0]
+        every = np.append(source.points(0), [np.nan] * (factor.fill is not None))
+        x = every if at is None else source.read(at)
+        base = None if options.ref is None else term.columns(source.read(options.ref))[0]
+        shown = pd.DataFrame({"x": source.scale.display(x)})
         return self._level_table(place, term.columns(x)[0], base, shown, options)
 
     def usual_tests_for(self, groups: Any) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from addmod.formula.wording import quote
 from addmod.inference.fit import Fit, Linear
 from addmod.models.effects import Grid
 from addmod.models.regression.results import EXTRAPOLATIONS
-from addmod.models.spam.inputs import Input, ParametricTerm
+from addmod.models.spam.inputs import ParametricTerm
 from addmod.models.spam.tables import TableResults
 
 _POINTS = 100
@@ -104,7 +104,7 @@ def parametric_effect(
     def columns(x: Floats) -> Floats:
         return term.columns(source.encoded(x))
 
-    x = source.points(_POINTS) if at is None else _read(source, at)
+    x = source.points(_POINTS) if at is None else source.read(at)
     if at is None and term.design.factors[0].fill is not None:
         x = np.append(x, np.nan)
     if options.derivative:
@@ -112,7 +112,7 @@ def parametric_effect(
             raise no_slope(term.label)
         values = _slopes(columns, x, _STEP * np.abs(x))
     elif options.ref is not None:
-        values = columns(x) - check_reference(columns(_read(source, options.ref)), term.label)
+        values = columns(x) - check_reference(columns(source.read(options.ref)), term.label)
     else:
         values = columns(x)
         if source.is_binary:
@@ -177,16 +177,6 @@ def inner_slopes(results: TableResults, variable: int, grid: Grid) -> Floats | f
         return 1.0
     raw = shown.to_numpy(float)
     return _slopes(lambda x: results.encoder.from_raw(variable, x), raw, _STEP * np.abs(raw))
-
-
-def _read(source: Input, values: Any) -> Floats:
-    if isinstance(values, pd.DataFrame | dict):
-        if source.name not in values:
-            raise OptionError(f"at needs a column {quote(source.name)}.")
-        values = values[source.name]
-    if np.ndim(values) > 1:
-        raise OptionError(f"at must be a list of values of {quote(source.name)}.")
-    return source.scale.numeric(source.name, values)
 
 
 def check_reference(columns: Floats, label: str) -> Floats:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from addmod.formula.columns import Scale, as_dates, read_column
 from addmod.formula.parametric import Design
 from addmod.formula.recipes import Recipe
 from addmod.formula.tables import open_table
+from addmod.models.effects import given_values
 from addmod.models.regression.fit_record import FitRecord
 
 
@@ -47,6 +49,10 @@ class Input:
                 "table, and fit the model again."
             )
         return np.unique(np.linspace(*self.ends, 2 if self.is_binary else count))
+
+    def read(self, values: Any) -> Floats:
+        """Values that a user gave as `at` or `ref`."""
+        return self.scale.numeric(self.name, given_values(self.name, values))
 
     def encoded(self, values: Floats) -> Floats:
         if self.recipe is None:

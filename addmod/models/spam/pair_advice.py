@@ -8,6 +8,7 @@ import numpy as np
 
 from addmod.engine.pair_space import PairSpace
 from addmod.formula import PairSearch, SmoothOptions
+from addmod.formula.wording import spelling
 from addmod.models.regression.training import Training
 from addmod.runtime.parallel import single_threaded_blas
 
@@ -43,8 +44,8 @@ def missed_pairs(training: Training) -> tuple[str, ...]:
 
     def spelt(variable: int) -> str:
         name = names[variable]
-        is_column = frame.encoder.columns(variables=np.array([variable]), parametric=False)
-        return f"`{name}`" if name in is_column and not name.isidentifier() else name
+        is_column = name == frame.encoder.raw_column(variable)
+        return spelling(name) if is_column else name
 
     return tuple(f"ti({spelt(a)}, {spelt(b)})" for a, b in pairs[:_MOST_NAMED])
 

@@ -275,6 +275,11 @@ class TableResults(LikelihoodResults):
 
     def simultaneous_fit(self, term: int) -> Fit:
         """Behind a band that is to hold a whole curve."""
+        if self._training is None and not (self.whole_curves_fit or self.all_terms_fit):
+            raise DataError(
+                "This loaded model lacks the fit behind simultaneous bands, which is not saved "
+                "where terms are many. Use the original results."
+            )
         return self.whole_curves_fit or self._fit_for(term, controls.WHOLE_CURVES)
 
     @cached_property
