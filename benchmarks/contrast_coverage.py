@@ -82,8 +82,6 @@ if __name__ == "__main__":
     draws = int(sys.argv[1]) if len(sys.argv) > 1 else 400
     print(f"{'design':12}{'coverage':>10}{'width':>8}{'bias':>8}")
     for name in sys.argv[2:] or [*DESIGNS, *CURVES]:
-        one, design = (
-            (draw, DESIGNS[name]) if name in DESIGNS else (draw_band, CURVES[name])
-        )
+        one, design = (draw, DESIGNS[name]) if name in DESIGNS else (draw_band, CURVES[name])
         covered, width, bias = np.mean([one(seed, *design) for seed in range(draws)], 0)
         print(f"{name:12}{covered:10.3f}{width:8.3f}{bias:8.3f}", flush=True)

@@ -17,6 +17,7 @@ from addmod.engine.problem import Problem
 from addmod.engine.screening import Screen
 from addmod.engine.sweeps import Curvature, measure_blocks, sweep
 from addmod.engine.two_norms import two_norm_solution
+from addmod.terms.basis import Basis
 
 # The largest violation of the optimality conditions, as a share of lambda.
 PATH_TOLERANCE = 5e-3
@@ -53,6 +54,12 @@ class Solution:
     sweeps: int
     converged: bool
 
+    def squares(self, basis: Basis) -> Floats:
+        """By nonzero term: its mean square, summed over the responses."""
+        owner = np.arange(len(self.terms)).repeat(basis.pieces.width[self.terms])
+        by_column = np.square(self.coefs[:, : len(owner)]).sum(axis=0)
+        return np.asarray(np.bincount(owner, by_column, len(self.terms)), np.float64)
+
 
 class Backfitter:
     """The changing state of one path. `eta` holds the linear predictor of every row."""
@@ -73,7 +80,9 @@ class Backfitter:
         self.entry_lams = np.zeros(len(basis) + 1)  # by block: the lambda at which it would be zero
         self._working = self._always = self._all[self._penalized[self._all] == 0]
         self._history: list[tuple[float, Ints, Floats, Floats]] = []
-        self._lam = self._rho = self._eagerness = 1.0
+        self._lam = self._rho = 1.0
+        # The ratio of a sweep's largest update to the violation that it leaves, as last seen.
+        self._update_ratio = 1.0
         self._sweeps = 0
 
         # The loss is divided by the null model's mean information, so that a smoother's df
@@ -200,7 +209,7 @@ class Backfitter:
         """Return the violation reached."""
         violation = np.inf
         for done in range(_MOST_ROUNDS):
-            target = tolerance * self._eagerness
+            target = tolerance * self._update_ratio
             if not self.problem.family.is_linear and violation < np.inf:
                 target = max(target, violation / 30)  # The quadratic model is no better.
             if done > 1 and not self.problem.family.adds_over_rows:
@@ -212,12 +221,12 @@ class Backfitter:
             if violation <= tolerance or self._sweeps >= _MOST_SWEEPS:
                 if last_update > 0 and self.problem.family.is_linear:
                     ratio = last_update / (violation + 1e-300)
-                    self._eagerness = min(max(0.7 * ratio, 0.5), 1.5 * self._eagerness, 8.0)
+                    self._update_ratio = min(max(0.7 * ratio, 0.5), 1.5 * self._update_ratio, 8.0)
                 break
             violators = np.setdiff1d(blocks[violations > tolerance / 2], self._working, True)
             self._admit(violators)
             if len(violators) == 0 and self.problem.family.is_linear:
-                self._eagerness = min(self._eagerness, 0.7 * last_update / violation + 1e-3)
+                self._update_ratio = min(self._update_ratio, 0.7 * last_update / violation + 1e-3)
         return violation
 
     def _accelerate(self, tolerance: float, violation: float) -> None:

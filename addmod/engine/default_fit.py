@@ -27,6 +27,7 @@ _SMALL_WORK, _MOST_WORK = 4e8, 4e9
 _MOST_WIDTH = 50_000
 _FIRST_TERMS, _LEAST_JOINING = 30, 10
 _MOST_ROUNDS = 12
+_PROJECTED_ROWS = 15_000
 # Terms with fewer degrees of freedom than this between them add nothing to the working set.
 _LITTLE_DF = 0.8
 # A spline needs more knots if the data keep this share of its roughest column.
@@ -105,6 +106,17 @@ class AveragedFit:
             :, self.basis.positions(source)
         ]
         return out.ravel()
+
+    def start_for(self, terms: Ints, basis: Basis, rebuilt: Ints) -> Floats:
+        """Coefficients for other `terms`, with each `rebuilt` one's values on its new columns."""
+        start = self.carried(terms, basis, self.mode.coefs, 0.0).reshape(len(self.coefs), -1)
+        held = self.mode.likelihood.rows.observations
+        held = held.thinned(_PROJECTED_ROWS) if len(rebuilt) else held
+        for term in rebuilt:
+            old, new = (np.searchsorted(each, [term]) for each in (self.terms, terms))
+            values = self.basis.values(old, self.coefs, held) * held.weights / held.weights.sum()
+            start[:, basis.positions(new)] = values @ basis.columns(new, held).T
+        return start.ravel()
 
 
 def fit_average(
@@ -266,7 +278,7 @@ def _unresolved(fit: AveragedFit) -> Ints:
 
 
 def _with_finer_terms(fit: AveragedFit, candidates: Candidates, required: Ints) -> AveragedFit:
-    basis, mode = fit.basis, fit.mode
+    basis = fit.basis
     if candidates.finer is None or len(unresolved := _unresolved(fit)) == 0:
         return fit
     finer, finer_basis = candidates.finer(unresolved)
@@ -278,10 +290,4 @@ def _with_finer_terms(fit: AveragedFit, candidates: Candidates, required: Ints) 
     terms = np.append(fit.terms[others], finer)
     order = np.argsort(terms)
     terms, new = terms[order], basis.subset(others).joined(finer_basis).subset(order)
-    start = fit.carried(terms, new, mode.coefs, 0.0).reshape(len(fit.coefs), -1)
-    held = mode.likelihood.rows.observations
-    for term in finer[:, None]:
-        old, block = np.searchsorted(fit.terms, term), np.searchsorted(terms, term)
-        curve = basis.values(old, fit.coefs, held) * held.weights / held.weights.sum()
-        start[:, new.positions(block)] = curve @ new.columns(block, held).T
-    return refit(fit, candidates, terms, new, start.ravel())
+    return refit(fit, candidates, terms, new, fit.start_for(terms, new, finer))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from addmod.families.gaussian import Gaussian
 from addmod.families.multinomial import ClassCurvature
 from addmod.limits import check_memory
 from addmod.terms.basis import Basis
+
+Own = TypeVar("Own", bound="Likelihood")
 
 # Beyond this many rows, cross-products are quicker from tables than from dense columns.
 _MOST_DENSE_ROWS = 15_000
@@ -83,12 +85,13 @@ class Likelihood:
     def refitted(self, coefs: Floats, precisions: Floats, edf: float) -> Likelihood:
         """With its own parameters estimated afresh; itself, once they have settled."""
         family = self.family.refitted(partial(self.total, coefs), edf)
-        if family is self.family:
-            return self
-        likelihood = replace(self, family=family)
+        return self if family is self.family else self._with_columns(replace(self, family=family))
+
+    def _with_columns(self, other: Own) -> Own:
+        """`other` has the same basis and covariates, and is spared making their columns again."""
         if self._is_dense:
-            vars(likelihood)["_columns"] = self._columns
-        return likelihood
+            vars(other)["_columns"] = self._columns
+        return other
 
     @property
     def is_quadratic(self) -> bool:

@@ -61,6 +61,11 @@ class Mode:
     def precisions(self) -> Floats:
         return self.dispersion / self.variances
 
+    @property
+    def is_fitted(self) -> Bools:
+        """By coefficient. One that is shrunk further takes too little from residuals to matter."""
+        return self.shrinkage > 0.02
+
     def by_column(self, values: Floats) -> Floats:
         return values.reshape(self.likelihood.family.predictors, self.likelihood.basis.width)
 
@@ -118,8 +123,8 @@ class _Variances:
             self.averaging[:, own] = self._kept.averaging(estimate, inflated, shrinkage)
         if len(own := self._mixture.columns):
             beliefs = self._update_beliefs(self._mixture.evidence(sizes, estimate, inflated), sizes)
-            mean, spread = self._mixture.shrinkage(beliefs)
-            self.averaging[:, own] = spread * estimate[:, own] ** 2
+            mean, uncertainty = self._mixture.shrinkage(beliefs)
+            self.averaging[:, own] = uncertainty * estimate[:, own] ** 2
             # Stein's count: a fit that adapts its own shrinkage uses more degrees of freedom.
             self.adaptive_df = float((self.averaging / variance * (1 - shrinkage))[:, own].sum())
             aim[:, own] = np.maximum(variance[:, own] * mean / (1 - mean), 1e-7 * noise)

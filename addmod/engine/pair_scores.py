@@ -34,7 +34,6 @@ _VALUES_AT_ONCE = 2**20
 # The best few pairs are weighed, and others whose first evidence falls short by less than `_DOUBT`.
 _LEAST_WEIGHED, _MOST_WEIGHED, _DOUBT = 12, 60, 3.0
 _MOST_WEIGHED_COLUMNS, _MOST_PAIR_COLUMNS = 500, 150
-_FITTED = 0.02  # a column that is shrunk further takes too little from a pair to matter
 
 
 @dataclass(frozen=True)
@@ -204,11 +203,11 @@ class PairScores:
         products = features[left]
         products *= features[right]
 
-        shrinkage = fit.mode.by_column(fit.mode.shrinkage).max(axis=0)
+        is_fitted = fit.mode.is_fitted.reshape(fit.coefs.shape).max(axis=0)
         owner = np.append(fit.basis.pieces.owner, [len(fit.basis)] * fit.basis.fixed.width)
-        used = np.unique(owner[shrinkage > _FITTED]).astype(np.int64)
+        used = np.unique(owner[is_fitted]).astype(np.int64)
         own = fit.basis.positions(used)
-        fitted = shrinkage[own] > _FITTED
+        fitted = is_fitted[own]
         root = np.sqrt(curvature.weights * self._scale)
         columns = fit.basis.columns(used, sample)[fitted] * root
         precisions = fit.mode.by_column(fit.mode.precisions).mean(axis=0)[own[fitted]]

@@ -13,7 +13,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from addmod.arrays import Floats, Ints
+from addmod.arrays import Ints
 from addmod.data.observations import MOST_SAMPLED_ROWS, Rows
 from addmod.data.rows import TrainingRows
 from addmod.engine.default_fit import AveragedFit, Candidates, refit
@@ -39,7 +39,6 @@ _UNRESOLVED = 0.2
 # unless these explain less than this share of what the noise does.
 _IMMATERIAL = 0.005
 _MOST_COLUMNS = 1800
-_MOST_PROJECTED_ROWS = 25_000
 
 
 @dataclass(frozen=True)
@@ -170,7 +169,7 @@ class _Search:
         rejected[PAIR_GROUP] = rejected.get(PAIR_GROUP, 0.0) + self._space.count - offered
         df_given = np.pad(written.df_given, (0, offered))
         candidates = replace(written, basis=self.whole, df_given=df_given, rejected=rejected)
-        start = _start(fit, terms, basis, np.intersect1d(changed, fit.terms))
+        start = fit.start_for(terms, basis, np.intersect1d(changed, fit.terms))
         self.fit = refit(fit, candidates, terms, basis, start)
 
 
@@ -198,15 +197,3 @@ def _replaced(old: Basis, new: Basis, terms: Ints, changed: Ints) -> Basis:
     source = np.arange(len(terms))
     source[np.searchsorted(terms, changed)] = len(old) + np.arange(len(new))
     return old.joined(new).subset(source)
-
-
-def _start(fit: AveragedFit, terms: Ints, basis: Basis, rebuilt: Ints) -> Floats:
-    """The fit's coefficients, with each rebuilt term's values carried over to its new columns."""
-    start = fit.carried(terms, basis, fit.mode.coefs, 0.0).reshape(len(fit.coefs), -1)
-    held = fit.mode.likelihood.rows.observations
-    held = held.take(slice(None, None, 1 + len(held.weights) // _MOST_PROJECTED_ROWS))
-    for term in rebuilt:
-        old, new = (np.searchsorted(each, [term]) for each in (fit.terms, terms))
-        values = fit.basis.values(old, fit.coefs, held) * held.weights / held.weights.sum()
-        start[:, basis.positions(new)] = values @ basis.columns(new, held).T
-    return start.ravel()

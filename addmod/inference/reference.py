@@ -18,8 +18,6 @@ _MOST_DROPPED = 30
 _MOST_COLUMNS = 1500
 _MOST_ROWS = 5000
 _MOST_LEVERAGE = 0.9
-# A column that is shrunk further than this takes too little from the residuals to matter.
-_FITTED = 0.02
 _MOST_SHARE = 0.9  # of its estimate that a doubtful term is taken to keep
 
 
@@ -68,7 +66,7 @@ class Reference:
     def sandwich(self) -> Floats:
         """The covariance, with the rows' noise taken from their residuals."""
         mode = self.fit.mode
-        fitted = np.union1d(self.places, np.flatnonzero(mode.shrinkage > _FITTED))
+        fitted = np.union1d(self.places, np.flatnonzero(mode.is_fitted))
         inverse = self._posterior.covariance(fitted)[:, fitted]
         seen = score_covariance(mode.likelihood, mode.coefs, fitted, inverse, self.sample)
         excess, rows = seen - mode.dispersion * mode.quadratic.block(fitted), self._rows[:, fitted]
@@ -90,7 +88,7 @@ class Reference:
         curvature = family.curvature(*at_fit, expected=True)
         weights = curvature.weights + 1e-300
         copies = family.copies(rows.response, rows.weights) * np.ones(len(weights))
-        fitted, each = np.flatnonzero(mode.shrinkage > _FITTED), weights / copies
+        fitted, each = np.flatnonzero(mode.is_fitted), weights / copies
         spread = self._posterior.covariance(fitted)[:, fitted] @ columns[fitted]
         leverage = np.minimum(each * (spread * columns[fitted]).sum(axis=0), _MOST_LEVERAGE)
         # Halfway from HC2, which rejects too often, to HC3, which loses a third of the power.

@@ -13,8 +13,6 @@ from addmod.engine.default_fit import AveragedFit
 from addmod.engine.quadratic import invert
 from addmod.terms.basis import Basis
 
-# A column that is shrunk further than this takes too little from the residuals to matter.
-_FITTED = 0.02
 _MOST_CURVES = 30
 
 
@@ -47,7 +45,7 @@ class Directions:
         parts = {label: own for label, own in parts.items() if own.any()}
         stops = np.cumsum([len(own) for own in parts.values()])
         by_term = {k: np.arange(stop - len(parts[k]), stop) for k, stop in zip(parts, stops)}
-        free = fit.mode.shrinkage > _FITTED
+        free = fit.mode.is_fitted
         columns = basis.columns(np.arange(len(basis) + 1), rows)[free]
         values = np.vstack([np.zeros((0, len(rows.weights))), *parts.values()])
         return cls(values, by_term, columns, fit.mode.precisions[free])

@@ -64,11 +64,7 @@ def _first_to_enter(
     chosen, room = basis.keep & (basis.pieces.width > 0), size
     for lam in solver.largest_lam * _STEP ** np.arange(1, _MOST_STEPS):
         solution = solver.solve(lam, _TOLERANCE)
-        owner = np.arange(len(solution.terms)).repeat(basis.pieces.width[solution.terms])
-        squares = np.bincount(
-            owner, (solution.coefs[:, : len(owner)] ** 2).sum(axis=0), len(solution.terms)
-        )
-        largest_first = solution.terms[np.argsort(-squares, kind="stable")]
+        largest_first = solution.terms[np.argsort(-solution.squares(basis), kind="stable")]
         entering = largest_first[~chosen[largest_first]][:room]
         chosen[entering], room = True, room - len(entering)
         if room == 0 or problem.is_saturated(solution.mean_deviance, solver.null_deviance):

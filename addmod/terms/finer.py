@@ -14,7 +14,7 @@ from addmod.formula import DesignFrame
 from addmod.terms.basis import Basis
 from addmod.terms.build import build_basis
 from addmod.terms.constraints import constrained, without_columns
-from addmod.terms.local import cell_roots
+from addmod.terms.pieces import cell_roots
 
 _MOST_KNOTS = 48
 # Distinct values. With fewer, a spline follows each value's own mean, and swings between them.
@@ -66,11 +66,10 @@ def pattern_between_knots(
 
     `score` is predictor by row, and `weights` are the rows' information.
     """
-    spline, first = basis.spline_of(term), np.zeros(1, np.int64)
-    if spline is None:
+    if (spline := basis.spline_of(term)) is None:
         return 0.0, 0
-    covers, place = basis.covers(term, rows), (first, rows.covariates, basis.variable[first + term])
-    roots = cell_roots(spline.power_sums(*place, weights * covers**2))
+    covers, x = basis.covers(term, rows), rows.covariates[basis.variable[term]]
+    roots = cell_roots(spline.term_sums(0, x, weights * covers**2))
     whiten = np.linalg.pinv(roots, 1e-5).transpose(0, 2, 1)
-    moments = np.stack([spline.power_sums(*place, each * covers)[:, :4] for each in score], axis=2)
+    moments = np.stack([spline.term_sums(0, x, each * covers)[:, :4] for each in score], axis=2)
     return float(np.square(whiten @ moments).sum()), moments.size

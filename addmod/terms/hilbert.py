@@ -16,8 +16,7 @@ from addmod.formula import SmoothOptions
 from addmod.runtime.grams import gram_root
 from addmod.terms.cells import orthonormalize
 from addmod.terms.kernels import Kernel
-from addmod.terms.local import cell_roots
-from addmod.terms.pieces import Kind, Pieces, blank_on_edges
+from addmod.terms.pieces import Kind, Pieces, blank_on_edges, cell_roots
 from addmod.terms.splines import DEFAULT_DF, gains_for
 
 # Far outliers take the leading eigenvalues, and would leave no columns for the other rows.
@@ -64,9 +63,7 @@ def kernel_factor(
     while True:
         edges, exact = _edges(distinct, cells, share)
         places = np.interp(edges, distinct, eased) if share else edges
-        first = np.zeros(1, np.int64)
-        blank = blank_on_edges(Kind.HILBERT, edges[None], missing, 0)
-        sums = blank.power_sums(first, np.ascontiguousarray(x[None]), first, weights)
+        sums = blank_on_edges(Kind.HILBERT, edges[None], missing, 0).term_sums(0, x, weights)
         seen = sums[: len(edges) - 1]
         gram, lost = _interpolate(kernel, places, seen[:, 0], label)
         cubics, eigenvalues = _eigenfunctions(gram, seen, label)

@@ -13,7 +13,7 @@ from addmod.arrays import Floats, Ints
 from addmod.errors import LimitError, OptionError
 from addmod.runtime.compiled import bare_kernel
 from addmod.runtime.grams import gram_root
-from addmod.terms.pieces import Kind, Pieces, blank_on_edges
+from addmod.terms.pieces import Kind, Pieces, blank_on_edges, cell_grams, cell_roots
 
 _CELLS_PER_BANDWIDTH = 2
 _MARGIN_CELLS = 3
@@ -21,8 +21,6 @@ _MOST_CELLS = 600
 _USER_NODES = 200
 # Directions that the smoother damps below this are left out.
 _SMALLEST_GAIN = 1e-4
-
-_HANKEL = np.add.outer(np.arange(4), np.arange(4))
 
 
 class Smoother(Protocol):
@@ -90,9 +88,7 @@ def user_pieces(x: Floats, weights: Floats, smoother: Smoother, label: str) -> P
 
 
 def _power_sums(edges: Floats, missing: bool, x: Floats, weights: Floats) -> Floats:
-    first = np.zeros(1, np.int64)
-    blank = blank_on_edges(Kind.LOCAL, edges[None], missing, 0)
-    return blank.power_sums(first, np.ascontiguousarray(x[None]), first, weights)
+    return blank_on_edges(Kind.LOCAL, edges[None], missing, 0).term_sums(0, x, weights)
 
 
 def _cell_edges(ordered: Floats, bandwidth: float, label: str) -> Floats:
@@ -173,13 +169,7 @@ def _choose_nodes(ordered: Floats, edges: Floats, stops: Ints, t: Floats) -> Non
 def _trace(matrix: Floats, sums: Floats) -> float:
     cells = len(matrix) // 4
     blocks = np.einsum("cpcq->cpq", matrix.reshape(cells, 4, cells, 4))
-    return float((blocks * sums[:cells, _HANKEL]).sum())
-
-
-def cell_roots(sums: Floats) -> Floats:
-    """For each cell, a matrix R such that |R a|^2 is the weighted square of the cubic a."""
-    values, vectors = np.linalg.eigh(sums[:, _HANKEL])
-    return np.sqrt(np.maximum(values, 0))[:, :, None] * vectors.transpose(0, 2, 1)
+    return float((blocks * cell_grams(sums[:cells])).sum())
 
 
 def _factorize(edges: Floats, missing: bool, sums: Floats, matrix: Floats) -> Pieces:

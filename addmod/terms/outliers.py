@@ -51,8 +51,7 @@ def with_ramps(spline: Pieces, low: float, high: float, x: Floats, weights: Floa
             1.0,
             cubics[:, spans - 1].sum(1),
         )
-    first = np.zeros(1, np.int64)
-    sums = pieces.power_sums(first, np.ascontiguousarray(x[None]), first, weights)
+    sums = pieces.term_sums(0, x, weights)
     flat = pieces.cubics.reshape(1, len(new), -1)
     orthonormalize(flat, sums[None], np.empty(flat.shape[2]), pieces.gain[None])
     pieces.gain[ramps:] *= spline.gain

@@ -143,6 +143,11 @@ class Pieces:
         add_power_sums(self.cells, terms, x, variables, weights, np.empty(RUN, np.uint32), sums)
         return sums
 
+    def term_sums(self, term: int, x: Floats, weights: Floats) -> Floats:
+        """`power_sums` of one term, whose variable is `x`."""
+        variables = np.ascontiguousarray(x[None]), np.zeros(1, np.int64)
+        return self.power_sums(np.array([term]), *variables, weights)
+
     def place_rows(self, x: Iterable[Floats], cell: Ints, t: Floats) -> None:
         """Fill in each row's cell, and its position there. All are by term."""
         for term, values in enumerate(x):
@@ -228,6 +233,17 @@ def _slopes(cubics: Floats, low: Floats, inverse_width: Floats, x: float) -> Flo
     cell = max(int(np.searchsorted(low, x, side="right")) - 1, 0)
     t = (x - low[cell]) * inverse_width[cell] if inverse_width[cell] else 0.0
     return cubics[:, cell] @ np.array([0.0, 1.0, 2 * t, 3 * t * t]) * inverse_width[cell]
+
+
+def cell_grams(sums: Floats) -> Floats:
+    """By cell, from its power sums: the weighted products of 1, t, t^2 and t^3."""
+    return sums[:, np.add.outer(np.arange(4), np.arange(4))]
+
+
+def cell_roots(sums: Floats) -> Floats:
+    """For each cell, a matrix R such that |R a|^2 is the weighted square of the cubic a."""
+    values, vectors = np.linalg.eigh(cell_grams(sums))
+    return np.sqrt(np.maximum(values, 0))[:, :, None] * vectors.transpose(0, 2, 1)
 
 
 def blank_on_edges(kind: Kind, edges: Floats, missing: bool, width: int) -> Pieces:

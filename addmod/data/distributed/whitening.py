@@ -17,11 +17,9 @@ from addmod.arrays import Floats
 from addmod.data.observations import Observations
 from addmod.formula import DesignFrame
 from addmod.terms.basis import Basis, Fixed
-from addmod.terms.pieces import Kind, Pieces
+from addmod.terms.pieces import Kind, Pieces, cell_grams
 from addmod.terms.splines import gains_for, order_by_roughness
 from addmod.terms.term import Moments, moments_of, orthonormal_mixing
-
-_POWERS = np.add.outer(np.arange(4), np.arange(4))
 
 Total = Callable[[Callable[[Observations], Any]], Any]
 
@@ -76,12 +74,11 @@ def _first_moments(basis: Basis, rows: Observations) -> _Moments:
 
 
 def _gram(pieces: Pieces, term: int, x: Floats, weights: Floats) -> Floats:
-    sums = pieces.power_sums(np.array([term]), x[None], np.array([0]), weights)
+    sums = pieces.term_sums(term, x, weights)
     constant = np.tile(np.eye(1, 4), (1, len(sums), 1))
     cubics = np.concatenate([constant, pieces.term_cubics(term)])
-    return np.tensordot(
-        np.einsum("acp,cpq->acq", cubics, sums[:, _POWERS]), cubics, ((1, 2), (1, 2))
-    )
+    moments = np.einsum("acp,cpq->acq", cubics, cell_grams(sums))
+    return np.tensordot(moments, cubics, ((1, 2), (1, 2)))
 
 
 def _whitened_pieces(term: Pieces, gram: Floats, fx: bool) -> Pieces:

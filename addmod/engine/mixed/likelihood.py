@@ -265,8 +265,8 @@ class MixedLikelihood(Likelihood):
             shift = self._row_sums(tilt) - self._tilt
             posterior = self._memory["expansion"].quadratic.posterior(precisions)
             change += shift @ posterior.solve(shift) / dispersion
-            spread = np.sqrt(dispersion * modes.row_variances)
-            family = family.refitted(partial(_posterior_total, modes, skew, spread), edf)
+            deviation = np.sqrt(dispersion * modes.row_variances)
+            family = family.refitted(partial(_posterior_total, modes, skew, deviation), edf)
         if change < self.tolerance:
             return self._changed(family, state)
         prior = replace(state.prior, variances=state.prior.variances + step)
@@ -283,9 +283,7 @@ class MixedLikelihood(Likelihood):
     def _changed(self, family: Family, state: State) -> MixedLikelihood:
         if family is self.family and state is self.state:
             return self
-        likelihood = replace(self, family=family, state=state)
-        if self._is_dense:
-            vars(likelihood)["_columns"] = self._columns
+        likelihood = self._with_columns(replace(self, family=family, state=state))
         kept = {
             name: self._memory[name] for name in ("rest", "sums", "cells") if name in self._memory
         }
@@ -335,9 +333,7 @@ class MixedLikelihood(Likelihood):
         held = self.rows.observations
         offset = held.offset + (modes.eta - modes.rest)[0]
         given = Likelihood(Rows(replace(held, offset=offset)), self.family, self.basis)
-        if self._is_dense:
-            vars(given)["_columns"] = self._columns
-        plain = given.expand(coefs, expected=True)
+        plain = self._with_columns(given).expand(coefs, expected=True)
         crossed = self._level_sums(self.design.weighted(modes.curvature.weights))
         if self.is_quadratic:
             self._memory["sums"] = plain, crossed, modes.effects
@@ -345,11 +341,11 @@ class MixedLikelihood(Likelihood):
 
 
 def _posterior_total(
-    modes: Modes, skew: Floats, spread: Floats, function: Callable[[Floats, Floats, Floats], Any]
+    modes: Modes, skew: Floats, deviation: Floats, function: Callable[[Floats, Floats, Floats], Any]
 ) -> Any:
     """The expected total over the effects' posterior, by a rule of two points.
 
     At the modes alone the residuals would be too small, and a family's own parameters biased.
     """
     y, eta, weights = modes.data
-    return sum(function(y, eta + skew + side * spread, weights) for side in (-1, 1)) / 2
+    return sum(function(y, eta + skew + side * deviation, weights) for side in (-1, 1)) / 2

@@ -58,10 +58,8 @@ def path_norms(basis: Basis, terms: Ints, solutions: list[Solution]) -> Floats:
     """Lambda by term of `terms`."""
     norms = np.zeros((len(solutions), len(terms)))
     for row, solution in zip(norms, solutions):
-        owner = np.arange(len(solution.terms)).repeat(basis.pieces.width[solution.terms])
-        squares = np.bincount(owner, (solution.coefs[:, : len(owner)] ** 2).sum(axis=0))
-        row[np.searchsorted(terms, solution.terms)] = np.sqrt(squares / len(solution.coefs))
-    return norms
+        row[np.searchsorted(terms, solution.terms)] = solution.squares(basis)
+    return np.sqrt(norms / len(solutions[0].coefs))
 
 
 def path_record(
