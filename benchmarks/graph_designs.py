@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
+from scipy import linalg, signal
 
 KINDS = ("chain", "random", "hub", "cluster")
 GROUP_SIZE = 20
@@ -60,10 +60,19 @@ def weighted_graph(size, count, rng):
     return partial
 
 
-def normal_rows(partial, rows, rng):
-    """Standard normal columns with these partial correlations."""
+def normal_rows(partial, rows, rng, *, series=False):
+    """Standard normal columns with these partial correlations.
+
+    A `series` mixes autoregressions of unequal persistence, and so is not one itself.
+    """
     covariance = linalg.inv(np.eye(len(partial)) - partial)
-    normal = rng.normal(size=(rows, len(partial))) @ linalg.cholesky(covariance)
+    noise = rng.normal(size=(rows, len(partial)))
+    for column in noise.T if series else ():
+        r = rng.uniform(0.2, 0.85)
+        column[1:] = signal.lfilter([np.sqrt(1 - r * r)], [1, -r], column[1:], zi=[r * column[0]])[
+            0
+        ]
+    normal = noise @ linalg.cholesky(covariance)
     return pd.DataFrame(normal / np.sqrt(covariance.diagonal())).add_prefix("x")
 
 

@@ -17,6 +17,8 @@ DESIGNS = {
     "mixed-missing": ([1500], 20, ["mixed", "missing"]),
     "adjusted": ([600], 16, ["mixed", "confounded"]),
     "factor": ([600], 25, ["factor"]),
+    "series": ([600], 16, ["series"]),
+    "groups-series": ([300, 500], 8, ["series"]),
     "groups": ([60, 400], 12, []),
     "groups-mixed-missing": ([100, 500], 10, ["mixed", "missing"]),
     "three-groups-adjusted": ([100, 200, 300], 8, ["confounded"]),
@@ -26,7 +28,7 @@ DESIGNS = {
 def fit(name, seed):
     (counts, size, changes), rng, options = DESIGNS[name], np.random.default_rng(seed), {}
     truth = weighted_graph(size, size * 5 // 4, np.random.default_rng(seed // 20))
-    normal, extra = normal_rows(truth, sum(counts), rng), {}
+    normal, extra = normal_rows(truth, sum(counts), rng, series="series" in changes), {}
     if len(counts) > 1:
         extra["group"], options["by"] = np.repeat(range(len(counts)), counts), "group"
         normal += np.outer(extra["group"], rng.uniform(0, 0.6, size))

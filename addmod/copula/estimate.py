@@ -20,7 +20,6 @@ from addmod.copula.scores import Scores, is_coarse, normal_scores
 LEAST_ROWS = 3
 RANK_INFLATION = np.pi**2 / 9  # n times the null variance of a sine-transformed rank correlation
 
-_MOST_AUTOCORRELATION = 0.95
 _LEAST_BLOCKS = 10
 
 
@@ -38,7 +37,7 @@ class CorrelationEstimate:
     residuals: Scores | None = None  # the scores given covariates, if there are any
     covariate_count: int = 0
     given: Floats | None = None
-    autocorrelations: Floats | None = None  # of each variable at lag 1, if the rows are a series
+    autocorrelations: Floats | None = None  # variable by lag, if the rows are a series
 
     @classmethod
     def from_values(
@@ -69,21 +68,21 @@ class CorrelationEstimate:
         )
 
     def as_series(self) -> CorrelationEstimate:
-        """The same estimate, from rows that follow first-order autoregressions."""
-        scores = self.scores.values
-        products = scores[:, 1:] * scores[:, :-1]
-        counts = np.maximum(np.count_nonzero(~np.isnan(products), axis=1), 1)
-        means = np.nansum(products, axis=1) / counts
-        unbiased = means + (1 + 3 * means) / counts
-        return replace(self, autocorrelations=np.clip(unbiased, 0.0, _MOST_AUTOCORRELATION))
+        """The same estimate, from rows that depend on their neighbours."""
+        missing, lags = np.isnan(self.values), range(1, int(2 * np.sqrt(self.nobs)))
+        scores, seen = np.where(missing, 0.0, self.scores.values), 1.0 * ~missing
+        sums, counts = (
+            np.column_stack([np.einsum("vr,vr->v", each[:, lag:], each[:, :-lag]) for lag in lags])
+            for each in (scores, seen)
+        )
+        return replace(self, autocorrelations=sums / np.maximum(counts, 1))
 
     @property
     def design_effects(self) -> Floats:
         """What dependence among the rows multiplies each correlation's variance by (Bartlett)."""
         if self.autocorrelations is None:
             return np.broadcast_to(1.0, (self.size, self.size))
-        products = np.outer(self.autocorrelations, self.autocorrelations)
-        return (1 + products) / (1 - products)
+        return np.maximum(1 + 2 * self.autocorrelations @ self.autocorrelations.T, 1.0)
 
     def shuffled_rows(self, seed: int, count: int) -> list[Ints]:
         """Random orders of the rows. A series moves in blocks that outlast its dependence."""

@@ -28,7 +28,7 @@ def test_edges_and_intervals_allow_for_dependent_rows(
     lower, upper = np.hstack([fit.training.pairs.intervals(0.05) for fit in fits])
     assert 0.93 <= np.mean((lower <= np.tile(truth, 20)) & (np.tile(truth, 20) <= upper)) <= 0.97
     assert np.mean(list(map(wrong_edges, fits))) < 1
-    assert "autoregression" in str(fits[0].summary())
+    assert "Bartlett" in str(fits[0].summary())
 
 
 def test_the_user_may_declare_the_rows_independent(series):

@@ -267,8 +267,8 @@ def _data_notes(source: GraphSource, choice: GraphChoice) -> list[str]:
         notes.append(TIES_NOTE.format(count=source.coarse, estimates="weights"))
     if source.serial:
         notes.append(
-            f"Neighbouring rows are alike (correlation {source.serial:.2f}). The extended BIC, the "
-            "tests and the subsamples allow for that as a first-order autoregression."
+            f"Neighbouring rows are alike (correlation {source.serial:.2f}). The extended BIC and "
+            "the tests count each pair's effective number of rows, by Bartlett's formula."
         )
     if source.least_pair_nobs < source.nobs:
         notes.append(
