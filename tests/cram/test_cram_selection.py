@@ -190,3 +190,35 @@ def test_the_urine_data_run_with_the_joint_penalty_and_local_linear_smoothers(re
     formula = f'{responses} ~ s(matches("^(group|volume|gravity)$"), bs="loclin")'
     fit = am.cram(formula, real_data("urine45")).fit()
     assert fit.converged and 1 <= fit.rank < 5 and fit.rsquared.mean() > 0.4
+
+
+def test_a_fit_that_has_not_settled_says_so(data, monkeypatch):
+    assert am.cram(ALL, data).fit().converged
+    monkeypatch.setattr("addmod.models.cram.latent._MOST_STEPS", 2)
+    with pytest.warns(am.ConvergenceWarning, match="still moving"):
+        fit = am.cram(ALL, data).fit()
+    assert not fit.converged and "stopped short" in str(fit.summary())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_gaps_beside_responses_that_have_no_noise_do_not_blow_up(seed):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame(rng.normal(size=(150, 6))).add_prefix("x")
+    data = data.assign(y0=data.x0 - data.x1, y1=np.exp(data.x2 / 3), x6=data.x0 + data.x3)
+    data = data.assign(y2=data.x3 + data.x4**2, y3=data.x4**2 - data.x5)
+    mean = data.filter(like="y")
+    data.loc[:24, ["y2", "y3", "x4", "x5"]] = np.nan
+    fit = am.cram(ALL, data).fit()
+    assert (fit.rsquared > 0.99).all()
+    assert (fit.predict().abs().max() < 3 * mean.abs().max()).all()
+
+
+def test_intervals_allow_for_a_curve_too_faint_to_fit(draw):
+    covered = []
+    for seed in range(8):
+        data, mean = draw(seed, responses=8)
+        faint = np.outer(np.cos(3 * np.pi * data["x3"]), np.tile([0.2, -0.2], 4))
+        data[mean.columns] += faint
+        ends = am.cram(ALL, data).fit().get_prediction().conf_int()
+        covered.append((ends["lower"] < mean + faint) & (mean + faint < ends["upper"]))
+    assert 0.91 < np.mean(covered) < 0.98

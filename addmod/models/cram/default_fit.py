@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,8 +17,11 @@ from addmod.terms.basis import Basis
 
 # With gaps, the prior and the fit are renewed in turn until the fit moves by this share of its
 # sampling variance.
-_SETTLED = 0.05
-_MOST_ROUNDS = 10
+_SETTLED = 0.02
+_MOST_ROUNDS = 20
+# As a share of a response's variance. The residuals of a response that is fitted almost exactly are
+# no noise, and must not be magnified to fill the gaps of another.
+_LEAST_NOISE_WITH_GAPS = 1e-3
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ class _Smoother:
     own: OwnTerms
     selection: Selection | None = None
     data: Regression | None = None
+    converged: bool = True
 
     def coefs(self, response: Floats) -> Floats:
         coefs, design = np.zeros((len(response), self.problem.basis.width)), self.problem.design
@@ -72,30 +76,47 @@ class _Smoother:
 
 
 def fit_default(problem: LeastSquares, rank: int | None, *, sparse: bool) -> DefaultFit:
-    missing, response = np.isnan(problem.response), np.nan_to_num(problem.response)
-    if not missing.any():
-        return _finish(_learn(problem, response, rank, sparse), response, response)
-    fixed = problem.design[problem.basis.span(len(problem.basis))]
-    pairs = zip(response, ~missing)
-    fitted = np.array([np.linalg.lstsq(fixed.T[seen], y[seen], rcond=None)[0] for y, seen in pairs])
-    fitted = fitted @ fixed
-    settled = False
-    for rounds_left in reversed(range(_MOST_ROUNDS)):
-        last, residual = settled or not rounds_left, np.where(missing, 0.0, response - fitted)
-        gaps = Gaps(missing, residual, _least_noise(response, residual, problem))
-        options = (rank, sparse) if last else (None, False)
-        smoother = _learn(problem, gaps.working(response, fitted), *options)
+    response = problem.response
+    if np.isnan(response).any():
+        return _fit_with_gaps(problem, rank, sparse)
+    return _finish(_learn(problem, response, rank, sparse), response, response)
+
+
+def _fit_with_gaps(problem: LeastSquares, rank: int | None, sparse: bool) -> DefaultFit:
+    """Settle the averaged fit first, starting from the parametric terms alone."""
+    seen, response = ~np.isnan(problem.response), np.nan_to_num(problem.response)
+    fixed = problem.design[problem.basis.span(len(problem.basis))].T
+    coefs = [np.linalg.lstsq(fixed[own], y[own], rcond=None)[0] for y, own in zip(response, seen)]
+    fitted = np.array(coefs) @ fixed.T
+    residual = seen * (response - fitted)
+    least_noise = _LEAST_NOISE_WITH_GAPS * (residual**2).sum(axis=1) / seen.sum(axis=1)
+    least_noise += _least_noise(response, residual, problem)
+    gaps = Gaps(~seen, residual, least_noise)
+    for _ in range(_MOST_ROUNDS):
+        # A term's own rank is a yes or no, which could flip from round to round.
+        smoother = _learn(problem, gaps.working(response, fitted), None, False, term_ranks=False)
         before, fitted = fitted, gaps.solve(smoother.fitted, response, fitted)
-        if last:
+        gaps = Gaps(~seen, response - fitted, least_noise)
+        noise = np.mean((response - fitted)[seen] ** 2) + least_noise.mean()
+        moved = ((fitted - before)[seen] ** 2).sum()
+        if settled := bool(moved <= _SETTLED * noise * smoother.df(len(response))):
             break
-        sampling = (residual**2).sum() / np.count_nonzero(~missing) * smoother.df(len(response))
-        settled = ((fitted - before) ** 2).sum() <= _SETTLED * sampling
-    return _finish(
-        smoother, gaps.working(response, fitted), fitted + gaps.filled(response - fitted)
-    )
+    for _ in range(2):  # The second round learns from gaps that the first has filled.
+        smoother = _learn(problem, gaps.working(response, fitted), rank, sparse)
+        fitted = gaps.solve(smoother.fitted, response, fitted)
+    smoother = replace(smoother, converged=smoother.converged and settled)
+    filled = fitted + gaps.filled(response - fitted)
+    return _finish(smoother, gaps.working(response, fitted), filled)
 
 
-def _learn(problem: LeastSquares, response: Floats, rank: int | None, sparse: bool) -> _Smoother:
+def _learn(
+    problem: LeastSquares,
+    response: Floats,
+    rank: int | None,
+    sparse: bool,
+    *,
+    term_ranks: bool = True,
+) -> _Smoother:
     basis = problem.basis
     own = OwnTerms.of(basis, problem.df_given, problem.design, response, problem.nobs)
     columns = own.remove(problem.design[: basis.pieces.starts[-1]])
@@ -107,7 +128,8 @@ def _learn(problem: LeastSquares, response: Floats, rank: int | None, sparse: bo
         basis, columns, rest, df, _least_noise(response, rest, problem), problem.clusters
     )
     prior = learn_prior(data)
-    return _Smoother(problem, own, select(data, prior, rank, sparse=sparse), data)
+    selection = select(data, prior, rank, sparse=sparse, term_ranks=term_ranks)
+    return _Smoother(problem, own, selection, data, prior.converged)
 
 
 def _least_noise(response: Floats, residual: Floats, problem: LeastSquares) -> Floats:
@@ -129,9 +151,8 @@ def _finish(smoother: _Smoother, response: Floats, filled: Floats) -> DefaultFit
         inclusion += selection.inclusion
     terms = np.flatnonzero(basis.norms(coefs).any(axis=0) | basis.keep & basis.is_alive)
     blocks = basis.with_fixed(terms)
-    estimate = Estimate(
-        terms, basis.subset(terms), coefs[:, basis.positions(blocks)], edf[blocks], True
-    )
+    coefs = coefs[:, basis.positions(blocks)]
+    estimate = Estimate(terms, basis.subset(terms), coefs, edf[blocks], smoother.converged)
     uncertainty = None
     if selection is not None and smoother.data is not None and selection.rank:
         uncertainty = Uncertainty.of(smoother.data, selection, own, smoother.problem.design)

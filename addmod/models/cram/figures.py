@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from addmod.errors import OptionError, check_choice
-from addmod.models.cram.plots import draw_loadings, panel_rows, set_heading
 from addmod.models.cram.tables import CRAMTables, Names
 from addmod.models.cram.text import best_explained
 from addmod.models.effects import find_term
 from addmod.models.spam.figures import curve_grid
 from addmod.report.component_plots import draw_effect, draw_message, draw_surface, share_scale
-from addmod.report.figures import single_axes
+from addmod.report.figures import literal, panel_grid, single_axes
+from addmod.report.path_plots import shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,6 +26,7 @@ _MOST_TERMS = 6
 _MOST_RESPONSES = 6
 _MOST_LATENT_TERMS = 4
 _MOST_LATENTS = 4
+_MOST_NAMES = 20
 
 
 def plot_grid(
@@ -49,7 +50,7 @@ def plot_grid(
     if len(labels) * len(names) == 0:
         return _nothing(results, ax)
     if ax is None:
-        figure, axes = panel_rows(len(labels), len(names), (2.05, 1.75))
+        figure, axes = _panel_rows(len(labels), len(names), (2.05, 1.75))
     else:
         figure, axes = single_axes(ax)[0], [[ax]]
     if residuals is None:
@@ -63,17 +64,16 @@ def plot_grid(
             if name != names[0] and panel in shared:
                 panel.set_ylabel("")
         share_scale(list(shared), list(shared.values()))
-        set_heading(panels[0], name)
-    parts = (
-        (terms is None, len(labels), len(results.active), "largest of {:,} selected terms"),
+        _set_heading(panels[0], name)
+    _note_omissions(
+        figure,
+        (len(labels), len(results.active) * (terms is None), "largest of {:,} selected terms"),
         (
-            responses is None,
             len(names),
-            len(results.responses),
+            len(results.responses) * (responses is None),
             "best explained of {:,} responses",
         ),
     )
-    _note_omissions(figure, parts)
     return figure
 
 
@@ -85,7 +85,7 @@ def plot_latent(results: CRAMTables, terms: Names, *, xscale: str) -> Figure:
         return _nothing(results, None)
     loadings = results.loadings.iloc[:, :_MOST_LATENTS]
     height = 2.0 + 0.03 * min(len(loadings), 20)
-    figure, axes = panel_rows(loadings.shape[1], len(labels) + 1, (2.35, height))
+    figure, axes = _panel_rows(loadings.shape[1], len(labels) + 1, (2.35, height))
     shared: dict[Axes, pd.DataFrame] = {}
     for latent, (*panels, last) in zip(loadings, axes):
 
@@ -102,15 +102,15 @@ def plot_latent(results: CRAMTables, terms: Names, *, xscale: str) -> Figure:
             if panel in shared and latent < loadings.shape[1]:
                 panel.set_xlabel("")
             if latent == 1:
-                set_heading(panel, label)
-        draw_loadings(last, loadings[latent], float(loadings.abs().max(axis=None)))
-    set_heading(axes[0][-1], "Loadings")
+                _set_heading(panel, label)
+        _draw_loadings(last, loadings[latent], float(loadings.abs().max(axis=None)))
+    _set_heading(axes[0][-1], "Loadings")
     share_scale(list(shared), list(shared.values()))
-    parts = (
-        (True, loadings.shape[1], results.rank, "largest of {:,} latent functions"),
-        (terms is None, len(labels), len(norms), "largest of {:,} selected terms"),
+    _note_omissions(
+        figure,
+        (loadings.shape[1], results.rank, "largest of {:,} latent functions"),
+        (len(labels), len(norms) * (terms is None), "largest of {:,} selected terms"),
     )
-    _note_omissions(figure, parts)
     return figure
 
 
@@ -168,12 +168,34 @@ def _nothing(results: CRAMTables, ax: Axes | None) -> Figure:
     return figure
 
 
-def _note_omissions(figure: Figure, parts: tuple[tuple[bool, int, int, str], ...]) -> None:
-    """Each part says whether the choice was ours, how many are shown, of how many, and of what."""
-    notes = [
-        f"{shown} {what.format(total)}"
-        for ours, shown, total, what in parts
-        if ours and shown < total
-    ]
-    if notes:
+def _note_omissions(figure: Figure, *parts: tuple[int, int, str]) -> None:
+    """Each part says how many are shown, of how many (0 where the user chose), and of what."""
+    if notes := [f"{shown} {what.format(total)}" for shown, total, what in parts if shown < total]:
         figure.suptitle("The " + ", and the ".join(notes), fontsize="medium")
+
+
+def _panel_rows(
+    rows: int, columns: int, size: tuple[float, float]
+) -> tuple[Figure, list[list[Axes]]]:
+    """A figure of panels of `size` inches each, by row."""
+    figure, axes = panel_grid(rows * columns, columns=columns)
+    figure.set_size_inches(max(size[0] * columns + 0.4, 4.2), max(size[1] * rows + 0.3, 3.0))
+    figure.set_layout_engine("constrained", hspace=0.06)
+    return figure, [axes[row * columns : (row + 1) * columns] for row in range(rows)]
+
+
+def _draw_loadings(ax: Axes, loadings: pd.Series, reach: float) -> None:
+    """A bar for each response, from the top down. Of many responses, only some are named."""
+    places = np.arange(len(loadings))
+    ax.barh(places, loadings.to_numpy(), height=0.7, color="#7FB2D6", edgecolor="#004C7A", lw=0.4)
+    ax.axvline(0, color="0.3", linewidth=0.6)
+    named = places[:: -(-len(places) // _MOST_NAMES)]
+    ax.set_yticks(named, [literal(shortened(name, 20)) for name in loadings.index[named]])
+    ax.tick_params(labelsize="small")
+    ax.tick_params(axis="y", length=0, labelsize="x-small" if len(named) > 10 else "small")
+    ax.set(xlim=(-1.08 * reach, 1.08 * reach), ylim=(len(places) - 0.4, -0.6))
+    ax.spines["left"].set_visible(False)
+
+
+def _set_heading(ax: Axes, text: str) -> None:
+    ax.set_title(literal(shortened(text, 24)), fontsize="medium")

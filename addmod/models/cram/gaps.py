@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, gmres
 
 from addmod.arrays import Bools, Floats
 from addmod.models.cram.noise import whitening
 
 _NOISE_UPDATES = 10
+_SCORING_STEPS = 30
 
 
 class Gaps:
@@ -22,28 +22,27 @@ class Gaps:
 
     def __init__(self, missing: Bools, residual: Floats, least_noise: Floats) -> None:
         self._missing, counts = missing, missing.sum(axis=0)
+        # Rows that lack equally many responses go together, and `_places` says which they lack.
         self._rows = [np.flatnonzero(counts == count) for count in np.unique(counts[counts > 0])]
         self._places = [
             np.nonzero(missing.T[rows])[1].reshape(len(rows), -1) for rows in self._rows
         ]
         seen = np.where(missing, 0.0, residual)
         covariance = np.diag((seen**2).sum(axis=1) / (~missing).sum(axis=1))
-        pairs = float(
-            (1 - counts / len(missing)) @ (1 - counts / len(missing))
-        )  # behind a covariance
+        df = float(((1 - counts / len(missing)) ** 2).sum())  # rows that have two given responses
         for _ in range(_NOISE_UPDATES):  # EM
-            forward = whitening(covariance + np.diag(least_noise), pairs).forward
+            forward = whitening(covariance + np.diag(least_noise), df).forward
             self._precision = precision = forward.T @ forward
             self._conditional = [
                 np.linalg.inv(precision[places[:, :, None], places[:, None]])
                 for places in self._places
             ]
-            doubt, filled = np.zeros(precision.shape), self.filled(residual)
+            unknown, filled = np.zeros(precision.shape), self.filled(residual)
             for places, own in zip(self._places, self._conditional):
-                np.add.at(doubt, (places[:, :, None], places[:, None]), own / len(counts))
-            covariance = filled @ filled.T / len(counts) + doubt
+                np.add.at(unknown, (places[:, :, None], places[:, None]), own / len(counts))
+            covariance = filled @ filled.T / len(counts) + unknown
         # The inverse of the mean information, times the precision.
-        self._step = np.linalg.inv(np.eye(len(doubt)) - doubt @ precision)
+        self._step = np.linalg.inv(np.eye(len(unknown)) - unknown @ precision)
 
     def filled(self, residual: Floats) -> Floats:
         """With each missing residual's mean, given the observed ones of its row."""
@@ -57,13 +56,12 @@ class Gaps:
         return fitted + self._step @ self.filled(response - fitted)
 
     def solve(self, smooth: Callable[[Floats], Floats], response: Floats, start: Floats) -> Floats:
-        """The fitted values that the linear map `smooth` returns for their own working response."""
+        """Approach the fitted values that `smooth` returns for their own working response.
 
-        def apply(flat: Floats) -> Floats:
-            change = flat.reshape(start.shape)
-            return flat - smooth(self.working(0 * change, change)).ravel()
-
-        shortfall = (smooth(self.working(response, start)) - start).ravel()
-        operator = LinearOperator((start.size,) * 2, apply, dtype=float)
-        change = gmres(operator, shortfall, atol=0.0, restart=25, maxiter=2)[0]
-        return start + change.reshape(start.shape)
+        The steps are as short as EM's, and few. So a direction that only missing values could fix
+        stays near its start, where an exact solution would run off.
+        """
+        fitted, length = start, 1 / np.linalg.eigvals(self._step).real.max()
+        for _ in range(_SCORING_STEPS):
+            fitted = fitted + length * (smooth(self.working(response, fitted)) - fitted)
+        return fitted

@@ -20,12 +20,17 @@ from addmod.terms.basis import Basis
 
 # Steps end when the last moved the fit by less than this share of its own sampling variance.
 _TOLERANCE = 0.02
-_LEAST_STEPS, _MOST_STEPS = 5, 15
+_MOST_STEPS = 60
 _DAMPING = 0.5  # the share of the way, in log variance, that an update goes
 _NEGLIGIBLE = 0.05  # a prior variance, over that of the column's estimate
-_FIRST_COLUMNS, _MOST_COLUMNS = 600, 1500
+# Where both rows and columns outnumber the first, only a working set of columns is fitted.
+_FEW_COLUMNS, _MOST_COLUMNS = 600, 1500
+_BELIEF_UPDATES = 10
 # A fit whose prior was learnt from the same rows uses this many times its degrees of freedom.
 _ADAPTATION = 1.5
+# Each response's share of noise is at least this times the largest. One that the covariates fix
+# exactly would otherwise set the prior alone, and shut out the terms that only the others need.
+_NOISE_RANGE = 1e-3
 COST_OF_A_SIZE = 1.5  # the log evidence that a term spends on choosing its size and smoothness
 
 
@@ -43,24 +48,29 @@ class Regression:
 
 @dataclass(frozen=True)
 class Prior:
+    shapes: Floats  # by column: the variances of a term of size one, before anything is learnt
     variances: Floats  # by column, for a direction of size one
     spectrum: Spectrum  # of those
     noise: Whitening
     directions: Directions
     inclusion: Floats  # by term
     selection_costs: Floats  # by direction: the log evidence spent on choosing its terms
+    converged: bool
 
 
 def learn_prior(data: Regression) -> Prior:
     mixture = Mixture(data.basis, np.flatnonzero(data.basis.is_candidate))
     own, response = mixture.columns, data.response
     noise = _noise(data, response, correlated=False)
-    variances, beliefs, before = _first_variances(data, mixture, noise), None, 0.0 * response
-    for step in range(1, _MOST_STEPS + 1):
-        active = _without_negligible(variances, data)
+    shapes = np.zeros(len(data.columns))
+    shapes[own] = mixture.first_variances(1.0)
+    variances, beliefs = _first_variances(data, shapes / len(mixture.terms), noise), None
+    before, df = np.full(response.shape, np.inf), np.zeros(1)
+    for step in range(_MOST_STEPS):
+        active = _working_set(variances, data, df.max())
         spectrum = Spectrum.of(data.columns, active)
         # At first, what the responses share counts as signal, or whitening would hide it.
-        noise, fitted, df = _renewed_noise(data, spectrum, noise, correlated=step > 1)
+        noise, fitted, df = _renewed_noise(data, spectrum, noise, correlated=step > 0)
         whitened = noise.forward @ response
         directions = find_directions(whitened @ spectrum.by_row, spectrum.values)
         sizes = directions.sizes[: directions.supported]
@@ -73,13 +83,13 @@ def learn_prior(data: Regression) -> Prior:
         signal = max((latent**2).sum(axis=1).max() / data.df, variances.max())
         grid = Sizes.between(1 / data.df, signal)
         evidence = mixture.evidence(grid, estimate, variance)
-        for _ in range(3):
+        for _ in range(_BELIEF_UPDATES):
             beliefs = update_beliefs(evidence, grid, beliefs, {})
         assert beliefs is not None
 
-        sampling = ((response - fitted) ** 2).sum() / data.df * max(df / len(response), 1)
-        settled = ((fitted - before) ** 2).sum() <= _TOLERANCE * sampling
-        if step == _MOST_STEPS or (settled and step >= _LEAST_STEPS):
+        sampling = (noise.back**2).sum() * max(df.sum() / len(response), 1)
+        converged = bool(((fitted - before) ** 2).sum() <= _TOLERANCE * sampling)
+        if converged:
             break
         aim = _common_variances(mixture.shrinkage(beliefs)[0], variance[:, own])
         variances[own], before = variances[own] ** (1 - _DAMPING) * aim**_DAMPING, fitted
@@ -87,11 +97,12 @@ def learn_prior(data: Regression) -> Prior:
     assert beliefs is not None
     inclusion = np.zeros(len(data.basis))
     inclusion[mixture.terms] = beliefs.inclusion
+    # The directions share a term's cost in proportion to what it explains in each.
     explained = estimate**2 / variance * variances / (variances + variance)
     by_term = np.array([np.bincount(data.basis.pieces.owner, e, len(inclusion)) for e in explained])
     shares = by_term[:, mixture.terms] + 1e-300
     costs = shares / shares.sum(axis=0) @ _selection_costs(beliefs)
-    return Prior(active, spectrum, noise, directions, inclusion, costs)
+    return Prior(shapes, active, spectrum, noise, directions, inclusion, costs, converged)
 
 
 def rank_evidence(data: Regression, prior: Prior, found: Directions) -> Floats:
@@ -117,42 +128,43 @@ def rank_evidence(data: Regression, prior: Prior, found: Directions) -> Floats:
     return steps if steps[0] > 0 else np.minimum(steps, 0)
 
 
-def _first_variances(data: Regression, mixture: Mixture, noise: Whitening) -> Floats:
+def _first_variances(data: Regression, variances: Floats, noise: Whitening) -> Floats:
     """Equal for all terms or, where that is too much work, for those that do best on their own."""
-    variances, owner = np.zeros(len(data.columns)), data.basis.pieces.owner
-    variances[mixture.columns] = mixture.first_variances(1 / len(mixture.terms))
-    if min(data.columns.shape) > _FIRST_COLUMNS:
+    owner = data.basis.pieces.owner
+    if min(data.columns.shape) > _FEW_COLUMNS:
         products = ((noise.forward @ data.response @ data.columns.T) ** 2).sum(axis=0)
-        scores = np.bincount(owner, products * variances)
-        leaders = np.argsort(-scores, kind="stable")[
-            : _FIRST_COLUMNS * len(scores) // len(owner) + 1
-        ]
+        order = np.argsort(-np.bincount(owner, products * variances), kind="stable")
+        leaders = order[: _FEW_COLUMNS * len(order) // len(owner) + 1]
         variances[~np.isin(owner, leaders)] *= _NEGLIGIBLE * min(1, 1 / (variances.max() * data.df))
     return variances
 
 
-def _without_negligible(variances: Floats, data: Regression) -> Floats:
+def _working_set(variances: Floats, data: Regression, df: float) -> Floats:
+    """The variances, or zero for columns left out. The set grows with the last fit's `df`."""
     least = _NEGLIGIBLE * min(1 / data.df, variances.max())
-    if min(data.columns.shape) > _MOST_COLUMNS:
-        least = max(least, np.sort(variances)[-_MOST_COLUMNS])
+    most = min(max(_FEW_COLUMNS // 2, int(2 * df)), _MOST_COLUMNS)
+    if min(data.columns.shape) > max(most, _FEW_COLUMNS):
+        least = max(least, np.sort(variances)[-most])
     return np.where(variances >= least, variances, 0.0)
 
 
 def _renewed_noise(
     data: Regression, spectrum: Spectrum, noise: Whitening, *, correlated: bool
-) -> tuple[Whitening, Floats, float]:
-    """The noise that a fit leaves. Also that fit, and its degrees of freedom."""
+) -> tuple[Whitening, Floats, Floats]:
+    """The noise that a fit leaves. Also that fit, and each direction's degrees of freedom."""
     whitened = noise.forward @ data.response
     found = find_directions(whitened @ spectrum.by_row, spectrum.values)
     latent, df = found.vectors @ whitened, spectrum.shrinkage(found.sizes).sum(axis=1)
     smooth, loadings = spectrum.fitted(latent, found.sizes), noise.back @ found.vectors.T
     inflation = np.maximum(1 - df / data.df, 0.05)[:, None] ** (-_ADAPTATION / 2)
     residual = data.response - loadings @ (latent - inflation * (latent - smooth))
-    return _noise(data, residual, correlated=correlated), loadings @ smooth, float(df.sum())
+    return _noise(data, residual, correlated=correlated), loadings @ smooth, df
 
 
 def _noise(data: Regression, residual: Floats, *, correlated: bool) -> Whitening:
     covariance = residual @ residual.T / data.df + np.diag(data.least_noise)
+    total = (data.response**2).sum(axis=1) / data.df + data.least_noise
+    covariance += np.diag(_NOISE_RANGE * (covariance.diagonal() / total).max() * total)
     effect = _design_effect(data, residual / np.sqrt(covariance.diagonal())[:, None])
     return whitening(effect * covariance, data.df / effect, correlated=correlated)
 
@@ -166,15 +178,9 @@ def _design_effect(data: Regression, residual: Floats) -> float:
 
 
 def _common_variances(shrinkage: Floats, variance: Floats) -> Floats:
-    """By column: the one prior variance that shrinks the latent responses as much in total."""
-    kept, lost = shrinkage.sum(axis=0) + 1e-30, np.maximum(1 - shrinkage, 1e-14)
-    common = kept / (lost / variance).sum(axis=0)
-    for _ in range(3):
-        precision = 1 / (variance + common)
-        common = (
-            kept / lost.sum(axis=0) * (variance * precision).sum(axis=0) / precision.sum(axis=0)
-        )
-    return common
+    """By column: the one prior variance that shrinks the latent responses about as much."""
+    lost = np.maximum(1 - shrinkage, 1e-14)
+    return (shrinkage.sum(axis=0) + 1e-30) / (lost / variance).sum(axis=0)
 
 
 def _selection_costs(beliefs: Beliefs) -> Floats:

@@ -13,7 +13,7 @@ from addmod.data.rows import TrainingRows
 from addmod.engine.backfit import Solution
 from addmod.engine.default_fit import NO_TERMS
 from addmod.engine.estimate import Estimate
-from addmod.errors import OptionError, check_choice, check_count, check_flag
+from addmod.errors import OptionError, check_choice, check_count, check_flag, warn_unconverged
 from addmod.families.registry import as_family
 from addmod.formula.tables import is_dask
 from addmod.models.cram import responses
@@ -141,7 +141,10 @@ class CRAM(RegressionModel):
         if clusters is None:
             clusters = self._rows.copies()
         problem = responses.least_squares(self._standard_rows, basis, df_given, clusters)
-        return fit_default(problem, rank, sparse=sparse)
+        fit = fit_default(problem, rank, sparse=sparse)
+        if not fit.estimate.converged:
+            warn_unconverged("The prior and the fit were still moving when the updates ran out.")
+        return fit
 
     def _average(self, folds: Any, required: Ints = NO_TERMS, *, finer: bool = False) -> Any:
         if self._count == 1:

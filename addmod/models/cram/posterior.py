@@ -26,14 +26,6 @@ class Posterior:
     constrained: Ints  # the column
     combinations: Floats  # constraint by latent, for coefficients over their prior deviations
 
-    @classmethod
-    def of(
-        cls, spectrum: Spectrum, to_latent: Floats, loadings: Floats, sizes: Floats
-    ) -> Posterior:
-        return cls(
-            spectrum, to_latent, loadings, sizes, np.zeros(0, int), np.zeros((0, len(sizes)))
-        )
-
     def coefs(self, response: Floats) -> Floats:
         """Response by active column."""
         spectrum, scale = self.spectrum, np.sqrt(self.sizes)[:, None]
@@ -131,7 +123,9 @@ def _lower_rank(
     if rank == len(sizes) or found.evidence[:rank].sum() <= full:
         return None
     weights = largest / (1 + largest)
-    span = found.vectors[:rank] * np.sqrt(variance @ weights / sizes)
-    axes = np.linalg.svd(span)[2]
+    # The scores' part along those directions, in each latent's prior deviations. A column counts
+    # by its signal, and not by its variance, which is huge where another term can stand in for it.
+    along = found.vectors[:rank].T @ found.vectors[:rank] @ scores * weights
+    axes = np.linalg.svd(along.T * np.sqrt((variance / variance.mean(axis=0)).T / sizes))[2]
     factors = found.sizes[:rank] * (largest @ weights) / (axes[:rank] ** 2 @ ratios @ weights)
     return axes[rank:], float(np.exp(np.log(factors).mean()))

@@ -54,9 +54,6 @@ class Spectrum:
         explained = self.by_column[rows] * self.shrinkage(np.array([size]))
         return np.eye(len(self.active))[rows] - explained @ self.by_column.T
 
-    def covariance(self, size: float) -> Floats:
-        return size * np.outer(self.deviations, self.deviations) * self.standard_covariance(size)
-
     def fitted(self, latent: Floats, sizes: Floats) -> Floats:
         return latent @ self.by_row * self.shrinkage(sizes) @ self.by_row.T
 

@@ -141,7 +141,7 @@ class CRAMTables(AdditiveResults):
     ) -> pd.DataFrame:
         """One term's curve for each response: `response`, `x`, `estimate`, `lower` and `upper`.
 
-        The pointwise band does not assume that the rank is right, and so errs on the wide side.
+        The band is pointwise. For a default fit it allows for the error in the loadings.
 
         Args:
             term: A label, such as "s(x)".

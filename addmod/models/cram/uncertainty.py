@@ -44,7 +44,6 @@ class Uncertainty:
         selection, posterior = self.selection, self.selection.posterior
         noise = selection.noise[response]
         shared = posterior.covariance(posterior.loadings[response]) + noise * self.through_loadings
-        shared += selection.unshared[response] * posterior.spectrum.covariance(selection.next_size)
         through = np.zeros((len(places), len(shared)))
         through[np.searchsorted(places, posterior.spectrum.active), np.arange(len(shared))] = 1.0
         own = np.searchsorted(places, self.own_places)
