@@ -31,7 +31,7 @@ _PROJECTED_ROWS = 15_000
 # Terms with fewer degrees of freedom than this between them add nothing to the working set.
 _LITTLE_DF = 0.8
 # A spline needs more knots if the data keep this share of its roughest column.
-_UNRESOLVED = 0.2
+_UNRESOLVED = 0.1
 # Or if a pattern between its knots is twice what chance gives, and this share of the noise.
 _LEAST_PATTERN = 0.002
 
@@ -247,14 +247,21 @@ def ranked_terms(
     design: Design, score: Floats, terms: Ints, retained: Floats | float = 1.0
 ) -> Ints:
     """`terms`, by how much of the rows' `score` their smoother shapes would explain."""
+    return terms[np.argsort(-term_scores(design, score, terms, retained), kind="stable")]
+
+
+def term_scores(
+    design: Design, score: Floats, terms: Ints, retained: Floats | float = 1.0
+) -> Floats:
+    """By term of `terms`: that amount, in standard deviations above what chance gives."""
     pieces, scores = design.basis.pieces, design.read(terms, np.ascontiguousarray(score), None)
     squares = np.square(scores, out=scores)[:, : len(pieces.gain)].sum(axis=0)
     emphasis = (pieces.gain > 0) / np.sqrt(1 + 2 * pieces.roughness)
-    excess = emphasis * (squares / retained - (score**2).sum())
+    excess = emphasis * (squares / retained / ((score**2).sum() + 1e-300) - 1)
     total, variance = (
         np.bincount(pieces.owner, each, len(pieces)) for each in (excess, emphasis**2)
     )
-    return terms[np.argsort(-total[terms] / np.sqrt(variance[terms]), kind="stable")]
+    return total[terms] / np.sqrt(2 * variance[terms])
 
 
 def _unresolved(fit: AveragedFit) -> Ints:

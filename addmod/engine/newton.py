@@ -22,6 +22,7 @@ _SELECTION_TOLERANCE = 2e-3
 _REML_TOLERANCE = 1e-9
 _MOST_UPDATES = 9, 200  # with terms to select, and without
 _MOST_STEPS = 300
+_LONGEST_STEP = 10.0  # in root mean square on the link scale, from a fit of zero
 _DAMPING = 0.6  # the share of the way, in log variance, that an update goes
 _UPDATES_PER_STEP = 3  # where each quadratic model costs a pass over the rows
 
@@ -225,6 +226,10 @@ def _descend(likelihood: Likelihood, quadratic: Quadratic, posterior: Posterior)
     start, coefs = quadratic.coefs, posterior.mean
     if likelihood.is_quadratic:
         return coefs
+    if np.isfinite(likelihood.family.largest_variance):
+        # Where rows are nearly certain the curvature vanishes, and a full step could go anywhere.
+        longest = _LONGEST_STEP + np.linalg.norm(start)
+        coefs = start + (coefs - start) * longest / max(np.linalg.norm(coefs - start), longest)
     before = quadratic.deviance + posterior.precisions @ start**2
     for _ in range(50):
         if likelihood.deviance(coefs) + posterior.precisions @ coefs**2 <= before + 1e-12 * abs(

@@ -10,11 +10,12 @@ from addmod.engine.quadratic import invert
 from addmod.families.base import Family
 from addmod.inference.block_tests import Evidence
 from addmod.inference.sandwich import RowSample, summed_squares
+from addmod.terms.finer import pattern_between_knots
 from addmod.terms.pieces import Pieces
 
 
 def between_knot_pvalues(
-    fit: Estimate, family: Family, sample: RowSample, splines: dict[int, Pieces]
+    fit: Estimate, family: Family, sample: RowSample, splines: dict[int, Pieces], quick: bool
 ) -> Floats:
     """By block: whether a bump and a wave in each span add to its unpenalised spline."""
     basis, rows = fit.basis, sample.rows
@@ -24,6 +25,11 @@ def between_knot_pvalues(
     residual, pvalues = curvature.score[0] / root, np.ones(len(splines))
     rounding = 1e-26 * np.sum((eta * root) ** 2) + 1e-200
     for at, (block, spline) in enumerate(splines.items()):
+        if quick:
+            noise = curvature.weights * np.mean(residual**2)
+            statistic, chance = pattern_between_knots(basis, block, rows, curvature.score, noise)
+            if statistic < chance:
+                continue
         extra = _bumps_and_waves(spline, rows.covariates[basis.variable[block]])
         extra *= basis.covers(block, rows)
         own = basis.columns(np.array([block]), rows)
@@ -39,8 +45,8 @@ def between_knot_pvalues(
         dispersion = float(left @ left) / df
         seen = summed_squares(rooted * left, rooted, inverse, sample.clusters)
         sandwich = inverse @ (seen + dispersion * np.diag(precisions)) @ inverse
-        noise = dispersion, df, sandwich, sample.cluster_count
-        evidence = Evidence(mean, inverse, precisions, *noise)
+        accounts = dispersion, df, sandwich, sample.cluster_count
+        evidence = Evidence(mean, inverse, precisions, *accounts)
         pvalues[at] = evidence.pvalue(np.arange(count), {count // 2: 0.6, count: 0.4})
     return pvalues
 

@@ -8,6 +8,7 @@ This is double selection (Belloni, Chernozhukov and Hansen, 2014), with priors i
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -18,9 +19,11 @@ from addmod.engine.default_fit import (
     Candidates,
     fit_average,
     ranked_terms,
+    term_scores,
     with_variances,
 )
 from addmod.engine.design import Design
+from addmod.runtime.parallel import run_jobs
 from addmod.terms.basis import Basis
 from addmod.terms.pieces import Kind
 
@@ -30,6 +33,7 @@ _LOOSE_LINE = 1e-6
 _LEAST_DF = 0.01  # of a term in the fit of a tested column, if it is to count
 _MOST_ROWS = 10_000
 _NEAREST, _MOST_HELD = 20, 30
+_FEW_TARGETS = 3  # Of more parametric columns, only those that seem confounded are fitted.
 
 
 def loose_variances(fit: AveragedFit, basis: Basis) -> Floats:
@@ -82,6 +86,8 @@ class Controls:
         if term is None:
             columns = whole.fixed.columns(rows.parametric)[int(whole.fixed.intercept) :]
             targets = whole.fixed.mixing.T[whole.fixed.estimable] @ columns  # Peculiar to each.
+            if len(targets) > _FEW_TARGETS and len(others):
+                targets = targets[[self._is_predictable(each, others) for each in targets]]
             held = fit.terms
         else:
             own = fit.extended_basis(whole, np.array([term]))
@@ -98,13 +104,20 @@ class Controls:
         controls = replace(controls, fixed=fixed, keep=others < 0, unpenalized=others < 0)
         return self._loosened(controls, others, targets, held, term)
 
+    def _is_predictable(self, target: Floats, others: Ints) -> bool:
+        """Whether one of the terms, or all of them together, say more of it than chance would."""
+        score = (target - np.average(target, weights=self._weights)) * self._weights
+        scores = term_scores(self._design, score[None], others)
+        return bool(scores.max() > 2 + np.log(len(others)) or scores.sum() > 2 * len(others) ** 0.5)
+
     def _loosened(
         self, controls: Basis, others: Ints, targets: Floats, held: Ints, term: int | None
     ) -> AveragedFit:
         fit, whole, rows, weights = self._fit, self._whole, self._rows, self._weights
         shares = np.zeros(controls.pieces.starts[-1])
-        for target in targets if len(others) else ():
-            shares = np.maximum(shares, _shares(fit, controls, rows, target, weights))
+        job = partial(_shares, fit, controls, rows, weights)
+        for own in run_jobs(job, targets if len(others) else (), n_jobs=None):
+            shares = np.maximum(shares, own)
         needed = np.bincount(controls.pieces.owner, shares, len(others)) > 0
         terms = np.union1d(np.union1d(held, others[needed]), [] if term is None else [term]).astype(
             int
@@ -121,12 +134,6 @@ class Controls:
         return with_variances(fit, terms, basis, floor)
 
 
-def with_controls(
-    fit: AveragedFit, whole: Basis, rows: Observations, term: int | None
-) -> AveragedFit:
-    return Controls(fit, whole, rows).fit_for(term)
-
-
 def _residual_variance(fit: AveragedFit) -> float:
     """Of one row's working response."""
     likelihood = fit.mode.likelihood
@@ -134,7 +141,7 @@ def _residual_variance(fit: AveragedFit) -> float:
 
 
 def _shares(
-    tested: AveragedFit, controls: Basis, rows: Observations, target: Floats, weights: Floats
+    tested: AveragedFit, controls: Basis, rows: Observations, weights: Floats, target: Floats
 ) -> Floats:
     """By column: its squared coefficient for `target`, over the variance that all leave of that."""
     data = replace(rows, response=target[None], weights=weights / weights.mean(), offset=0 * target)

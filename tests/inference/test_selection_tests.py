@@ -35,11 +35,12 @@ def test_the_family_wise_level_holds_with_power(scenario):
     assert np.mean(power) > 0.7
 
 
-def test_a_treatment_is_covered_though_its_confounders_are_weak():
+@pytest.mark.parametrize("more", ["", " + site"])
+def test_a_treatment_is_covered_though_its_confounders_are_weak(more):
     scenario = replace(WIDE, signals=(("line", 0.3), ("bowl", 0.3)), treatment=0.5)
-    covered, naive = [], []
+    covered, naive, sites = [], [], np.resize(list("abcde"), scenario.rows)
     for draw in map(scenario.draw, range(20)):
-        results = unshrunk(draw.data, "y ~ s(.) + t")
+        results = unshrunk(draw.data.assign(site=sites), "y ~ s(.) + t" + more)
         row = results.inference(n_jobs=1).loc["t"]
         covered.append(row.lower < 0.5 < row.upper)
         naive.append(results.params["t"])

@@ -12,7 +12,7 @@ import numpy as np
 
 from addmod.arrays import Ints
 from addmod.engine.default_fit import with_variances
-from addmod.inference.confounding import loose_variances, with_all_terms, with_controls
+from addmod.inference.confounding import Controls, loose_variances, with_all_terms
 from addmod.inference.fit import Fit
 from addmod.inference.reference import Reference, term_fit
 from addmod.models.regression.training import Training
@@ -45,7 +45,7 @@ def fit_of_all_terms(training: Training, looser: float) -> Fit | None:
 @single_threaded_blas()
 def fit_for_term(training: Training, term: int, others: Ints, looser: float) -> Fit:
     """With the terms that predict this one. The covariance spans `others` too."""
-    fit = with_controls(training.average, training.basis, training.rows.sample(), term)
+    fit = Controls(training.average, training.basis, training.rows.sample()).fit_for(term)
     terms = np.union1d(fit.terms, training.estimate.terms)
     basis = training.average.extended_basis(training.basis, terms)
     floor = looser * loose_variances(fit, basis) * (terms == term)[basis.pieces.owner]

@@ -68,8 +68,10 @@ def concurvity_table(training: Training, labels: pd.Index, blocks: Ints) -> pd.D
     return pd.DataFrame(columns, labels[estimate.terms[blocks]])
 
 
-def knot_table(training: Training, sample: RowSample, labels: pd.Index) -> pd.DataFrame:
-    """Its p-values are not adjusted."""
+def knot_table(
+    training: Training, sample: RowSample, labels: pd.Index, *, quick: bool = False
+) -> pd.DataFrame:
+    """Its p-values are not adjusted. If `quick`, those that cannot be small are one."""
     estimate = training.estimate
     found = {block: estimate.basis.spline_of(block) for block in range(len(estimate.terms))}
     splines = {block: spline for block, spline in found.items() if spline is not None}
@@ -78,7 +80,7 @@ def knot_table(training: Training, sample: RowSample, labels: pd.Index) -> pd.Da
     columns = {
         "k": np.array(spans, np.int64) + 1,
         "edf": estimate.edf[blocks],
-        "pvalue": between_knot_pvalues(estimate, training.family, sample, splines),
+        "pvalue": between_knot_pvalues(estimate, training.family, sample, splines, quick),
     }
     return pd.DataFrame(columns, labels[estimate.terms[blocks]])
 

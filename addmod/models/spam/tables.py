@@ -23,7 +23,7 @@ from addmod.families.counts import CountFamily
 from addmod.formula.rows import read_weights
 from addmod.formula.tables import open_table
 from addmod.inference.block_tests import holm
-from addmod.inference.confounding import with_controls
+from addmod.inference.confounding import Controls
 from addmod.inference.fit import Fit, Linear
 from addmod.inference.quantile_residuals import quantile_residuals
 from addmod.inference.reference import Reference, band_fit, reference_for, term_fit, term_sizes
@@ -423,7 +423,9 @@ class TableResults(LikelihoodResults):
         if (sample := self.training.sample()).parts is not None:
             return []
         with single_threaded_blas():
-            pvalues = residual_checks.knot_table(self.training, sample, self.labels)["pvalue"]
+            pvalues = residual_checks.knot_table(self.training, sample, self.labels, quick=True)[
+                "pvalue"
+            ]
         return list(pvalues.index[pvalues * len(pvalues) < _CLEAR_FAILURE])
 
     @cached_property
@@ -439,7 +441,7 @@ class TableResults(LikelihoodResults):
         training = self.training
         if not self.selects or not training.basis.fixed.estimable.any():
             return training.average
-        return with_controls(training.average, training.basis, training.rows.sample(), None)
+        return Controls(training.average, training.basis, training.rows.sample()).fit_for(None)
 
     def _fit_of(self, reference: Reference) -> Fit:
         """Centred on the posterior mean."""
