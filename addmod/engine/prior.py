@@ -20,10 +20,10 @@ from addmod.terms.basis import Basis
 from addmod.terms.pieces import Kind
 
 SIZES = 15
-# A curve's variances fall with roughness: as its root (a random walk), as itself (a cubic spline),
-# faster still; or not until the fourth frequency, and then fast (waves). Any rougher than a random
-# walk would be no curve at all, and would take up whatever neighbouring rows have in common.
-_SPECTRA = ((0.0, 0.5), (0.0, 1.0), (0.0, 1.5), (16.0, 1.5))
+# A curve's variances fall as a power of roughness: 3/4 (the border of having a slope), one (a
+# cubic spline) or 3/2; or not until the fourth frequency, and then fast (waves). Rougher curves
+# predict no better, and turn jagged to take up whatever neighbouring rows have in common.
+_SPECTRA = ((0.0, 0.75), (0.0, 1.0), (0.0, 1.5), (16.0, 1.5))
 # How many terms' worth of belief stands behind each choice before any term is seen.
 _PRIOR_COUNT = 2.0
 _STRAIGHT = 0.3  # the prior chance that a term that matters has no curve

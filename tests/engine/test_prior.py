@@ -120,8 +120,9 @@ def test_a_jagged_curve_gets_more_knots_and_a_smooth_one_does_not():
     assert am.spam("y ~ s(x0, k=10) + x1", data).fit().check_k()["k"].tolist() == [10]
 
 
-def test_curves_do_not_chase_the_towns_of_boston():
-    results = am.spam("value ~ s(crime) + s(tax)", am.datasets.load("boston")).fit()
+@pytest.mark.parametrize("terms", ["s(crime)", "s(crime) + s(tax)", "s(rooms) + s(low_status)"])
+def test_curves_do_not_chase_the_towns_of_boston(terms):
+    results = am.spam(f"value ~ {terms}", am.datasets.load("boston")).fit()
     assert results.edf.between(2, 9).all()
 
 
