@@ -14,7 +14,7 @@ from scipy.special import ndtr
 
 from addmod.arrays import Bools, Floats, Ints
 from addmod.copula.correlations import standardise
-from addmod.copula.scores import Scores, density, find_levels, hermite_series
+from addmod.copula.scores import ROW_TERMS, Scores, density, find_levels, hermite_series
 
 _RIDGE = 0.01  # keeps the slopes finite where the covariates separate two levels
 _MOST_STEPS = 50
@@ -34,19 +34,22 @@ def residual_scores(values: Floats, covariates: Floats) -> Scores:
 
 def conditional_scores(values: Floats, covariates: Floats, coarse: Bools) -> Scores:
     levels = find_levels(values)
-    errors, sharpness = np.full(values.shape, np.nan), np.ones(values.shape)
-    series = Scores.exact(values).series
+    errors, exact = np.full(values.shape, np.nan), Scores.exact(values)
+    series, by_row = exact.series, exact.by_row().copy() if coarse.any() else None
     for variable, codes in enumerate(levels.codes):
         seen, (start, stop) = codes >= 0, levels.starts[variable : variable + 2]
         codes = codes[seen] - start
         cuts, slopes = _ordered_probit(codes, levels.upper[start : stop - 1], covariates[:, seen])
         shifts = slopes @ covariates
         errors[variable, seen] = _interval_means(*_intervals(codes, cuts, shifts[seen]))
-        if coarse[variable] and len(cuts):
-            series[variable], sharpness[variable] = _mean_series(cuts, shifts)
+        if by_row is not None and coarse[variable] and len(cuts):
+            series[variable], by_row[:, variable] = _series(cuts, shifts)
     scores, _, deviations = standardise(errors)
-    series[coarse] /= np.maximum(deviations[coarse, None], series[coarse, :1] * 1.000001)
-    return Scores(scores, coarse & (series[:, 0] < 1), series, sharpness=sharpness)
+    scale = np.where(coarse, np.maximum(deviations, series[:, 0] * 1.000001), 1.0)[:, None]
+    series /= scale
+    if by_row is not None:
+        by_row /= scale
+    return Scores(scores, coarse & (series[:, 0] < 1), series, by_row)
 
 
 def _intervals(codes: Ints, cuts: Floats, shifts: Floats) -> tuple[Floats, Floats]:
@@ -116,13 +119,15 @@ def _newton_step(
     return solved[:, 0] - solved[:, 1:] @ slope_step, slope_step
 
 
-def _mean_series(cuts: Floats, shifts: Floats) -> tuple[Floats, Floats]:
-    """The score's Hermite series averaged over the rows, and each row's share of the first term."""
+def _series(cuts: Floats, shifts: Floats) -> tuple[Floats, Floats]:
+    """The score's Hermite series averaged over the rows, and its first terms in each row."""
     grid = np.unique(np.quantile(shifts, (np.arange(_SHIFTS) + 0.5) / _SHIFTS))
     lower, upper = _intervals(np.arange(len(cuts) + 1), cuts, grid[:, None])
     jumps = np.diff(_interval_means(lower, upper), axis=1)
     starts = np.arange(len(grid) + 1) * len(cuts)
     series = hermite_series(upper[:, :-1].ravel(), jumps.ravel(), starts)
-    first = np.interp(shifts, grid, series[:, 0]) + 1e-6
-    mean = np.array([np.interp(shifts, grid, term).mean() for term in series.T[1:]])
-    return np.append(first.mean(), mean), first / first.mean()
+    series[:, 0] += 1e-6  # A score that the covariates determine is very noisy, not infinitely so.
+    means = [np.interp(shifts, grid, term).mean() for term in series.T]
+    return np.array(means), np.array(
+        [np.interp(shifts, grid, term) for term in series.T[:ROW_TERMS]]
+    )

@@ -19,21 +19,22 @@ def latent_correlation(scores: Scores, observed: Floats, counts: Floats) -> tupl
 
     `observed` holds the correlations of the scores, and `counts` the rows behind them.
     """
-    factors = np.ones(observed.shape)
-    if scores.sharpness is not None:
-        factors = scores.sharpness @ scores.sharpness.T / scores.sharpness.shape[1]
-    weights = counts / np.maximum(1 - observed**2, 1e-6) ** 2 * factors**2
-    matrix, slopes = _invert(scores.series, scores.coarse, observed / factors, weights)
-    return matrix, slopes * factors
+    rows = scores.row_series
+    leading = (
+        np.empty((0, 0, 0)) if rows is None else rows @ rows.transpose(0, 2, 1) / rows.shape[2]
+    )
+    weights = counts / np.maximum(1 - observed**2, 1e-6) ** 2
+    return _invert(scores.series, leading, scores.coarse, observed, weights)
 
 
 @kernel
 def _invert(
-    series: Floats, coarse: Bools, observed: Floats, weights: Floats
+    series: Floats, leading: Floats, coarse: Bools, observed: Floats, weights: Floats
 ) -> tuple[Floats, Floats]:
     """Minimise weight (observed - f(r))^2 - log(1 - r^2), by Newton steps within a bracket.
 
     The second term is a weak prior. It keeps an empty cell of a table from giving r = 1 or -1.
+    `leading` replaces the first coefficients of f by their means over the rows.
     """
     matrix, slopes = observed.copy(), np.ones(observed.shape)
     for a in range(len(series)):
@@ -46,7 +47,8 @@ def _invert(
             for _ in range(50):
                 value, slope, power = 0.0, 0.0, 1.0
                 for k in range(length):
-                    term = series[a, k] * series[b, k] * power
+                    term = leading[k, a, b] if k < len(leading) else series[a, k] * series[b, k]
+                    term *= power
                     value, slope, power = value + term * r, slope + term * (k + 1), power * r
                     if abs(power) < 1e-9:
                         break

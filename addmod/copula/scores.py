@@ -17,6 +17,7 @@ from addmod.copula.ranks import dense_ranks
 from addmod.runtime.compiled import kernel
 
 SERIES_LENGTH = 60
+ROW_TERMS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +27,8 @@ class Scores:
     values: Floats  # of mean 0 and variance 1; NaN where missing
     coarse: Bools
     series: Floats  # the score's coefficients on the Hermite polynomials of degree 1 and up
-    # Each observation's own first coefficient over the mean one, where covariates shift the cuts.
-    sharpness: Floats | None = None
+    # Covariates shift the cuts, and give each row a series. Its first terms: term, variable, row.
+    row_series: Floats | None = None
 
     @classmethod
     def exact(cls, values: Floats) -> Scores:
@@ -38,9 +39,14 @@ class Scores:
 
     def take(self, rows: Ints) -> Scores:
         """Some of the observations, standardised anew but with the same cuts."""
-        sharpness = None if self.sharpness is None else self.sharpness[:, rows]
-        values = standardise(self.values[:, rows])[0]
-        return Scores(values, self.coarse, self.series, sharpness=sharpness)
+        row_series = None if self.row_series is None else self.row_series[:, :, rows]
+        return Scores(standardise(self.values[:, rows])[0], self.coarse, self.series, row_series)
+
+    def by_row(self) -> Floats:
+        """`row_series`, which without covariates is the same in every row."""
+        common = self.series.T[:ROW_TERMS, :, None]
+        shape = (ROW_TERMS, *self.values.shape)
+        return np.broadcast_to(common, shape) if self.row_series is None else self.row_series
 
     @property
     def noise(self) -> Floats:

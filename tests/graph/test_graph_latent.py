@@ -90,6 +90,14 @@ def test_a_strong_confounder_is_adjusted_away(chain, chain_partials, coarsen, wr
         results.sample(3)
 
 
+@pytest.mark.parametrize("slope", [0.5, 1.5])
+def test_adjusted_binary_columns_keep_their_latent_correlation(chain, slope):
+    age = np.random.default_rng(1).normal(size=20_000)
+    items = (chain(20_000, 2).add(slope * age, axis=0) > 0).assign(age=age)
+    found = am.graph("~ .", items, adjust="age").latent_correlation.iloc[0, 1]
+    assert found == pytest.approx(0.5, abs=0.03)
+
+
 def test_adjusting_pearsons_correlations_is_least_squares(chain):
     frame = chain(100, 4)
     residuals = frame.apply(lambda x: x - np.polyval(np.polyfit(frame.x3, x, 1), frame.x3)).iloc[

@@ -41,11 +41,8 @@ def pool(groups: Sequence[CorrelationEstimate]) -> CorrelationEstimate:
     if not any(group.residuals for group in groups):
         return pooled
     series = np.average([group.scores.series for group in groups], axis=0, weights=counts)
-    sharpness = [
-        np.ones(group.values.shape) if group.scores.sharpness is None else group.scores.sharpness
-        for group in groups
-    ]
-    residuals = Scores(scores, first.coarse, series, sharpness=np.hstack(sharpness))
+    by_row = np.concatenate([group.scores.by_row() for group in groups], axis=2)
+    residuals = Scores(scores, first.coarse, series, by_row if first.coarse.any() else None)
     count = sum(group.covariate_count for group in groups)
     return replace(pooled, residuals=residuals, covariate_count=count)
 
