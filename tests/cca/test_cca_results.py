@@ -134,7 +134,7 @@ def test_constant_tied_and_repeated_columns_fit(model, linked):
     data = linked.assign(x1=3.0, x3=linked.x2, x5=(linked.x5 > 1.3) * linked.x5, y0=linked.y0 > 0)
     for results in model(data).fit(), model(data).fit(1), model(data, constraint="max").fit():
         assert results.correlations[1] > 0.7
-        assert "Have one value: 's(x1)'" in str(results.summary())
+        assert "Zero, having one value: 's(x1)'" in str(results.summary())
 
 
 def test_saving_and_pickling_change_nothing(fitted, linked, tmp_path):

@@ -185,3 +185,24 @@ def test_the_interval_covers_the_correlation_on_new_rows(model, blocks):
         lower, upper = results.conf_int(0.2).loc[1]
         covered.append(lower < left[1].corr(right[1]) < upper)
     assert 0.72 < np.mean(covered) < 0.94
+
+
+def test_copied_rows_are_not_taken_for_evidence(model, blocks):
+    widths, pvalues = [], []
+    for seed in range(30):
+        data = blocks(40, 3, seed)
+        once, copied = (model(pd.concat([data] * k), ", k=4").fit(1.3, folds=3) for k in (1, 6))
+        widths.append([np.ptp(fit.conf_int().to_numpy()) for fit in (once, copied)])
+        pvalues.append(copied.permutation_test(9, seed=seed).pvalue)
+    assert np.divide(*np.mean(widths, axis=0)) == pytest.approx(1, abs=0.2)
+    assert np.mean(pvalues) == pytest.approx(0.55, abs=0.11)
+    ratings = blocks(500, 2).round()
+    assert Splits(model(ratings).frame, 5, 0).units.max() == 499
+
+
+def test_a_narrow_side_gives_the_bounded_fit_of_the_rows(model, linked, monkeypatch):
+    data = linked.drop(columns=["y0", "y2", "y4", "y5"])
+    short = model(data).fit(1.4, n_components=2)
+    monkeypatch.setattr("addmod.models.cca.pairs._NARROW", 0)
+    plain = model(data).fit(1.4, n_components=2)
+    np.testing.assert_allclose(short.component_norms, plain.component_norms, atol=1e-5)

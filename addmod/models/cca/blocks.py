@@ -17,7 +17,6 @@ from addmod.terms.pieces import Kind, Pieces, starts_of
 
 # The refit's choices of smoothness, as multiples of a term's roughness penalty.
 _LEVELS = np.append(1e12, np.logspace(1, -8, 16))
-_ROWS_PER_DF = 12
 
 
 @dataclass(frozen=True)
@@ -102,21 +101,13 @@ def make_block(
     )
     columns, gain = basis.columns(terms, rows), _gains(pieces)
     owner = np.arange(len(terms)).repeat(pieces.width)
-
-    def by_term(values: Floats) -> Floats:
-        return np.stack([np.bincount(owner, row, len(terms)) for row in values], 1).astype(float)
-
     roughness = np.where(projections[terms][owner], 0.0, pieces.roughness)
     shrinkage = (gain > 0) / (1 + _LEVELS[:, None] * roughness)
     # An unpenalised column costs what it does in BIC.
     by_column = -np.log(np.maximum(1 - shrinkage, 1 / count))
-    cost = by_term(by_column)
+    cost = np.stack([np.bincount(owner, row, len(terms)) for row in by_column], 1).astype(float)
     bends = np.isin(pieces.kind, (Kind.SPLINE, Kind.LOCAL)) & ~projections[terms]
     straight = gain * ~(bends[owner] & (roughness > (pieces.kind == Kind.LOCAL)[owner]))
-    # Two curves with many degrees of freedom each can match on a few rows by chance alone.
-    traces = by_term(shrinkage)
-    most = np.maximum(pieces.trace, max(2, count / _ROWS_PER_DF))[:, None]
-    cost = cost + np.where(bends[:, None] & (traces > most), np.inf, 0.0)
     entry = float(np.log(len(terms)))
     starts, curves = starts_of(pieces.width), (pieces.width > 1) & (pieces.kind != Kind.FACTOR)
     effects, gaps = None, np.isnan(rows.covariates[basis.variable[terms]])

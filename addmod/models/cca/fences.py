@@ -10,7 +10,7 @@ from addmod.arrays import Bools
 from addmod.formula import DesignFrame
 from addmod.terms.knots import quantile_knots
 
-_STEPS = 20
+_STEPS = 20  # so that the second and the last but one knot are the 5% and 95% points
 _REACH = 0.75
 
 

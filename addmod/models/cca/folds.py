@@ -9,8 +9,10 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from addmod.arrays import Ints
+from addmod.data.copies import find_copies, row_hashes
 from addmod.data.folds import fold_groups, make_folds
 from addmod.data.order import content_order
 from addmod.errors import DataError, OptionError, check_count
@@ -40,6 +42,18 @@ class Splits:
         """Each row's group, if `folds` names groups."""
         return fold_groups(self.frame, self.folds)
 
+    @cached_property
+    def units(self) -> Ints:
+        """Each row's independent unit: its group, or else itself with any copies of it."""
+        if self.groups is not None:
+            return self.groups
+        terms, x = self.frame.terms, self.frame.covariates
+        left, right = (row_hashes(x[terms.variable[side]]) for side in (terms.left, ~terms.left))
+        # Equal rows are no copies where each side's values also recur with others, as scores do.
+        found = find_copies(left, right), find_copies(right, left), np.arange(len(left))
+        labels = next(each for each in found if each is not None)
+        return pd.factorize(labels[self._order])[0][np.argsort(self._order)]
+
     @property
     def is_random(self) -> bool:
         """Whether each repeat has other folds."""
@@ -67,22 +81,23 @@ class Splits:
         return [np.flatnonzero(numbers == fold) for fold in range(len(sizes))]
 
     def halves(self, count: int, seed: int) -> Iterator[list[Ints]]:
-        """Random cuts of the rows in two. No group is cut."""
+        """Random cuts of the rows in two. No unit is cut."""
         generator = np.random.default_rng([seed, 4])
-        units = np.argsort(self._order) if self.groups is None else self.groups
         for _ in range(count):
-            half = generator.permutation(units.max() + 1)[units] % 2
+            half = generator.permutation(self.units.max() + 1)[self.units] % 2
             yield [np.flatnonzero(half == each) for each in (0, 1)]
 
     def shuffles(self, strata: Ints, count: int, seed: int) -> Iterator[Ints]:
-        """Random permutations of the rows, in which each row stays in its stratum."""
-        generator = np.random.default_rng([seed, 1])
-        order = self._order[np.argsort(strata[self._order], kind="stable")]
+        """Random permutations of the rows within each stratum. Copies of a row move as one."""
+        generator, units = np.random.default_rng([seed, 1]), self.units
+        if self.groups is not None:
+            units = np.argsort(self._order)
+        leaders = np.unique(units, return_index=True)[1]
+        order = np.argsort(strata[leaders], kind="stable")
         for _ in range(count):
-            keys, rows = np.empty(len(order)), np.empty_like(order)
-            keys[self._order] = generator.random(len(order))
-            rows[order] = np.lexsort((keys, strata))
-            yield rows
+            rows = np.empty_like(leaders)
+            rows[order] = leaders[np.lexsort((generator.random(len(leaders)), strata[leaders]))]
+            yield rows[units]
 
     @property
     def _counted(self) -> bool:

@@ -39,7 +39,7 @@ class HeldOut:
     uncertainty: Uncertainty
 
 
-def summarize(folds: Sequence[FoldScores], training: Floats, groups: Ints | None) -> HeldOut:
+def summarize(folds: Sequence[FoldScores], training: Floats, units: Ints) -> HeldOut:
     """The fit to all rows tends to beat those to a part, so the interval reaches further up.
 
     Its upper end starts between the held-out and the `training` correlation, nearer the second the
@@ -51,11 +51,10 @@ def summarize(folds: Sequence[FoldScores], training: Floats, groups: Ints | None
     by_fold = sums / np.maximum(counts, 1)
 
     rows = np.concatenate([fold.rows for fold in folds])
-    units, nobs = rows if groups is None else groups[rows], rows.max() + 1
     u, v = np.concatenate([fold.values for fold in folds], axis=2)
-    totals = [np.bincount(units, each) for each in influence(u, v, correlations[:, None])]
+    totals = [np.bincount(units[rows], each) for each in influence(u, v, correlations[:, None])]
     error = np.linalg.norm(totals, axis=1) / len(rows) / np.maximum(1 - correlations**2, 1e-9)
-    variance = np.maximum(error**2, 1 / (nobs - 3))
+    variance = np.maximum(error**2, 1 / (len(units) - 3))
     within_fold = np.mean([1 / max(len(fold.rows) - 3, 0.5) for fold in folds])
     between_fits = np.maximum(_fisher(by_fold).var(axis=0, ddof=1) - within_fold, 0)
 

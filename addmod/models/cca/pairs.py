@@ -26,18 +26,16 @@ _STARTS = 5
 _BROAD_STARTS = 3
 _POWER_STEPS = 5
 _TRIAL_TERMS = 8
-_LEAST_SHARE = 0.3  # a screened pair below this share of the best one's statistic starts nothing
 _TERMS_NEAR_START = 150
 # Twice the log evidence that a term needs, over the log of the count of terms on its side.
-_START_STRICTNESS = 3.0
-_REFIT_STRICTNESS = 2.5
+_STRICTNESS = 2.5
 # Two flexible curves can both turn into a spike on a few rows, and correlate perfectly there.
 _EXTREME_ROWS = 6
 _DEFLATION_DEGREE = 7
 # Near a correlation of one, every function of a score is canonical too, and a longer refit only
 # drifts among them, towards those that rest on few rows.
 _REFIT_SWEEPS = 20
-
+_NARROW = 200  # columns
 
 FORMS = ("bounded", "refitted", "straight")
 
@@ -84,19 +82,33 @@ class PairSolver:
 
     def solve(self, settings: Sequence[Setting], accuracy: Accuracy) -> list[Pair]:
         """Each setting starts from the same scores, so its fit does not depend on the others."""
-        methods = dict(zip(FORMS, (self._bounded, self._relaxed, self._straight)))
         pairs = []
         for setting in settings:
-            f, g, converged = methods[setting.form](setting, accuracy)
+            fit = self._refitted if setting.form == "refitted" else self._bounded
+            f, g, converged = fit(setting, accuracy)
             pairs.append(Pair((f.coefs, g.coefs), (f.norms > 0, g.norms > 0), converged))
         return [self._uncorrelated(pair) for pair in pairs] if self.earlier else pairs
 
     def _bounded(self, setting: Setting, accuracy: Accuracy) -> tuple[State, State, bool]:
-        return self._alternate(self._sides, self._start[1].score, setting, accuracy)
+        sides, span = self._short_sides
+        if setting.form == "straight":
+            sides, start = self._straightened(sides), self._broad_start
+        else:
+            start = self._start[1].score
+        return self._alternate(sides, start if span is None else start @ span, setting, accuracy)
 
-    def _straight(self, setting: Setting, accuracy: Accuracy) -> tuple[State, State, bool]:
-        """The bounded fit with straight lines, which suits many weak links on few rows."""
-        return self._alternate(self._straight_sides, self._broad_start, setting, accuracy)
+    @cached_property
+    def _short_sides(self) -> tuple[tuple[Side, Side], Floats | None]:
+        """The sides within the span of the narrower one, and its basis, where that saves time.
+
+        A bounded fit depends only on the products of left with right columns, which that keeps.
+        """
+        narrow = min((side.columns for side in self._sides), key=len)
+        if len(narrow) > min(_NARROW, narrow.shape[1] / 4):
+            return self._sides, None
+        span = np.linalg.qr(narrow.T)[0]
+        left, right = (side._replace(columns=side.columns @ span) for side in self._sides)
+        return (left, right), span
 
     def _alternate(
         self, sides: tuple[Side, Side], start: Floats, setting: Setting, accuracy: Accuracy
@@ -105,7 +117,7 @@ class PairSolver:
         g.score[:] = start
         return f, g, alternate(*sides, f, g, np.array(setting[:2], float), self.capped, *accuracy)
 
-    def _relaxed(self, setting: Setting, accuracy: Accuracy) -> tuple[State, State, bool]:
+    def _refitted(self, setting: Setting, accuracy: Accuracy) -> tuple[State, State, bool]:
         """Refit the terms that the bounds admit at the start.
 
         Left to settle, a loose bound trades one strong link for many chance ones, and loses it.
@@ -120,7 +132,7 @@ class PairSolver:
             f, g, converged = self._refit(pools, start, accuracy, -np.inf)
         else:
             brief = Accuracy(max(accuracy.tolerance, 1e-4), _REFIT_SWEEPS)
-            f, g, converged = *self._refit(pools, start, brief, _REFIT_STRICTNESS)[:2], True
+            f, g, converged = *self._refit(pools, start, brief, _STRICTNESS)[:2], True
         for state in f, g:
             np.divide(state.coefs, np.linalg.norm(state.fitted) or 1.0, out=state.coefs)
         return f, g, converged
@@ -134,40 +146,34 @@ class PairSolver:
         g.score[:] = start
         # The columns are orthonormal on all rows, so on a part of them a full step may overshoot.
         step = min(1.0, 1.6 * len(self.rows) / self.blocks[0].columns.shape[1])
-        winsorized = (
-            self.gram is None and strictness > 0 and any(b.curves.any() for b in self.blocks)
+        on_rows, curved = self.gram is None, any(block.curves.any() for block in self.blocks)
+        extremes = min(_EXTREME_ROWS, len(self.rows) // 10) * (
+            on_rows and curved and strictness > 0
         )
-        extremes = min(_EXTREME_ROWS, len(self.rows) // 10) * winsorized
-        rules = Rules(
-            float(len(self.rows) - len(self.blocks[0].covariates)), step, strictness, extremes
-        )
+        df = float(len(self.rows) - len(self.blocks[0].covariates))
+        rules = Rules(df, step, strictness, extremes)
         return f, g, refit(*self._sides, f, g, rules, *accuracy)
 
     @cached_property
     def _start(self) -> tuple[State, State]:
         """The best small model that grows from one of the top screened pairs."""
         ranking = self._ranking_after_deflation() if self.earlier else self._first_ranking
-        near = [
-            _largest(best, np.flatnonzero(best > -np.inf))[:_TERMS_NEAR_START]
-            for best in (ranking.left, ranking.right)
-        ]
+        near = [_leaders(ranking.left), _leaders(ranking.right)]
         start, most = (blank_state(self._sides[0]), blank_state(self._sides[1])), -np.inf
         tried: set[tuple[int, int]] = set()
         for j in near[0][:_STARTS].tolist():
             k = int(ranking.partner[j])
-            if (j, k) in tried or 0 < ranking.left[j] < _LEAST_SHARE * ranking.left.max():
+            if (j, k) in tried:
                 continue
             pools = [np.append(own, pool[pool != own]) for own, pool in zip((j, k), near)]
             f, g, _ = self._refit(
-                pools, _marginal_score(*self._sides, j, k), _STARTING, _START_STRICTNESS
+                pools, _marginal_score(*self._sides, j, k), _STARTING, _STRICTNESS
             )
             found = [np.flatnonzero(state.norms).tolist() for state in (f, g)]
             tried.update((a, b) for a in found[0] for b in found[1])
             evidence = -len(self.rows) * float(np.log(1 + 1e-4 - (f.score @ g.score) ** 2))
             for side, state, terms in zip(self._sides, (f, g), found):
-                evidence -= (
-                    side.cost[terms, state.level[terms]] + _START_STRICTNESS * side.entry
-                ).sum()
+                evidence -= (side.cost[terms, state.level[terms]] + _STRICTNESS * side.entry).sum()
             if evidence > most and g.score.any():
                 start, most = (f, g), evidence
         return start
@@ -175,7 +181,7 @@ class PairSolver:
     @cached_property
     def _broad_start(self) -> Floats:
         """For straight lines: the best of the start and the leading unbounded solutions."""
-        sides, start = self._straight_sides, self._start[1].score
+        sides, start = self._straightened(self._sides), self._start[1].score
         left, right = (side.columns[side.gain > 0] for side in sides)
         leading = right[np.argsort(-np.abs(right @ start), kind="stable")[:_BROAD_STARTS]].T
         for _ in range(_POWER_STEPS):
@@ -185,9 +191,8 @@ class PairSolver:
         fits = [self._alternate(sides, each, trial, ROUGH)[:2] for each in (start, *leading.T)]
         return max(fits, key=lambda fit: round(float(fit[0].norms @ fit[0].sizes), 9))[1].score
 
-    @cached_property
-    def _straight_sides(self) -> tuple[Side, Side]:
-        left, right = (s._replace(gain=b.straight_gain) for s, b in zip(self._sides, self.blocks))
+    def _straightened(self, sides: tuple[Side, Side]) -> tuple[Side, Side]:
+        left, right = (s._replace(gain=b.straight_gain) for s, b in zip(sides, self.blocks))
         return left, right
 
     @cached_property
@@ -217,7 +222,7 @@ class PairSolver:
 
     def _ranking_after_deflation(self) -> Ranking:
         before = self._first_ranking.left, self._first_ranking.right
-        terms = [_largest(best, np.arange(len(best)))[:_TERMS_NEAR_START] for best in before]
+        terms = [_leaders(best) for best in before]
         found = self._screen(terms)
         left, right = (np.full(len(best), -np.inf) for best in before)
         partner = np.zeros(len(left), np.int64)
@@ -264,8 +269,10 @@ class PairSolver:
         return [np.linalg.pinv(s.T, 1e-9) @ centred(b.columns, self.rows).T for s, b in both]
 
 
-def _largest(values: Floats, among: Ints) -> Ints:
-    return among[np.argsort(-values[among], kind="stable")]
+def _leaders(statistics: Floats) -> Ints:
+    """The terms that screened best. Those that cannot vary have minus infinity, and stay out."""
+    order = np.argsort(-statistics, kind="stable")[:_TERMS_NEAR_START]
+    return order[statistics[order] > -np.inf]
 
 
 def _marginal_score(left: Side, right: Side, j: int, k: int) -> Floats:

@@ -84,7 +84,7 @@ def cca_record(
             pair *= _sign(whole, left[shares.argmax()], pair, problem.inside)
     basis, needed = whole.take(active)
     training = (scores[0] * scores[1]).mean(axis=1)
-    held_out = summarize(outcome.held_out, training, splits.groups)
+    held_out = summarize(outcome.held_out, training, splits.units)
     return CCARecord(
         formula=frame.formula,
         constraint="max" if search.capped else "sum",

@@ -20,7 +20,7 @@ _PARTIAL_SWEEPS = 6
 _SWEEPS_THAT_RERANK = 100
 _SWEEPS_THAT_ADAPT = 9
 _ADD_EVERY = 3
-_REACH = 1.2
+_WINSOR_REACH = 1.2
 
 
 class Side(NamedTuple):
@@ -60,7 +60,7 @@ def blank_state(side: Side) -> State:
 class Rules(NamedTuple):
     """How a refit proceeds."""
 
-    rows: float
+    df: float
     step: float
     strictness: float  # times a side's `entry`: twice the log evidence that keeps a term
     extremes: int  # scores are winsorised near their value of this rank; 0 turns that off
@@ -245,7 +245,7 @@ def _winsorize(values: Floats, count: int, out: Floats) -> None:
                 out[k] = out[k - 1]
                 k -= 1
             out[k] = size
-    limit, total = _REACH * out[count - 1] if count else np.inf, 0.0
+    limit, total = _WINSOR_REACH * out[count - 1] if count else np.inf, 0.0
     for i in range(len(values)):
         out[i] = limit if values[i] > limit else -limit if values[i] < -limit else values[i]
         total += out[i]
@@ -273,7 +273,7 @@ def _refit_step(
             projections[a] = coefs[a] + _dot(side.columns[a], residual)
         stays = True
         if adapts:
-            precision = rules.rows / (_dot(residual, residual) + 1e-4)
+            precision = rules.df / (_dot(residual, residual) + 1e-4)
             state.level[term], evidence = _best_level(side, term, projections, precision)
             stays = evidence > rules.strictness * side.entry or side.keep[term] or present == was_in
         square = 0.0

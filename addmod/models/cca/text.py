@@ -17,8 +17,6 @@ from addmod.terms.pieces import Kind
 
 _MOST_ROWS_A_SIDE = 12
 _LONGEST_FORMULA = 300
-# Times one over the root of the rows: unrelated blocks seldom reach a higher held-out correlation.
-_CHANCE = 3.0
 _FORMS = {
     "refitted": "The terms{} that the bounds admitted were refitted without them, each kept and "
     "smoothed according to its marginal likelihood.",
@@ -73,8 +71,8 @@ def _notes(record: CCARecord, hidden: int) -> list[str]:
     notes = [f"Held out: on rows that the {steps} never saw. The training figure runs high."]
     if record.chosen.any():
         notes.append("Own and other score: the training correlation of a term's curve with each.")
-    weak = np.flatnonzero(record.correlations < _CHANCE / np.sqrt(record.nobs)) + 1
-    if len(weak):
+    lower = record.uncertainty.interval(0.05)[:, 0] if record.uncertainty else record.correlations
+    if len(weak := np.flatnonzero(lower <= 0) + 1):
         pairs = f"Pair {weak[0]} is" if len(weak) == 1 else f"Pairs {', '.join(map(str, weak))} are"
         advice = " See permutation_test()." * int(weak[0] == 1)
         notes.append(
@@ -84,8 +82,14 @@ def _notes(record: CCARecord, hidden: int) -> list[str]:
         notes.append(f"{hidden:,} smaller terms are not shown: see .loadings.")
     labels, needed = record.terms.labels, record.needed
     for names, what in (
-        ([labels[t] for t in np.flatnonzero(record.kinds == Kind.CONSTANT)], "Have one value"),
-        ([record.variables.names[v] for v in needed[record.fenced[needed]]], "Level in a far tail"),
+        (
+            [labels[t] for t in np.flatnonzero(record.kinds == Kind.CONSTANT)],
+            "Zero, having one value",
+        ),
+        (
+            [record.variables.names[v] for v in needed[record.fenced[needed]]],
+            "Curves are flat beyond far outliers of",
+        ),
     ):
         if names:
             notes.append(f"{what}: {listing(names)}.")

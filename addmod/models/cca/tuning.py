@@ -66,15 +66,16 @@ class Tuner:
         generator = np.random.default_rng([self._splits.seed, 3])
         tasks = [Task((fold,), earlier) for fold in range(self._folds)]
         scores: list[FoldScores] = []
-        repeats = 0
+        done, repeats = 0, least
         while True:
-            for repeat in range(repeats, repeats := max(min(2 * repeats, most), least)):
+            for repeat in range(done, repeats):
                 found = self._run(self._fitter(repeat).score_grid, tasks)
                 scores += [each[fold] for fold, each in enumerate(found)]
             validation = Validation.of(self._search.grid, scores)
             hopeless = validation.is_chance and repeats > 1
             if repeats >= most or hopeless or validation.agreement(generator) >= _AGREEMENT:
                 return validation
+            done, repeats = repeats, min(2 * repeats, most)
 
     def _nested(self, fitter: FoldFitter, settings: tuple[Setting, ...]) -> Iterator[FoldScores]:
         """Tune and fit again without each fold, and score that fold.
@@ -96,10 +97,11 @@ class Tuner:
 
     def _fitter(self, repeat: int) -> FoldFitter:
         if repeat not in self._fitters:
-            sizes = (
-                [1] + [0] * (repeat == 0) + [2] * (self._tunes and repeat < self._scored_repeats)
-            )
-            sets = (out for size in sizes for out in combinations(range(self._folds), size))
+            sets: list[tuple[int, ...]] = [(fold,) for fold in range(self._folds)]
+            if repeat == 0:
+                sets.append(())  # for the fit to all rows
+            if self._tunes and repeat < self._scored_repeats:
+                sets += combinations(range(self._folds), 2)  # for the nested tuning
             fitter = FoldFitter.of(self._search, self._splits.partition(repeat), sets)
             self._fitters[repeat] = fitter
         return self._fitters[repeat]
