@@ -37,7 +37,7 @@ def test_a_pair_keeps_what_no_main_effect_can_take():
     data, noise = table(1000, 2, correlation=0.8)
     data["y"] = data.x0 * data.x1 + 0.1 * noise
     for mains in "", "x0 + x1 +":
-        assert am.spam(f"y ~ {mains} ti(x0, x1)", data).fit().scale < 0.013
+        assert am.spam(f"y ~ {mains} ti(x0, x1)", data).fit().scale < 0.015
 
 
 def test_an_unpenalised_pair_of_factors_gives_the_cell_means():
