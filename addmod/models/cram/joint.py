@@ -75,14 +75,16 @@ class JointBackfitter(Backfitter):
     def _minimize(self, theta: Floats, lam: float, tolerance: float) -> tuple[Floats, float, int]:
         """The best point found, its error in the optimality conditions, and the steps taken."""
         if self._splitting is None:
-            theta, violation, steps = self._accelerate(theta, lam, tolerance)
+            theta, violation, steps = self._proximal_gradient(theta, lam, tolerance)
             if violation <= tolerance or self._hessian is None:
                 return theta, violation, steps
             symmetric = not self.design.has_local_terms
             self._splitting = Splitting(self._hessian, self._is_free, symmetric=symmetric)
         return self._splitting.minimize(theta, self._gradient_at(theta), lam, tolerance)
 
-    def _accelerate(self, theta: Floats, lam: float, tolerance: float) -> tuple[Floats, float, int]:
+    def _proximal_gradient(
+        self, theta: Floats, lam: float, tolerance: float
+    ) -> tuple[Floats, float, int]:
         # ADMM first factors the Hessian, which costs about this many steps.
         most = _MOST_STEPS if self._hessian is None else 25 + len(self._hessian) // 30
         gradient = self._gradient_at(theta)
