@@ -156,7 +156,7 @@ class Pieces:
 
     def term_cubics(self, term: int) -> Floats:
         """Column by cell by power."""
-        first, last = self.cells.cubic_starts[term : term + 2]
+        first, last = self.cells.cubic_starts[term : term + 2].tolist()
         return self.cubics[first:last].reshape(self.width[term], self.cell_count[term], 4)
 
     def add_functions(
@@ -168,10 +168,11 @@ class Pieces:
             return
         if mixing is not None:
             cubics = (mixing @ cubics.reshape(len(cubics), -1)).reshape(len(mixing), -1, 4)
-        own = slice(*self.cells.cell_starts[term : term + 2])
+        own = slice(*self.cells.cell_starts[term : term + 2].tolist())
         low, inverse_width = self.low[own], self.inverse_width[own]
-        least, most = self.bounds[term]
-        if self.kind[term] == Kind.CYCLIC:
+        # numpy's scalars are many times slower than Python's to compare with an enum.
+        kind, (least, most) = self.kind.item(term), self.bounds[term].tolist()
+        if kind == Kind.CYCLIC:
             inside = least + (x - least) % (most - least)
         else:
             inside = np.minimum(np.maximum(x, least), most)
@@ -183,7 +184,7 @@ class Pieces:
                 slopes, beyond = _slopes(cubics, low, inverse_width, end), past(x, end)
                 change = np.outer(slopes, x[beyond] - end) if how == "linear" else np.nan
                 out[:, beyond] += change
-        if self.kind[term] == Kind.FACTOR and (unseen := x < 0).any():
+        if kind == Kind.FACTOR and (unseen := x < 0).any():
             out[:, unseen] -= cubics[:, :1, 0]  # A new level is the average one, and not the first.
         if low[-1] < np.inf:
             missing: Bools = np.isnan(x)
@@ -195,7 +196,7 @@ class Pieces:
 
         To level off would break a convex or concave shape, except at a monotone one's flatter end.
         """
-        if self.kind[term] in (Kind.CYCLIC, Kind.FACTOR):
+        if self.kind.item(term) in (Kind.CYCLIC, Kind.FACTOR):
             return "level", "level"
         direction, bend = self.shape[term].tolist()
         if extrapolate != "level" or not bend:
