@@ -151,6 +151,7 @@ SPEED_CASES = {
     "small": (Design(506, 30, LIN_ZHANG), 0.01),
     "wide": (Design(500, 5000, _TWELVE), 0.05),
     "medium": (Design(5000, 500, _TWELVE), 0.01),
+    "large": (Design(8000, 350, _TWELVE), 0.01),
     "tall": (Design(200_000, 50, _TWELVE), 0.01),
     "logistic": (Design(4000, 300, _TWELVE, family="binomial", strength=0.4), 0.01),
 }

@@ -55,7 +55,7 @@ def beside_cvxpy():
 
 
 def growth():
-    for n in (3125, 6250, 12_500, 25_000, 50_000):
+    for n in (5000, 50_000):
         frame = Design(n, 100, LIN_ZHANG * 3).draw().train
         calls = {
             "one fit": lambda model: model.fit(LAM, rho=RHO),
@@ -64,9 +64,7 @@ def growth():
         }
         row = {"n, with p = 100": n}
         for name, call in calls.items():
-            start = time.perf_counter()
-            call(am.rkhs(FORMULA, frame))
-            row[f"{name} (s)"] = time.perf_counter() - start
+            row[f"{name} (s)"] = best_time(lambda c=call, f=frame: c(am.rkhs(FORMULA, f)), 2)
         yield row
 
 
