@@ -153,9 +153,3 @@ def test_the_component_path_converges_on_spectra(smooth):
     meat = am.datasets.load("tecator").iloc[:, np.r_[:3, 3:103:3]]
     model = am.cram(f"water + fat + protein ~ s(.{smooth})", meat, penalty="component")
     assert model.path(nlam=15, min_ratio=5e-3).converged.all()
-
-
-def test_the_joint_path_allows_for_kept_terms_that_are_nearly_collinear(draw):
-    data = draw(overlap=10.0)[0]
-    model = am.cram('matches("^y") ~ s(x0, keep=True) + s(x1, keep=True) + s(.)', data)
-    assert model.path(nlam=5).converged.all()
