@@ -10,6 +10,7 @@ from __future__ import annotations
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from addmod.arrays import Floats
 from addmod.engine.backfit import PATH_TOLERANCE, Backfitter, Solution
@@ -95,7 +96,7 @@ class JointBackfitter(Backfitter):
             excess = np.maximum(1.1 * values - self._bound, 0)
             new, subgradient = self._proximal_step(ahead, ahead_gradient, lam, excess)
             move = new - ahead
-            change = self._times_hessian(move)
+            change = self._roughly_times_hessian(move)
             length = float(np.vdot(move, move))
             curvature = float(np.vdot(move, change) - ((move @ vectors.T) ** 2 @ excess).sum())
             if curvature > self._bound * length * (1 + 1e-5):
@@ -165,6 +166,17 @@ class JointBackfitter(Backfitter):
         change = np.ascontiguousarray(change)
         score = self.design.values(self._blocks, change) * -self.problem.weights
         return -self.design.read(self._blocks, score, change)
+
+    def _roughly_times_hessian(self, move: Floats) -> Floats:
+        """Single precision halves the memory traffic, and its error shrinks with the steps."""
+        if self._hessian is None:
+            return self._times_hessian(move)
+        size = np.abs(move).max() or 1.0
+        return size * ((move / size).astype(np.float32) @ self._single_hessian).astype(np.float64)
+
+    @cached_property
+    def _single_hessian(self) -> NDArray[np.float32]:
+        return np.asarray(self._hessian, np.float32)
 
     @cached_property
     def _hessian(self) -> Floats | None:
