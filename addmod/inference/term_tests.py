@@ -31,6 +31,11 @@ _LARGE_EFFECT = 4.0
 def evidence_of(reference: Reference) -> Evidence:
     mode = reference.fit.mode
     estimated = mode.likelihood.family.has_free_scale or reference.is_overdispersed
+    excess = reference.quadratic_excess
+    if mode.likelihood.family.needs_all_rows:
+        # A partial likelihood overstates effects, the more of its events a fit uses up.
+        used = min(reference.fit.edf.sum() / mode.likelihood.information(mode.coefs), 0.5)
+        excess = reference.inverse * used / 2
     return Evidence(
         reference.mean,
         reference.inverse,
@@ -39,7 +44,7 @@ def evidence_of(reference: Reference) -> Evidence:
         reference.residual_df if estimated else np.inf,
         reference.sandwich,
         reference.sample.cluster_count,
-        reference.quadratic_excess,
+        excess,
     )
 
 
