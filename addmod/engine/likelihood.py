@@ -24,6 +24,8 @@ Own = TypeVar("Own", bound="Likelihood")
 
 # Beyond this many rows, cross-products are quicker from tables than from dense columns.
 _MOST_DENSE_ROWS = 15_000
+# Residuals that are larger still, on one column's rows, more likely show that it is underfitted.
+_MOST_UNEVEN = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,7 +158,7 @@ class Likelihood:
         seen, own = np.array([squares, weights]) @ self._squared_columns.T + 1e-300
         effects = np.ones(len(own))
         if uneven:
-            effects = np.maximum(seen / (own * np.mean(squares / weights) + 1e-300), 1)
+            effects = np.clip(seen / (own * np.mean(squares / weights) + 1e-300), 1, _MOST_UNEVEN)
         if self.clusters is not None:
             from scipy.sparse import csr_array
 

@@ -22,6 +22,7 @@ _SELECTION_TOLERANCE = 2e-3
 _REML_TOLERANCE = 1e-9
 _MOST_UPDATES = 9, 200  # with terms to select, and without
 _MOST_STEPS = 300
+_SETTLING = 0.8  # a dispersion that a step cuts to this share has further to fall
 _LONGEST_STEP = 10.0  # in root mean square on the link scale, from a fit of zero
 _DAMPING = 0.6  # the share of the way, in log variance, that an update goes
 _UPDATES_PER_STEP = 3  # where each quadratic model costs a pass over the rows
@@ -170,11 +171,11 @@ def find_mode(
     least = max(scales.least_dispersion, 1e-13 * quadratic.pearson / nobs * likelihood.is_quadratic)
     posterior, settled, start = solve(quadratic, prior.precisions(dispersion)), False, coefs
 
+    rounds, noise = 0, dispersion  # of learning, and the dispersion that it takes
     for step in range(_MOST_STEPS):
         edf = float(posterior.shrinkage.sum())
-        settled = step > (not prior.is_fixed) and posterior.decrement < tolerance * dispersion * (
-            1 + edf
-        )
+        settled = rounds > (not prior.is_fixed)
+        settled &= posterior.decrement < tolerance * noise * (1 + edf)
         # A fit that is exact, as of copied rows, leaves steps of rounding error alone.
         rounding = 1e-10 * scales.signal * scales.information * likelihood.is_quadratic
         settled |= step > 3 * _MOST_UPDATES[0] and prior.selects and posterior.decrement < rounding
@@ -195,18 +196,25 @@ def find_mode(
             # With more terms than rows, noise cannot be told from many tiny effects. At least half
             # of the error on new rows, as GCV estimates it, is taken to be noise.
             dispersion *= max(nobs / max(2 * (nobs - edf), 1.0), 1.0)
+        last, noise = noise, dispersion
+        if prior.selects and updates and not likelihood.is_quadratic:
+            # Signal that the fit has yet to reach would pass for noise, and so be shrunk further.
+            noise = _steady_dispersion(likelihood, dispersion, quadratic, used)
+            if noise < _SETTLING * last:
+                posterior = solve(quadratic, prior.precisions(noise))
+                continue
         # A first fit can absorb the clusters' own noise, which the starting residuals still show.
         seen = (coefs, posterior.shrinkage) if step else (start, 0 * start)
         effects = (
             likelihood.design_effects(*seen, uneven=prior.selects and step > 0) if updates else 1.0
         )
         if not (likelihood.is_quadratic and updates):
-            posterior = solve(quadratic, prior.precisions(dispersion))
+            posterior = solve(quadratic, prior.precisions(noise))
         for _ in range(min(1 if likelihood.is_quadratic else _UPDATES_PER_STEP, updates)):
-            prior.update(posterior, dispersion, effects)
-            posterior = solve(quadratic, prior.precisions(dispersion))
+            prior.update(posterior, noise, effects)
+            posterior = solve(quadratic, prior.precisions(noise))
             updates -= 1
-
+        rounds += 1
     return Mode(
         likelihood.on(likelihood.basis),
         quadratic,
@@ -219,6 +227,16 @@ def find_mode(
         prior.inclusion,
         settled,
     )
+
+
+def _steady_dispersion(
+    likelihood: Likelihood, pearson: float, quadratic: Quadratic, edf: float
+) -> float:
+    """One underfitted row can make Pearson's estimate explode, where the deviance grows slowly."""
+    family, bound = likelihood.family, 2 * quadratic.deviance / max(likelihood.rows.nobs - edf, 1)
+    if family.has_free_scale:
+        return float(np.clip(bound, 1e-3 * pearson, pearson))
+    return min(pearson, max(bound, 1.0)) if family.may_be_overdispersed else pearson
 
 
 def _descend(likelihood: Likelihood, quadratic: Quadratic, posterior: Posterior) -> Floats:

@@ -29,19 +29,25 @@ _LARGE_EFFECT = 4.0
 
 
 def evidence_of(reference: Reference) -> Evidence:
-    mode = reference.fit.mode
-    estimated = mode.likelihood.family.has_free_scale or reference.is_overdispersed
-    excess = reference.quadratic_excess
-    if mode.likelihood.family.needs_all_rows:
+    mode, edf, excess = reference.fit.mode, reference.fit.edf.sum(), reference.quadratic_excess
+    family, df = mode.likelihood.family, reference.residual_df
+    if family.has_free_scale and family.link == "Log" and not family.allows_negative:
+        # Skewed noise has a long tail, which the fit follows. Pearson's dispersion is then both
+        # too small and less sure, by amounts that grow with the squared coefficient of variation.
+        information = mode.likelihood.information(mode.coefs) / mode.likelihood.rows.nobs
+        variation = min(mode.dispersion / information, 1.0)
+        excess = mode.dispersion * reference.inverse * edf * variation / df
+        df /= 1 + 3 * variation
+    elif family.needs_all_rows:
         # A partial likelihood overstates effects, the more of its events a fit uses up.
-        used = min(reference.fit.edf.sum() / mode.likelihood.information(mode.coefs), 0.5)
+        used = min(edf / mode.likelihood.information(mode.coefs), 0.5)
         excess = reference.inverse * used / 2
     return Evidence(
         reference.mean,
         reference.inverse,
         reference.precisions,
         mode.dispersion,
-        reference.residual_df if estimated else np.inf,
+        df if family.has_free_scale or reference.is_overdispersed else np.inf,
         reference.sandwich,
         reference.sample.cluster_count,
         excess,

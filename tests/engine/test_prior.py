@@ -144,3 +144,18 @@ def test_every_kind_of_spline_gets_the_knots_that_its_residuals_ask_for(formula,
     assert np.std(wavy.predict() - np.sin(waves * x)) < 0.2
     gentle = am.spam(formula, data.assign(y=np.sin(3 * x) + noise)).fit()
     assert gentle.check_k()["k"].max() <= 18
+
+
+@pytest.mark.parametrize(("rows", "terms"), [(600, 15), (250, 300)])
+@pytest.mark.parametrize("family", ["gamma", "tweedie", "poisson"])
+def test_a_steep_curve_under_a_log_link_does_not_pass_for_noise(family, rows, terms):
+    for random in map(np.random.default_rng, range(6)):
+        data = table(random, rows, terms)
+        mean = np.exp(1 + 1.2 * data.x0.abs() ** 1.5 - 1.5 * np.tanh(2 * data.x1) + 0.9 * data.x2)
+        data["y"] = {
+            "gamma": random.gamma(1, mean),
+            "tweedie": random.gamma(random.poisson(np.sqrt(mean)), np.sqrt(mean)),
+            "poisson": random.poisson(mean),
+        }[family]
+        fitted = am.spam("y ~ s(.)", data, family=family).fit().predict()
+        assert np.mean(np.log(fitted / mean) ** 2) < 0.25
