@@ -84,6 +84,13 @@ class Likelihood:
         total, df = partial(self.total, quadratic.coefs), max(self.rows.nobs - edf, 1e-3)
         return self.family.dispersion(total, quadratic.pearson, df)
 
+    def steady_dispersion(self, pearson: float, deviance: float, edf: float) -> float:
+        """One underfitted row can make Pearson's estimate explode. The deviance grows slowly."""
+        bound = 2 * deviance / max(self.rows.nobs - edf, 1)
+        if self.family.has_free_scale:
+            return min(pearson, bound) if bound > 0 else pearson
+        return min(pearson, max(bound, 1.0)) if self.family.may_be_overdispersed else pearson
+
     def refitted(self, coefs: Floats, precisions: Floats, edf: float) -> Likelihood:
         """With its own parameters estimated afresh; itself, once they have settled."""
         family = self.family.refitted(partial(self.total, coefs), edf)

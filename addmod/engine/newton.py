@@ -197,9 +197,9 @@ def find_mode(
             # of the error on new rows, as GCV estimates it, is taken to be noise.
             dispersion *= max(nobs / max(2 * (nobs - edf), 1.0), 1.0)
         last, noise = noise, dispersion
-        if prior.selects and updates and not likelihood.is_quadratic:
+        if updates and not likelihood.is_quadratic:
             # Signal that the fit has yet to reach would pass for noise, and so be shrunk further.
-            noise = _steady_dispersion(likelihood, dispersion, quadratic, used)
+            noise = likelihood.steady_dispersion(dispersion, quadratic.deviance, used)
             if noise < _SETTLING * last:
                 posterior = solve(quadratic, prior.precisions(noise))
                 continue
@@ -227,16 +227,6 @@ def find_mode(
         prior.inclusion,
         settled,
     )
-
-
-def _steady_dispersion(
-    likelihood: Likelihood, pearson: float, quadratic: Quadratic, edf: float
-) -> float:
-    """One underfitted row can make Pearson's estimate explode, where the deviance grows slowly."""
-    family, bound = likelihood.family, 2 * quadratic.deviance / max(likelihood.rows.nobs - edf, 1)
-    if family.has_free_scale:
-        return float(np.clip(bound, 1e-3 * pearson, pearson))
-    return min(pearson, max(bound, 1.0)) if family.may_be_overdispersed else pearson
 
 
 def _descend(likelihood: Likelihood, quadratic: Quadratic, posterior: Posterior) -> Floats:

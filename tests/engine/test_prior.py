@@ -159,3 +159,13 @@ def test_a_steep_curve_under_a_log_link_does_not_pass_for_noise(family, rows, te
         }[family]
         fitted = am.spam("y ~ s(.)", data, family=family).fit().predict()
         assert np.mean(np.log(fitted / mean) ** 2) < 0.25
+
+
+@pytest.mark.parametrize("smooths", ["s(.)", "s(., keep=True)"])
+def test_huge_counts_do_not_unsettle_a_mixed_model(smooths):
+    for random in map(np.random.default_rng, range(4)):
+        data, group = table(random, 500, 2), random.integers(25, size=500)
+        mean = np.exp(1.2 * data.x0**2 + 2 * np.sin(2 * data.x1) + random.normal(0, 0.5, 25)[group])
+        data = data.assign(y=random.poisson(mean), group=group)
+        results = am.spam(f"y ~ {smooths} + (1 | group)", data, family="poisson").fit()
+        assert 0.25 < results.variance_components["sd"].iloc[0] < 0.8

@@ -261,6 +261,7 @@ class MixedLikelihood(Likelihood):
         slope = float(scoring.gradient @ step)
         change = -slope / pace
         if not self.is_quadratic:
+            dispersion = self.steady_dispersion(dispersion, modes.deviance, edf)
             tilt, skew = modes.determinant_scores(dispersion)
             shift = self._row_sums(tilt) - self._tilt
             posterior = self._memory["expansion"].quadratic.posterior(precisions)
