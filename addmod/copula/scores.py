@@ -15,6 +15,7 @@ from addmod.arrays import Bools, Floats, Ints
 from addmod.copula.correlations import standardise
 from addmod.copula.ranks import dense_ranks
 from addmod.runtime.compiled import kernel
+from addmod.runtime.parallel import in_slices
 
 SERIES_LENGTH = 60
 ROW_TERMS = 4
@@ -107,6 +108,15 @@ def is_coarse(values: Floats) -> Bools:
 
 
 def normal_scores(values: Floats, coarse: Bools) -> Scores:
+    def some_scores(begin: int, end: int) -> Scores:
+        return _normal_scores(values[begin:end], coarse[begin:end])
+
+    parts = in_slices(some_scores, len(values), work=values.size)
+    fields = zip(*((part.values, part.coarse, part.series) for part in parts))
+    return Scores(*map(np.concatenate, fields))
+
+
+def _normal_scores(values: Floats, coarse: Bools) -> Scores:
     levels = find_levels(values)
     scores, cuts, jumps = _steps(levels)
     exact = Scores.exact(levels.by_cell(scores))

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from addmod.arrays import Floats, Ints
+from addmod.runtime.parallel import in_slices
 
 _ROUNDING = 1e-13
 
@@ -59,7 +60,13 @@ class Spectrum:
 
     def estimates(self, columns: Floats, latent: Floats, sizes: Floats) -> tuple[Floats, Floats]:
         """Each coefficient's estimate and its variance, when the others but not it have priors."""
-        squares, along = np.einsum("ai,ai->a", columns, columns), (columns @ self.by_row) ** 2
+        along = np.empty((len(columns), len(self.values)))
+
+        def project(begin: int, end: int) -> None:
+            np.square(columns[begin:end] @ self.by_row, out=along[begin:end])
+
+        in_slices(project, len(columns), work=columns.size * len(self.values) / 100)
+        squares = np.einsum("ai,ai->a", columns, columns)
         shrinkage = self.shrinkage(sizes)
         outside = np.maximum(squares - along.sum(axis=1), 0)
         information = outside + (1 - shrinkage) @ along.T + 1e-15 * squares.max()
