@@ -33,7 +33,7 @@ _LITTLE_DF = 0.8
 # A spline needs more knots if the data keep this share of its roughest column.
 _UNRESOLVED = 0.1
 # Or if a pattern between its knots is twice what chance gives, and this share of the noise.
-_LEAST_PATTERN = 0.002
+_LEAST_PATTERN = 0.0005
 
 
 @dataclass(frozen=True)
