@@ -132,7 +132,7 @@ def _zero_in_gaps(columns: Floats, starts: Ints, gaps: Bools) -> sparse.csr_arra
         there = own[:, missing.argmax()] * missing.any()
         projections.append(np.eye(len(own)) - np.outer(there, there) / (there @ there or 1.0))
         own[:] = projections[-1] @ own
-    return sparse.csr_array(sparse.block_diag(projections))
+    return sparse.block_diag(list(map(sparse.coo_array, projections)), "csr")
 
 
 def _gains(pieces: Pieces) -> Floats:

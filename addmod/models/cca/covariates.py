@@ -134,7 +134,7 @@ def orthonormalize(columns: Floats, starts: Ints) -> sparse.csr_array:
         gram += _LEAST_VARIANCE * (np.eye(len(gram)) - gram)
         mixings.append(np.linalg.inv(np.linalg.cholesky(gram)))
         columns[span] = mixings[-1] @ columns[span]
-    return sparse.csr_array(sparse.block_diag(mixings))
+    return sparse.block_diag(list(map(sparse.coo_array, mixings)), "csr")
 
 
 def strata(covariates: Floats, slopes: Floats, groups: Ints) -> Ints:
