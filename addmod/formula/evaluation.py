@@ -185,7 +185,7 @@ class _Walk:
 
 
 def _column(value: Any) -> Column:
-    return value if isinstance(value, Column) else read_column("The value", np.asarray(value))
+    return value if isinstance(value, Column) else read_column("The value", np.atleast_1d(value))
 
 
 def _choice(value: Any) -> Any:
