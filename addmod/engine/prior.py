@@ -24,6 +24,7 @@ SIZES = 15
 # cubic spline) or 3/2; or not until the fourth frequency, and then fast (waves). Rougher curves
 # predict no better, and turn jagged to take up whatever neighbouring rows have in common.
 _SPECTRA = ((0.0, 0.75), (0.0, 1.0), (0.0, 1.5), (16.0, 1.5))
+_ROUGHEST_SURFACE = 0.5  # a Brownian sheet, since a bump in two variables takes many columns
 # How many terms' worth of belief stands behind each choice before any term is seen.
 _PRIOR_COUNT = 2.0
 _STRAIGHT = 0.3  # the prior chance that a term that matters has no curve
@@ -121,10 +122,12 @@ class Mixture:
         falling = np.array(
             [1 / (knee**power + roughness[~line] ** power) for knee, power in _SPECTRA]
         )
+        self._group = prior_groups(basis)[terms]
+        is_surface = self._group[owner[~line]] > 0
+        falling[0, is_surface] = roughness[~line][is_surface] ** -_ROUGHEST_SURFACE
         self._line = _Part(columns[line], owner[line], flat, reach[line])
         self._curve = _Part(columns[~line], owner[~line], falling, reach[~line])
         self._has_curve = np.isin(np.arange(len(terms)), self._curve.terms).astype(np.float64)
-        self._group = prior_groups(basis)[terms]
         self.columns = np.concatenate([self._line.columns, self._curve.columns])
 
     def first_variances(self, size: float) -> Floats:

@@ -37,7 +37,7 @@ def test_a_pair_keeps_what_no_main_effect_can_take():
     data, noise = table(1000, 2, correlation=0.8)
     data["y"] = data.x0 * data.x1 + 0.1 * noise
     for mains in "", "x0 + x1 +":
-        assert am.spam(f"y ~ {mains} ti(x0, x1)", data).fit().scale < 0.015
+        assert am.spam(f"y ~ {mains} ti(x0, x1)", data).fit().scale < 0.013
 
 
 def test_an_unpenalised_pair_of_factors_gives_the_cell_means():
@@ -108,3 +108,8 @@ def test_a_pair_s_band_covers():
         truth = np.sin(3 * new.a) * np.sin(3 * new.b) - field(500, seed).truth.mean()
         inside.append(truth.between(band["lower"], band["upper"]).mean())
     assert 0.9 < np.mean(inside) < 0.995
+
+
+def test_a_pair_with_given_knots_follows_many_bumps():
+    results = am.spam("y ~ s(a) + s(b) + ti(a, b, k=10)", field(1500, waves=9)).fit()
+    assert error(results, 9) < 0.05
