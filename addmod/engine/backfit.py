@@ -17,6 +17,7 @@ from addmod.engine.problem import Problem
 from addmod.engine.screening import Screen
 from addmod.engine.sweeps import Curvature, measure_blocks, sweep
 from addmod.engine.two_norms import two_norm_solution
+from addmod.runtime.grams import weighted_gram
 from addmod.terms.basis import Basis
 
 # The largest violation of the optimality conditions, as a share of lambda.
@@ -371,8 +372,7 @@ class Backfitter:
         design, blocks = self.design, self._working
         scale, theta = design.layout.scale[positions], self.theta[0, positions]
         columns = design.columns(blocks) * scale[:, None]
-        rooted = columns * np.sqrt(self._weights)
-        gram = rooted @ rooted.T + np.diag(1 - scale**2)
+        gram = weighted_gram(columns, self._weights) + np.diag(1 - scale**2)
         target = columns @ (self._weights * (self._residual[0] + theta @ columns))
         lams = self._lam * self._penalized[blocks]
         system = gram, target, theta, design.widths[blocks], lams, tolerance

@@ -25,7 +25,7 @@ class CoxCurvature(Curvature):
     risk_sets: RiskSets = field(kw_only=True)
 
     def _gram(self, columns: Floats, products: Products) -> Floats:
-        return products(self.risk_sets.expected()) - self.risk_sets.gram_of_means(columns)
+        return self.risk_sets.gram(columns, products=products)
 
     def root(self, columns: Floats) -> Floats:
         """For more columns than rows, beside which a factor over the rows costs little."""

@@ -7,11 +7,13 @@ and if it has an event, that is in its last slot.
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from addmod.arrays import Bools, Floats, Ints
+from addmod.families.base import Products
 from addmod.runtime.compiled import kernel
 from addmod.runtime.grams import weighted_gram
 from addmod.runtime.parallel import in_slices
@@ -84,19 +86,19 @@ class RiskSets:
         own = self.hazard**2 * self.over_follow_up(whole, 2 * cross - tied)[0]
         return np.maximum(expected - own, 0.0)
 
-    def gram(self, columns: Floats, by_slot: Floats | float = 1.0) -> Floats:
+    def gram(
+        self, columns: Floats, by_slot: Floats | float = 1.0, products: Products | None = None
+    ) -> Floats:
         """The information about the columns' coefficients, with each slot's times `by_slot`."""
-        return weighted_gram(columns, self.expected(by_slot)) - self.gram_of_means(columns, by_slot)
-
-    def gram_of_means(self, columns: Floats, by_slot: Floats | float = 1.0) -> Floats:
-        """What centring the columns within each risk set takes from their cross-products."""
+        uncentred = (products or partial(weighted_gram, columns))(self.expected(by_slot))
         at_risk, dying = self.over_risk_sets(columns)
         whole, cross, tied = self.moments[2:]
         share = cross / np.where(whole > 0, whole, 1.0)
         rest, has_ties = np.maximum(tied - share * cross, 0.0) * by_slot, np.flatnonzero(tied)
         dying = dying[:, has_ties]
         at_risk[:, has_ties] -= share[has_ties] * dying
-        return weighted_gram(at_risk, whole * by_slot) + weighted_gram(dying, rest[has_ties])
+        of_means = weighted_gram(at_risk, whole * by_slot) + weighted_gram(dying, rest[has_ties])
+        return uncentred - of_means
 
     def schoenfeld(self, columns: Floats) -> Floats:
         """Column by row: its value less the risk set's mean. Only rows with an event count."""

@@ -9,6 +9,7 @@ from addmod.data.observations import Observations
 from addmod.engine.design import Design
 from addmod.engine.estimate import Estimate
 from addmod.engine.quadratic import invert
+from addmod.runtime.grams import weighted_gram
 from addmod.terms.basis import Basis
 from addmod.terms.pieces import starts_of
 
@@ -27,8 +28,8 @@ def joint_concurvity(fit: Estimate, rows: Observations) -> Floats:
     else:
         columns = _components(fit, blocks, rows)
         widths, own = np.ones(len(blocks), np.int64), np.ones(len(blocks))
-    rooted = np.vstack([columns, basis.fixed.columns(rows.parametric)]) * np.sqrt(rows.weights)
-    gram, starts = rooted @ rooted.T, starts_of(widths)
+    columns = np.vstack([columns, basis.fixed.columns(rows.parametric)])
+    gram, starts = weighted_gram(columns, rows.weights), starts_of(widths)
     inverse, shares = invert(gram), np.empty(len(blocks))
     for at, span in enumerate(map(slice, starts[:-1], starts[1:])):
         left = float(own[span] @ invert(inverse[span, span]) @ own[span])

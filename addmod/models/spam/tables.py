@@ -176,8 +176,7 @@ class TableResults(LikelihoodResults):
         self.training.rows.require_memory("partial_residuals")
         frame, terms, whole = self.model.frame, self._record.terms, self.training.basis
         at, x = effects.find_term(terms, term), frame.covariates
-        product = whole.products.get(at)
-        factor = np.ones(frame.nobs) if product is None else product.covers(x[whole.other[at]])
+        factor = whole.covers(at, frame)
         rows = factor != 0
         x2 = x[terms.partner[at], rows] if terms.partner[at] >= 0 else None
         grid = effects.grid_on(terms, self._record.variables, at, x[terms.variable[at], rows], x2)
@@ -423,10 +422,8 @@ class TableResults(LikelihoodResults):
         if (sample := self.training.sample()).parts is not None:
             return []
         with single_threaded_blas():
-            pvalues = residual_checks.knot_table(self.training, sample, self.labels, quick=True)[
-                "pvalue"
-            ]
-        return list(pvalues.index[pvalues * len(pvalues) < _CLEAR_FAILURE])
+            table = residual_checks.knot_table(self.training, sample, self.labels, quick=True)
+        return list(table.index[table["pvalue"] * len(table) < _CLEAR_FAILURE])
 
     @cached_property
     def dominant_row(self) -> tuple[str, float] | None:
@@ -447,7 +444,7 @@ class TableResults(LikelihoodResults):
         """Centred on the posterior mean."""
         fit = term_fit(reference, self.training.estimate)
         covariance = fit.covariance if self.selects else reference.given_prior
-        return replace(fit, coefs=fit.coefs + fit.shift, shift=0 * fit.shift, covariance=covariance)
+        return replace(fit.centred, covariance=covariance)
 
     def _term_tests(self, groups: Any, n_jobs: int | None) -> tuple[Ints, Floats]:
         if groups is None and self._default_tests is not None:
